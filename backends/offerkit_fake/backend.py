@@ -1,0 +1,110 @@
+"""The fake cluster in real time. Its executors are stored, so they outlive the scheduler."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+import tenacity
+
+from offerkit.backend import Backend, Emit, Store
+from offerkit.model.commands import Acknowledge, Command
+from offerkit.model.events import Event, ExecutorChanged
+from offerkit.model.runs import ON_NODE
+from offerkit_fake.cluster import FakeCluster
+from offerkit_fake.machine import Task
+
+log = logging.getLogger(__name__)
+
+_TASK, _ENDED = "task/", "ended/"
+
+
+class FakeBackend(Backend):
+    def __init__(self, cluster: FakeCluster) -> None:
+        self.capabilities = cluster.capabilities
+        self._cluster = cluster
+        self._inbox: queue.SimpleQueue[Sequence[Command] | None] = queue.SimpleQueue()
+        self._stopping = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def start(self, emit: Emit, store: Store) -> None:
+        self._thread = threading.Thread(target=self._run, args=(emit, store), name="fake")
+        self._thread.daemon = True
+        self._thread.start()
+
+    def send(self, commands: Sequence[Command]) -> None:
+        self._inbox.put(commands)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._inbox.put(None)
+        if self._thread:
+            self._thread.join()
+
+    def _run(self, emit: Emit, store: Store) -> None:
+        save = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(OSError),
+            wait=tenacity.wait_fixed(1),
+            stop=tenacity.stop_when_event_set(self._stopping),
+            before_sleep=tenacity.before_sleep_log(log, logging.DEBUG),
+        )
+        events = self._restore(store.read())
+        commands: Sequence[Command] | None = ()
+        with suppress(tenacity.RetryError):
+            while commands is not None:
+                self._cluster.apply(commands, time.time())
+                events = [_with_receipt(e) for e in events + self._cluster.poll(time.time())]
+                if changes := self._changes(commands, events):
+                    save(store.write, changes)
+                if events:
+                    emit(events)
+                events, commands = [], self._wait()
+
+    def _wait(self) -> Sequence[Command] | None:
+        due = [
+            t for t in (self._cluster.next_change(), self._cluster.next_renewal()) if t is not None
+        ]
+        try:
+            return self._inbox.get(timeout=max(min(due) - time.time(), 0) if due else None)
+        except queue.Empty:
+            return ()
+
+    def _restore(self, stored: dict[str, str]) -> list[Event]:
+        """Returns the ends that the scheduler never acknowledged."""
+        ended: list[Event] = []
+        for key, value in stored.items():
+            if key.startswith(_ENDED):
+                ended.append(msgspec.json.decode(value, type=ExecutorChanged))
+            elif key.startswith(_TASK):
+                task = msgspec.json.decode(value, type=Task)
+                # The cluster file may have lost or shrunk the node since.
+                machine = self._cluster.machines.get(task.node)
+                if machine and not machine.refusal(task):
+                    self._cluster.run(task)
+        return ended
+
+    def _changes(self, commands: Sequence[Command], events: list[Event]) -> dict[str, str | None]:
+        changes: dict[str, str | None] = {
+            _ENDED + command.receipt: None
+            for command in commands
+            if isinstance(command, Acknowledge)
+        }
+        for news in events:
+            if not isinstance(news, ExecutorChanged):
+                continue
+            if news.receipt:
+                changes[_TASK + news.attempt] = None
+                changes.setdefault(_ENDED + news.attempt, msgspec.json.encode(news).decode())
+            elif task := self._cluster.tasks.get(news.attempt):
+                changes[_TASK + task.id] = msgspec.json.encode(task).decode()
+        return changes
+
+
+def _with_receipt(event: Event) -> Event:
+    """An end is kept until it is acknowledged, or a crash could make the executor run twice."""
+    if isinstance(event, ExecutorChanged) and event.state not in ON_NODE:
+        return msgspec.structs.replace(event, receipt=event.attempt)
+    return event

@@ -1,0 +1,3 @@
+from offerkit.cli.main import main
+
+main()

@@ -1,0 +1,84 @@
+"""The interface between the core and a cluster. A backend translates and never decides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import entry_points
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from offerkit.model.commands import Command
+from offerkit.model.errors import InputError, quote, suggest
+from offerkit.model.events import Event
+from offerkit.model.nodes import Node
+
+ENTRY_POINTS = "offerkit.backends"
+
+Emit = Callable[[Sequence[Event]], None]
+
+
+class Capabilities(Struct, frozen=True):
+    gpu_shares: bool = False
+    exclusive_offers: bool = False  # Holding an offer starves others.
+
+
+class Store(Protocol):
+    """A small durable key-value store, usable from any thread."""
+
+    def read(self) -> dict[str, str]: ...
+
+    def write(self, changes: Mapping[str, str | None]) -> None:
+        """Returns once all are on disk, or raises `OSError`. `None` deletes a key."""
+
+
+class VirtualCluster(Protocol):
+    """A cluster that is told the time, for the simulator."""
+
+    capabilities: Capabilities
+
+    def poll(self, now: float) -> list[Event]:
+        """Everything that has happened up to `now`."""
+
+    def apply(self, commands: Sequence[Command], now: float) -> None: ...
+
+    def next_change(self) -> float | None:
+        """When `poll` next has news, the ends of refusals aside."""
+
+    def next_renewal(self) -> float | None:
+        """When the next refusal ends."""
+
+
+class Backend(ABC):
+    """A cluster in real time."""
+
+    capabilities: Capabilities
+
+    @abstractmethod
+    def start(self, emit: Emit, store: Store) -> None:
+        """Connects in the background. The events of one `emit` call enter one step."""
+
+    @abstractmethod
+    def send(self, commands: Sequence[Command]) -> None:
+        """Takes commands in order, without waiting for the cluster."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Disconnects, and leaves executors running."""
+
+
+class Plugin(Struct, frozen=True):
+    """What an entry point in the group `offerkit.backends` names."""
+
+    # Takes the backend's settings, and the nodes of `--cluster` if there is one.
+    create: Callable[[Any, Sequence[Node] | None], Backend]
+    settings: type  # A dataclass, read from the section named after the backend.
+    # Takes nodes, whether offers are exclusive, and the backend's own description of faults.
+    virtual_cluster: Callable[[Sequence[Node], bool, Any], VirtualCluster] | None = None
+
+
+def load_plugin(name: str) -> Plugin:
+    found = entry_points(group=ENTRY_POINTS)
+    if name not in found.names:
+        raise InputError(f"no backend named {quote(name)} is installed{suggest(name, found.names)}")
+    plugin: Plugin = found[name].load()
+    return plugin

@@ -1,0 +1,36 @@
+"""Results on standard output: aligned tables, or JSON."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(data))
+
+
+def printable(value: object) -> str:
+    """Names and reasons come from other users, and must not steer a terminal."""
+    text = "-" if value is None or value == "" else str(value)
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Never wrapped or cut, so that it can be piped to grep."""
+    lines = [
+        [name.upper() for name in header],
+        *([printable(cell) for cell in row] for row in rows),
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def ranges(numbers: Iterable[int]) -> str:
+    from offerkit.model.ports import merge_ranges
+
+    merged = merge_ranges((number, number) for number in numbers)
+    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in merged)

@@ -1,0 +1,204 @@
+"""Attempts from launch to end. Every launch and every stop has a deadline."""
+
+import heapq
+from collections.abc import Callable
+from functools import partial
+
+from offerkit.core.asks import Ask, Placed
+from offerkit.core.journal import Journal
+from offerkit.core.nodes import NodeState
+from offerkit.core.planner import Spot
+from offerkit.core.set_aside import SetAside
+from offerkit.core.table import NodeTable
+from offerkit.model.commands import Acknowledge, Kill, Launch, Reconcile
+from offerkit.model.events import ExecutorChanged
+from offerkit.model.runs import ON_NODE, Attempt, Executor, ExecutorState, Stop, WrittenOff
+from offerkit.model.settings import FailureSettings
+
+KEPT_ATTEMPTS = 100  # Per executor. Preemptions and refused launches have no other bound.
+WRITTEN_OFF_FOR = 14 * 86400.0  # As long as a Mesos master remembers an unreachable agent.
+_CHASE = ("chase", "")
+
+
+class Attempts:
+    def __init__(
+        self, journal: Journal, table: NodeTable, set_aside: SetAside, settings: FailureSettings
+    ) -> None:
+        self._journal = journal
+        self._table = table
+        self._set_aside = set_aside
+        self._settings = settings
+        self.on_end: Callable[[Placed], None] = lambda placed: None
+        self.connected = False
+        self.live: dict[str, Placed] = {}
+        self.launches: dict[NodeState, list[Launch]] = {}  # Not yet in an accept.
+        self.in_doubt: dict[str, float] = {}  # Since when no news has confirmed each.
+        self.unreconciled: set[str] = set()  # No news since connecting; placing waits for these.
+        self.written_off: dict[str, WrittenOff] = {}
+        self.strays: set[str] = set()  # Ours by their labels, but unknown. Never killed unasked.
+        self.overdrawn = 0  # Launches that did not fit their room. Any is a fault of the core.
+        self._stopping: dict[str, Placed] = {}
+
+    def launch(self, ask: Ask, spots: list[Spot]) -> None:
+        journal, run = self._journal, ask.run.record
+        for node, gpus, ports in spots:
+            executor = ask.executors[heapq.heappop(ask.indexes)]
+            earlier = executor.attempts
+            number = earlier[-1].number + 1 if earlier else 0
+            attempt_id = f"{ask.id}.{executor.index}.{number}"
+            host = node.node.host or node.name
+            attempt = Attempt(attempt_id, number, node.name, host, gpus, ports, journal.now)
+            executor.attempts = (*earlier[1 - KEPT_ATTEMPTS :], attempt)
+            executor.state = ExecutorState.STARTING
+            journal.record(executor)
+            self._add(Placed(ask, executor, attempt, node))
+            self.in_doubt[attempt_id] = journal.now
+            launch = Launch(run.id, run.application, ask.group, executor.index, ask.count, attempt)
+            self.launches.setdefault(node, []).append(launch)
+        for node in {spot.node for spot in spots}:
+            left = node.room.amounts
+            self.overdrawn += any(left[name] < 0 for name in ask.demand.amounts)
+
+    def adopt(self, ask: Ask, executor: Executor) -> None:
+        """Takes up an attempt that was live when the state was stored."""
+        attempt = executor.attempts[-1]
+        placed = Placed(ask, executor, attempt, self._table.node(attempt.node))
+        self._add(placed)
+        placed.node.uncounted.discard(attempt.id)  # No offer is known that could have left it out.
+        self._table.touch(placed.node)
+        self._limit_runtime(placed)
+        if attempt.stop:
+            self._stopping[attempt.id] = placed
+
+    def _add(self, placed: Placed) -> None:
+        self.live[placed.attempt.id] = placed
+        placed.node.add(placed)
+        per_node, name = placed.ask.per_node, placed.node.name
+        per_node[name] = per_node.get(name, 0) + 1
+
+    def connect(self) -> None:
+        self.connected = True
+        self.unreconciled = set(self.live)
+        self.in_doubt = dict.fromkeys(self.live, self._journal.now)
+        self._journal.timers.cancel(_CHASE)
+        if self.live or self.written_off:
+            self._journal.commands.append(Reconcile((*self.live, *self.written_off)))
+
+    def update(self, news: ExecutorChanged) -> None:
+        if news.receipt is not None:
+            self._journal.commands.append(Acknowledge(news.receipt))
+        placed = self.live.get(news.attempt)
+        if placed is None:
+            self._update_unknown(news)
+            return
+        attempt = placed.attempt
+        self.in_doubt.pop(attempt.id, None)
+        self.unreconciled.discard(attempt.id)
+        attempt.backend_id = news.backend_id or attempt.backend_id
+        if news.state not in ON_NODE:
+            attempt.exit_code = news.exit_code
+            self._blame(placed, news)
+            self._end(placed, news.state, news.reason)
+            return
+        if attempt.stop:
+            # The kill may have overtaken its launch.
+            self._kill(placed)
+        if attempt.state is ExecutorState.STARTING:
+            attempt.state = placed.executor.state = news.state
+            attempt.reason = news.reason
+            self._journal.record(placed.executor)
+            if news.state is ExecutorState.RUNNING:
+                attempt.running_since = self._journal.now
+                self._limit_runtime(placed)
+
+    def _update_unknown(self, news: ExecutorChanged) -> None:
+        if news.state not in ON_NODE:
+            self.strays.discard(news.attempt)
+        elif news.attempt in self.written_off:
+            self._journal.commands.append(Kill(news.attempt, 0.0))
+        else:
+            self.strays.add(news.attempt)
+
+    def _blame(self, placed: Placed, news: ExecutorChanged) -> None:
+        if placed.attempt.stop:
+            return
+        if news.state is ExecutorState.FINISHED:
+            self._set_aside.succeeded(placed.node)
+        elif news.state is ExecutorState.FAILED or news.node_at_fault:
+            self._set_aside.failed(placed.node)
+
+    def _limit_runtime(self, placed: Placed) -> None:
+        limit, since = placed.ask.group.max_runtime, placed.attempt.running_since
+        if limit is not None and since is not None:
+            stop = partial(self.stop, placed, ExecutorState.FAILED, "passed max_runtime")
+            self._journal.timers.set(("runtime", placed.attempt.id), since + limit, stop)
+
+    def stop(self, placed: Placed, state: ExecutorState, reason: str) -> None:
+        """The attempt keeps its room until the backend says that it has ended."""
+        if placed.attempt.stop is None:
+            placed.attempt.stop = Stop(state, reason, self._journal.now)
+            self._journal.record(placed.executor)
+            self._stopping[placed.attempt.id] = placed
+            self._kill(placed)
+
+    def _kill(self, placed: Placed) -> None:
+        if self.connected:
+            self._journal.commands.append(Kill(placed.attempt.id, placed.ask.group.grace_period))
+
+    def write_off(self, placed: Placed, reason: str) -> None:
+        record = WrittenOff(placed.attempt.id, self._journal.now + WRITTEN_OFF_FOR)
+        self._journal.record(record)
+        self.remember(record)
+        self._end(placed, ExecutorState.LOST, reason)
+
+    def remember(self, record: WrittenOff) -> None:
+        self.written_off[record.attempt] = record
+        forget = partial(self.written_off.pop, record.attempt)
+        self._journal.renewals.set(("written off", record.attempt), record.until, forget)
+
+    def _end(self, placed: Placed, state: ExecutorState, reason: str | None) -> None:
+        attempt, ask, node = placed.attempt, placed.ask, placed.node
+        if attempt.stop:
+            # How a process answers SIGTERM says nothing about why it was stopped.
+            state, reason = attempt.stop.state, attempt.stop.reason
+            del self._stopping[attempt.id]
+        attempt.state, attempt.reason, attempt.end = state, reason, self._journal.now
+        del self.live[attempt.id]
+        self.in_doubt.pop(attempt.id, None)
+        self.unreconciled.discard(attempt.id)
+        if ask.group.max_runtime is not None:
+            self._journal.timers.cancel(("runtime", attempt.id))
+        node.remove(placed)
+        self._table.grow(node)
+        ask.per_node[node.name] -= 1
+        if not ask.per_node[node.name]:
+            del ask.per_node[node.name]
+        self._journal.record(placed.executor)
+        self.on_end(placed)
+
+    def set_deadline(self) -> None:
+        """One timer serves all launches and stops that await an answer."""
+        timers = self._journal.timers
+        if not (self.connected and (self.in_doubt or self._stopping)):
+            timers.cancel(_CHASE)
+        elif _CHASE not in timers:
+            timers.set(_CHASE, self._journal.now + self._settings.confirm_timeout, self._chase)
+
+    def _chase(self) -> None:
+        """A launch in doubt is reconciled, never sent again. A kill is safe to repeat."""
+        if not self.connected:
+            return
+        now, settings = self._journal.now, self._settings
+        self.unreconciled.clear()
+        overdue = []
+        for attempt_id, since in list(self.in_doubt.items()):
+            if since + settings.lost_after <= now:
+                self.write_off(self.live[attempt_id], "no news from the cluster")
+            elif since + settings.confirm_timeout <= now:
+                overdue.append(attempt_id)
+        if overdue:
+            self._journal.commands.append(Reconcile(tuple(overdue)))
+        for placed in self._stopping.values():
+            stop = placed.attempt.stop
+            if stop and stop.asked + placed.ask.group.grace_period <= now:
+                self._kill(placed)

@@ -1,0 +1,64 @@
+"""What one step produces, and the time that it was told."""
+
+import heapq
+from collections.abc import Callable
+
+from offerkit.model.commands import Command
+from offerkit.model.reservations import Reservation
+from offerkit.model.runs import Executor, Run, WrittenOff
+
+Record = Run | Executor | Reservation | WrittenOff
+TimerKey = tuple[str, str]
+
+
+class Timers:
+    """Deadlines by key. Setting a key again moves its deadline."""
+
+    def __init__(self) -> None:
+        self._set: dict[TimerKey, tuple[float, Callable[[], object]]] = {}
+        self._heap: list[tuple[float, TimerKey]] = []
+
+    def __contains__(self, key: TimerKey) -> bool:
+        return key in self._set
+
+    def set(self, key: TimerKey, at: float, action: Callable[[], object] = lambda: None) -> None:
+        self._set[key] = (at, action)
+        heapq.heappush(self._heap, (at, key))
+        if len(self._heap) > 2 * len(self._set) + 64:
+            self._heap = sorted((at, key) for key, (at, _) in self._set.items())
+
+    def cancel(self, key: TimerKey) -> None:
+        self._set.pop(key, None)
+
+    def next(self) -> float | None:
+        while self._heap:
+            at, key = self._heap[0]
+            if key in self._set and self._set[key][0] == at:
+                return at
+            heapq.heappop(self._heap)
+        return None
+
+    def fire(self, now: float) -> None:
+        while (at := self.next()) is not None and at <= now:
+            _, key = heapq.heappop(self._heap)
+            self._set.pop(key)[1]()
+
+
+class Journal:
+    """The core's parts write here, and `Core.step` hands it over."""
+
+    def __init__(self) -> None:
+        self.now = 0.0
+        self.commands: list[Command] = []
+        self._records: dict[int, Record] = {}
+        self.timers = Timers()
+        # Deadlines that only repeat what stands. A simulation does not wait for them.
+        self.renewals = Timers()
+
+    def record(self, record: Record) -> None:
+        self._records[id(record)] = record
+
+    def flush(self) -> tuple[list[Record], list[Command]]:
+        records, commands = list(self._records.values()), self.commands
+        self._records, self.commands = {}, []
+        return records, commands

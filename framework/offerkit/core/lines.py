@@ -1,0 +1,142 @@
+"""The waiting asks, in lines of equal asks that sleep until a node gains room for them."""
+
+from bisect import bisect_left, insort
+from collections.abc import Hashable, Iterator
+from operator import attrgetter
+
+import numpy as np
+
+from offerkit.core.asks import Ask
+from offerkit.core.nodes import NO_ROW, NodeState
+from offerkit.core.room import GPU_SHARE, WHOLE_GPUS
+from offerkit.core.table import NodeTable
+from offerkit.model.resources import CPU, MEMORY
+
+_ORDER = attrgetter("key")
+_WAKE_ON = (CPU, MEMORY, WHOLE_GPUS, GPU_SHARE)
+_NEVER = np.iinfo(np.int64).max
+_FEW_NODES = 16  # Above this, one scan of the table beats looking at each grown node.
+
+
+class Line:
+    """Asks in order, of which none fits unless the first does."""
+
+    __slots__ = ("asks", "hint", "key", "possible", "slot")
+
+    def __init__(self, key: Hashable, slot: int) -> None:
+        self.key = key
+        self.slot = slot
+        self.asks: list[Ask] = []
+        self.possible = True  # Some node passed its rules when it last had a turn.
+        self.hint: list[NodeState] | None = None  # When set, no other node can fit.
+
+
+class Lines:
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
+        self._lines: dict[Hashable, Line] = {}
+        self._awake: dict[Line, None] = {}
+        # A sleeping line's needs stand in its slot, so that one comparison finds whom to wake.
+        self._slots: list[Line | None] = []
+        self._spare: list[int] = []
+        self._needs = np.empty((0, len(_WAKE_ON)), np.int64)
+        self._ranked: tuple[list[Line], list[Line]] | None = None
+        self.joined: list[Ask] = []  # In this step.
+        self.opened: list[Line] = []  # In this step.
+
+    def __bool__(self) -> bool:
+        return bool(self._lines)
+
+    def __iter__(self) -> Iterator[Line]:
+        return iter(self._lines.values())
+
+    def asks(self) -> list[Ask]:
+        return sorted((ask for line in self for ask in line.asks), key=_ORDER)
+
+    def first(self) -> Ask | None:
+        return self._ranking()[0][0].asks[0] if self._lines else None
+
+    def hopeful(self) -> Iterator[Ask]:
+        """The head of each line that some node could take, in order."""
+        return (line.asks[0] for line in self._ranking()[1])
+
+    def _ranking(self) -> tuple[list[Line], list[Line]]:
+        if self._ranked is None:
+            lines = sorted(self, key=lambda line: line.asks[0].key)
+            self._ranked = (lines, [line for line in lines if line.possible])
+        return self._ranked
+
+    def update(self, ask: Ask) -> None:
+        """Puts an ask in the line where it now belongs, or in none."""
+        key = _line_key(ask) if ask.indexes else None
+        if ask.line and ask.line.key != key:
+            self._leave(ask, ask.line)
+        if key is not None and ask.line is None:
+            ask.line = self._lines.get(key) or self._open(key)
+            insort(ask.line.asks, ask, key=_ORDER)
+            self.joined.append(ask)
+            self._ranked = None
+            self.wake(ask.line)
+
+    def _open(self, key: Hashable) -> Line:
+        if not self._spare:
+            known, extra = len(self._slots), len(self._slots) + 16
+            self._spare = list(reversed(range(known, known + extra)))
+            self._slots += [None] * extra
+            self._needs = np.vstack([self._needs, np.full((extra, len(_WAKE_ON)), _NEVER)])
+        line = self._lines[key] = Line(key, self._spare.pop())
+        self._slots[line.slot] = line
+        self.opened.append(line)
+        return line
+
+    def _leave(self, ask: Ask, line: Line) -> None:
+        del line.asks[bisect_left(line.asks, ask.key, key=_ORDER)]
+        ask.line = self._ranked = None
+        if not line.asks:
+            del self._lines[line.key]
+            self._awake.pop(line, None)
+            self._needs[line.slot, 0] = _NEVER
+            self._slots[line.slot] = None
+            self._spare.append(line.slot)
+
+    def wake(self, line: Line) -> None:
+        line.hint = None
+        self._awake[line] = None
+
+    def wake_all(self) -> None:
+        for line in self:
+            self.wake(line)
+
+    def sleep(self, line: Line, possible: bool) -> None:
+        """A line that no node could ever take sleeps until `wake_all`."""
+        line.hint = []
+        if line.possible != possible:
+            line.possible, self._ranked = possible, None
+        columns = line.asks[0].demand.columns
+        self._needs[line.slot] = [columns.get(name, 0) for name in _WAKE_ON] if possible else _NEVER
+
+    def stirred(self) -> bool:
+        return bool(self._awake or self._table.grown)
+
+    def due(self) -> list[Line]:
+        """The lines that have been woken, and those that a grown node may have room for."""
+        table = self._table
+        grown = [node for node in table.grown if node.row != NO_ROW] if self._lines else []
+        table.grown = set()
+        due, self._awake = self._awake, {}
+        if grown and len(due) < len(self._lines):
+            most = table.free[:, [node.row for node in grown]].max(axis=1)
+            room = most[[table.column[name] for name in _WAKE_ON]]
+            for slot in (self._needs <= room).all(axis=1).nonzero()[0].tolist():
+                line = self._slots[slot]
+                assert line is not None
+                if line.hint is not None:
+                    line.hint = line.hint + grown if len(grown) <= _FEW_NODES else None
+                due[line] = None
+        return list(due)
+
+
+def _line_key(ask: Ask) -> Hashable:
+    if ask.hold or ask.group.shape.rules.max_per_node is not None:
+        return ask  # What fits it depends on the ask itself.
+    return (ask.group.shape, ask.priority)

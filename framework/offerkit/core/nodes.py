@@ -1,0 +1,114 @@
+"""The books of one node: what is offered, what is ours, and the room that leaves."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from offerkit.core.asks import Placed
+from offerkit.core.room import Room
+from offerkit.model.nodes import Node
+from offerkit.model.ports import Ranges, with_ports, without_ports
+from offerkit.model.resources import GPU, MAX_AMOUNT, MILLI, PODS, Amounts, add_amounts
+
+if TYPE_CHECKING:
+    from offerkit.core.reservations import Hold
+
+NO_ROW = -1
+_UNLIMITED_PODS = {PODS: MAX_AMOUNT}
+
+
+class NodeState:
+    """`room` and `open` derive from the rest, so `refresh` undoes any trial placement."""
+
+    __slots__ = (
+        "device_use",
+        "free",
+        "free_ports",
+        "hold",
+        "live",
+        "name",
+        "node",
+        "offered",
+        "open",
+        "port_use",
+        "room",
+        "row",
+        "uncounted",
+    )
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.node = Node(name, {})
+        self.row = NO_ROW
+        self.live: dict[str, Placed] = {}
+        self.device_use: dict[int, int] = {}
+        self.port_use: set[int] = set()
+        # The last known free room, which is ours to use only while `offered`.
+        self.free: Amounts = {}
+        self.free_ports: Ranges = ()
+        self.offered = False
+        self.uncounted: set[str] = set()  # Live attempts that `free` does not reflect.
+        self.hold: Hold | None = None
+        self.room = Room({}, [], ())
+        self.open = self.room  # What the hold leaves to other asks.
+
+    def total(self) -> Room:
+        devices = [MILLI] * (self.node.resources.get(GPU, 0) // MILLI)
+        return Room(_UNLIMITED_PODS | self.node.resources, devices, self.node.ports)
+
+    def refresh(self) -> None:
+        amounts = dict(self.free)
+        if PODS not in self.node.resources:
+            amounts[PODS] = MAX_AMOUNT
+        for attempt in self.uncounted:
+            add_amounts(amounts, self.live[attempt].ask.demand.amounts, -1)
+        ports = without_ports(self.free_ports, self.port_use) if self.port_use else self.free_ports
+        self.room = self.open = Room(amounts, self._free_devices(amounts.get(GPU, 0)), ports)
+        if self.hold:
+            self.open = self.room.copy()
+            self.open.hold(self.hold.ask.demand)
+
+    def _free_devices(self, free_gpu: int) -> list[int]:
+        devices = [MILLI] * (self.node.resources.get(GPU, 0) // MILLI)
+        for device, used in self.device_use.items():
+            if device < len(devices):
+                devices[device] -= used
+        # GPUs that are neither ours nor offered are someone else's: count them from the top.
+        missing = sum(devices) - free_gpu
+        device = len(devices)
+        while missing > 0 and device:
+            device -= 1
+            if devices[device] == MILLI:
+                devices[device] = 0
+                missing -= MILLI
+        return devices
+
+    def add(self, placed: Placed) -> None:
+        attempt = placed.attempt
+        self.live[attempt.id] = placed
+        self.uncounted.add(attempt.id)
+        for device in attempt.gpus:
+            self.device_use[device] = self.device_use.get(device, 0) + placed.ask.demand.per_device
+        if attempt.ports:
+            self.port_use.update(port for _, port in attempt.ports)
+
+    def remove(self, placed: Placed) -> None:
+        attempt = placed.attempt
+        del self.live[attempt.id]
+        for device in attempt.gpus:
+            self.device_use[device] -= placed.ask.demand.per_device
+        if attempt.ports:
+            self.port_use.difference_update(port for _, port in attempt.ports)
+        if attempt.id in self.uncounted:
+            self.uncounted.remove(attempt.id)
+        elif not self.offered:
+            self._expect_back(placed)
+
+    def _expect_back(self, placed: Placed) -> None:
+        """With no offer in hand, the best guess is that what we give up is free."""
+        free = dict(self.free)
+        add_amounts(free, placed.ask.demand.amounts)
+        self.free = {
+            name: min(free.get(name, 0), most) for name, most in self.node.resources.items()
+        }
+        self.free_ports = with_ports(self.free_ports, [port for _, port in placed.attempt.ports])

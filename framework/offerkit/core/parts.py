@@ -1,0 +1,44 @@
+"""The parts of the core, wired together. Each knows only those built before it."""
+
+from offerkit.backend import Capabilities
+from offerkit.core.attempts import Attempts
+from offerkit.core.declines import Judge, Ledger
+from offerkit.core.exclusive_offers import ExclusiveOffers
+from offerkit.core.filters import Filters
+from offerkit.core.interest import Interest
+from offerkit.core.journal import Journal
+from offerkit.core.lines import Lines
+from offerkit.core.obstacles import Obstacles
+from offerkit.core.offers import Offers, StandingOffers
+from offerkit.core.planner import Planner
+from offerkit.core.reservations import Reservations
+from offerkit.core.runs import Runs
+from offerkit.core.scoring import Leftover
+from offerkit.core.set_aside import SetAside
+from offerkit.core.table import NodeTable
+from offerkit.model.settings import Settings
+
+
+class Parts:
+    def __init__(self, settings: Settings, capabilities: Capabilities) -> None:
+        self.settings = settings
+        self.capabilities = capabilities
+        self.journal = journal = Journal()
+        self.table = table = NodeTable()
+        self.set_aside = SetAside(journal, table, settings.failures)
+        self.filters = filters = Filters(table, self.set_aside)
+        self.lines = lines = Lines(table)
+        self.reservations = Reservations(journal, table, filters, lines, settings.reservations)
+        self.policy = Leftover(table, settings.scoring)
+        self.planner = Planner(table, filters, self.reservations, self.policy)
+        self.attempts = Attempts(journal, table, self.set_aside, settings.failures)
+        self.runs = Runs(journal, lines, self.reservations, self.attempts, settings.failures)
+        self.obstacles = Obstacles(table, filters, self.planner)
+        self.judge = Judge(lines, filters, self.obstacles)
+        self.ledger = ledger = Ledger(journal)
+        self.interest = Interest(journal, table, filters, lines, ledger, settings.offers)
+        self.offers: Offers = (
+            ExclusiveOffers(journal, table, ledger, settings.offers)
+            if capabilities.exclusive_offers
+            else StandingOffers(journal, table, ledger)
+        )

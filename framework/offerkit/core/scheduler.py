@@ -1,0 +1,148 @@
+"""The seam: events and requests go in; records, commands and the next wake-up come out."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from msgspec import Struct
+
+from offerkit.backend import Capabilities
+from offerkit.core.cycle import Cycle
+from offerkit.core.journal import Record
+from offerkit.core.parts import Parts
+from offerkit.core.scaling import scale
+from offerkit.model.applications import DEFAULT_QUEUE, Application
+from offerkit.model.commands import Command
+from offerkit.model.errors import ConflictError, InputError, quote, suggest
+from offerkit.model.events import (
+    Connected,
+    Disconnected,
+    Event,
+    ExecutorChanged,
+    NodeChanged,
+    NodeRemoved,
+    OfferRescinded,
+)
+from offerkit.model.nodes import Offer
+from offerkit.model.reasons import Wait
+from offerkit.model.requests import KillRun, Request, Scale, Submit
+from offerkit.model.resources import GPU, MILLI
+from offerkit.model.runs import Run, RunState
+from offerkit.model.settings import Settings
+
+
+class Step(Struct):
+    """Store `records` before sending `commands`. The records change again in later steps."""
+
+    records: list[Record]
+    commands: list[Command]
+    replies: list[Run | InputError]  # One for each request, in order.
+    wake_at: float | None  # When a delay, backoff or deadline ends.
+    renew_at: float | None  # When a reservation or a held offer is next renewed.
+
+
+class Core:
+    """With `paused`, it keeps its books and launches nothing."""
+
+    def __init__(
+        self, settings: Settings, capabilities: Capabilities, paused: bool = False
+    ) -> None:
+        self.parts = parts = Parts(settings, capabilities)
+        self.paused = paused
+        self._cycle = Cycle(parts)
+        self._on_event: dict[type, Callable[[Any], None]] = {
+            Connected: self._connect,
+            Disconnected: self._disconnect,
+            NodeChanged: lambda event: parts.table.put(event.node),
+            NodeRemoved: self._remove_node,
+            Offer: parts.offers.add,
+            OfferRescinded: lambda event: parts.offers.rescind(event.node, event.offer),
+            ExecutorChanged: parts.attempts.update,
+        }
+
+    @property
+    def ready(self) -> bool:
+        """Connected and reconciled."""
+        attempts = self.parts.attempts
+        return attempts.connected and not attempts.unreconciled
+
+    def step(self, inputs: Iterable[Event | Request], now: float) -> Step:
+        journal = self.parts.journal
+        journal.now = max(now, journal.now)
+        replies: list[Run | InputError] = []
+        for item in inputs:
+            if handle := self._on_event.get(type(item)):
+                handle(item)
+            else:
+                assert isinstance(item, Request)
+                replies.append(self._reply(item))
+        # After the events, so that ending exactly on `max_runtime` is a finish.
+        journal.timers.fire(journal.now)
+        journal.renewals.fire(journal.now)
+        if self.ready and not self.paused:
+            self._cycle.run()
+        elif self.parts.attempts.connected:
+            self._cycle.pause()
+        self.parts.attempts.set_deadline()
+        return Step(*journal.flush(), replies, journal.timers.next(), journal.renewals.next())
+
+    def check(self, application: Application) -> None:
+        """Raises `InputError` for an application that this scheduler could never take."""
+        if application.queue != DEFAULT_QUEUE:
+            hint = suggest(application.queue, [DEFAULT_QUEUE])
+            raise InputError(f"no queue is named {quote(application.queue)}{hint}", "queue")
+        for place, group in enumerate(application.groups):
+            gpu = dict(group.shape.resources).get(GPU, 0)
+            if gpu % MILLI and not self.parts.capabilities.gpu_shares:
+                message = "this backend has no GPU shares; ask for whole GPUs"
+                raise InputError(message, f"executors[{place}].resources.gpu")
+
+    def waits(self) -> list[Wait]:
+        """Why each ask waits, in their order."""
+        return [self.parts.obstacles.wait(ask) for ask in self.parts.lines.asks()]
+
+    def _reply(self, request: Request) -> Run | InputError:
+        try:
+            match request:
+                case Submit(run):
+                    return self._submit(run)
+                case KillRun(name):
+                    live = self.parts.runs.find(name)
+                    self.parts.runs.end(live, RunState.KILLED, None)
+                    return live.record
+                case Scale():
+                    return scale(request, self.parts.runs, self.parts.journal)
+        except InputError as refusal:
+            return refusal
+
+    def _submit(self, run: Run) -> Run:
+        self.check(run.application)
+        if run.application.name in self.parts.runs.by_name:
+            raise ConflictError(
+                f"a live application is named {quote(run.application.name)}", "name"
+            )
+        self.parts.runs.add(run)
+        self.parts.journal.record(run)
+        return run
+
+    def _connect(self, event: Connected) -> None:
+        self.parts.attempts.connect()
+        self.parts.interest.connect()
+
+    def _disconnect(self, event: Disconnected) -> None:
+        parts = self.parts
+        parts.attempts.connected = False
+        if parts.capabilities.exclusive_offers:
+            for offer in parts.offers.in_hand():
+                parts.offers.rescind(offer.node)
+
+    def _remove_node(self, event: NodeRemoved) -> None:
+        parts = self.parts
+        node = parts.table.node(event.node)
+        for placed in list(node.live.values()):
+            parts.attempts.write_off(placed, "node lost")
+        if node.hold:
+            parts.reservations.end(node.hold.ask, "node lost")
+        parts.offers.rescind(node.name)
+        parts.set_aside.forget(node.name)
+        parts.ledger.forget(node.name)
+        parts.table.remove(node.name)

@@ -1,0 +1,1 @@
+"""Reading cluster, workload and settings files into the model."""

@@ -1,0 +1,8 @@
+"""Limits on input, well above real use. docs/files.md lists them."""
+
+MAX_FILE_BYTES = 64 << 20
+MAX_VALUES = 3_000_000  # In a YAML or JSON file, with aliases expanded.
+MAX_DEPTH = 64
+MAX_NODES = 100_000
+MAX_WORKLOAD_EXECUTORS = 1_000_000
+MAX_GROUPS = 1000

@@ -1,0 +1,38 @@
+"""Getting a file's bytes, and saying where in it a mistake is."""
+
+from os import PathLike, fspath
+from pathlib import Path
+
+from offerkit.files.limits import MAX_FILE_BYTES
+from offerkit.model.errors import InputError
+
+FilePath = str | PathLike[str]
+
+
+def mistake(path: FilePath, line: int | None, cause: str, field: str | None = None) -> InputError:
+    place = fspath(path) if line is None else f"{fspath(path)}:{line}"
+    return InputError(": ".join(filter(None, [place, field, cause])), field)
+
+
+def read_bytes(path: FilePath) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            # Not by its size on disk: a pipe has none.
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise mistake(path, None, (error.strerror or "cannot be read").lower()) from None
+    if len(content) > MAX_FILE_BYTES:
+        raise mistake(path, None, f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+    return content
+
+
+def read_text(path: FilePath) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise mistake(path, line, "the file is not UTF-8 text; save it as UTF-8") from None
+
+
+def has_suffix(path: FilePath, suffix: str) -> bool:
+    return Path(path).suffix.lower() == suffix

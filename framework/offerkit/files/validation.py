@@ -1,0 +1,98 @@
+"""Checking a document against a schema, with one plain message for the first mistake."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, TypeVar, cast
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from offerkit.files.documents import line_of
+from offerkit.files.source import FilePath, mistake
+from offerkit.model.errors import InputError, quote, suggest
+
+T = TypeVar("T")
+Location = Sequence[str | int]
+
+_UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
+_EXPECTED = {
+    "model_type": "a mapping of keys to values",
+    "dataclass_type": "a mapping of keys to values",
+    "dict_type": "a mapping of keys to values",
+    "list_type": "a list",
+    "tuple_type": "a list",
+    "int_parsing": "a whole number",
+    "int_type": "a whole number",
+    "float_parsing": "a number",
+    "float_type": "a number",
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+}
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class FieldError(ValueError):
+    """For a check of several fields, which knows the one to blame."""
+
+    def __init__(self, cause: str, *location: str | int) -> None:
+        super().__init__(cause)
+        self.location = location
+
+
+@cache
+def adapter(schema: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(schema)
+
+
+def field_name(location: Location) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{quote(step)[1:-1]}" for step in location)
+    return "".join(steps).removeprefix(".")
+
+
+def validate(schema: type[T], document: Any, path: FilePath | None = None) -> T:
+    try:
+        result: T = adapter(cast(Any, schema)).validate_python(document)
+    except ValidationError as failure:
+        # A misspelt key is also a missing one, and the misspelling is what to report.
+        error = min(failure.errors(), key=lambda error: error["type"] not in _UNKNOWN_KEY)
+        inner = getattr(error.get("ctx", {}).get("error"), "location", ())
+        location = [step for step in (*error["loc"], *inner) if step != "[key]"]
+        cause, field = _cause(schema, error), field_name(location)
+        if path is None:
+            raise InputError(f"{field}: {cause}" if field else cause, field or None) from None
+        raise mistake(path, line_of(document, location), cause, field or None) from None
+    return result
+
+
+def _cause(schema: Any, error: Any) -> str:
+    kind, value = error["type"], error["input"]
+    if kind in _UNKNOWN_KEY:
+        return "unknown key" + suggest(str(error["loc"][-1]), _keys_at(schema, error["loc"][:-1]))
+    if kind == "missing":
+        return "required, but missing"
+    if kind == "value_error":
+        return str(error["ctx"]["error"])
+    if kind in _EXPECTED:
+        # A misplaced value may be a secret, so only a number's or a switch's is repeated.
+        shown = f", not {quote(value)}" if kind.endswith("_parsing") else ""
+        return f"expected {_EXPECTED[kind]}{shown}"
+    return str(error["msg"]).replace("Input should", "must").replace(" after validation", "")
+
+
+def _keys_at(schema: Any, location: Location) -> list[str]:
+    root = adapter(schema).json_schema()
+
+    def resolve(node: dict[str, Any]) -> dict[str, Any]:
+        node = node.get("anyOf", [node])[0]
+        found: dict[str, Any] = (
+            root["$defs"][node["$ref"].split("/")[-1]] if "$ref" in node else node
+        )
+        return found
+
+    node = resolve(root)
+    for step in location:
+        inner = node.get("properties", {}).get(step) or node.get("items")
+        node = resolve(inner or node.get("additionalProperties") or {})
+    return list(node.get("properties", ()))

@@ -1,0 +1,1 @@
+"""The words of the design as data. Nothing here decides or does I/O."""

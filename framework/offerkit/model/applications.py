@@ -1,0 +1,61 @@
+"""What a user submits."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from offerkit.model.shapes import Shape
+
+DEFAULT_QUEUE = "default"
+DEFAULT_RETRIES = 3
+DEFAULT_GRACE_PERIOD = 30.0
+MAX_EXECUTORS = 100_000  # In one application.
+
+
+class OnFailure(StrEnum):
+    RESTART_EXECUTOR = "restart-executor"
+    RESTART_GANG = "restart-gang"
+    FAIL = "fail"
+
+
+class Mount(Struct, frozen=True):
+    host: str
+    path: str
+    read_only: bool = False
+
+
+class Process(Struct, frozen=True, omit_defaults=True):
+    """What a backend runs. The core passes it on unread."""
+
+    image: str | None = None
+    command: tuple[str, ...] | str | None = None  # A string runs in a shell.
+    env: dict[str, str] = {}
+    mounts: tuple[Mount, ...] = ()
+    shm: int | None = None
+    blocks: dict[str, dict[str, Any]] = {}  # Each backend's own block, by its name.
+    runs_for: float | None = None
+
+
+class Group(Struct, frozen=True, omit_defaults=True):
+    name: str
+    shape: Shape
+    count: int = 1
+    min: int = 0
+    leader: bool = False
+    retries: int = DEFAULT_RETRIES
+    max_runtime: float | None = None
+    grace_period: float = DEFAULT_GRACE_PERIOD
+    preemptible: bool = True
+    process: Process = Process()
+
+
+class Application(Struct, frozen=True, omit_defaults=True):
+    name: str
+    groups: tuple[Group, ...]
+    queue: str = DEFAULT_QUEUE
+    priority: int = 0
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    on_failure: OnFailure | None = None
+    submit_at: float = 0.0

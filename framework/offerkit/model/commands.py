@@ -1,0 +1,82 @@
+"""What the core tells a backend. Any command may be lost."""
+
+import re
+
+from msgspec import Struct
+
+from offerkit.model.applications import Application, Group
+from offerkit.model.runs import Attempt
+
+
+def variable_name(name: str) -> str:
+    return re.sub(r"[^A-Z0-9]", "_", name.upper())
+
+
+class Launch(Struct, frozen=True, gc=False):
+    """One attempt to start. Of `attempt`, only the id, number, node, devices and ports apply."""
+
+    run: str
+    application: Application
+    group: Group
+    index: int
+    count: int  # Executors in the group.
+    attempt: Attempt
+
+    def expand(self, texts: dict[str, str]) -> dict[str, str]:
+        return {
+            key: text.replace("{{APP_ID}}", self.run).replace("{{EXECUTOR_ID}}", str(self.index))
+            for key, text in texts.items()
+        }
+
+    def environment(self) -> dict[str, str]:
+        return {
+            **self.expand(self.group.process.env),
+            **{f"PORT_{variable_name(name)}": str(port) for name, port in self.attempt.ports},
+            "OFFERKIT_APP": self.application.name,
+            "OFFERKIT_GROUP": self.group.name,
+            "OFFERKIT_INDEX": str(self.index),
+            "OFFERKIT_COUNT": str(self.count),
+            "OFFERKIT_ATTEMPT": str(self.attempt.number),
+        }
+
+
+class Accept(Struct, frozen=True, gc=False):
+    """Launches on one node. It spends exclusive offers, whose rest goes back at once."""
+
+    node: str
+    offers: tuple[str, ...]
+    launches: tuple[Launch, ...]
+
+
+class DeclineOffers(Struct, frozen=True, gc=False):
+    """Gives back exclusive offers of one node and pool."""
+
+    node: str
+    offers: tuple[str, ...]
+    refuse_for: float
+
+
+class Kill(Struct, frozen=True):
+    attempt: str
+    grace_period: float
+
+
+class Acknowledge(Struct, frozen=True, gc=False):
+    receipt: str
+
+
+class Revive(Struct, frozen=True):
+    """Ends suppression and every refusal."""
+
+
+class Suppress(Struct, frozen=True):
+    """No more offers until `Revive`."""
+
+
+class Reconcile(Struct, frozen=True):
+    """Asks for news of each attempt. One that the cluster does not know is `LOST`."""
+
+    attempts: tuple[str, ...]
+
+
+Command = Accept | DeclineOffers | Kill | Acknowledge | Revive | Suppress | Reconcile

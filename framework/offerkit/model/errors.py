@@ -1,0 +1,35 @@
+"""The errors that reach a user as one message."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A file, argument or request that cannot be used. The message says where and why."""
+
+    def __init__(self, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class NotFoundError(InputError):
+    """The request names something that does not exist."""
+
+
+class ConflictError(InputError):
+    """The request clashes with a live application."""
+
+
+def quote(value: object) -> str:
+    """A user's value, short and free of control characters, for use in a message."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The tail of a message about an unknown word: the near one, else the choices."""
+    choices = sorted(known)
+    near = get_close_matches(word[:100].lower(), choices, n=1)
+    if near:
+        return f"; did you mean {near[0]!r}?"
+    return f"; known: {', '.join(choices)}" if 0 < len(choices) <= 12 else ""

@@ -1,0 +1,37 @@
+"""Nodes, and offers of what is free on them."""
+
+from msgspec import Struct
+
+from offerkit.model.ports import Ranges
+from offerkit.model.resources import DEFAULT_GPU_VENDOR
+from offerkit.model.selectors import Taint
+
+
+class Node(Struct, frozen=True, omit_defaults=True):
+    name: str
+    resources: dict[str, int]
+    ports: Ranges = ()
+    gpu_vendor: str = DEFAULT_GPU_VENDOR
+    gpu_model: str = ""
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    schedulable: bool = True
+    host: str = ""  # An address that peers can reach; the name need not resolve.
+
+
+class Offer(Struct, frozen=True, gc=False):
+    """What is free on one node.
+
+    A standing offer replaces the node's last one and outlives launches. `counted` lists the
+    attempts that it has already subtracted; the core subtracts its others.
+
+    Exclusive offers never overlap each other or a launch, so they need no `counted`. Those of
+    one node and `pool` add up, and one accept never spans two pools.
+    """
+
+    id: str
+    node: str
+    resources: dict[str, int]
+    ports: Ranges = ()
+    counted: frozenset[str] = frozenset()
+    pool: str = ""

@@ -1,0 +1,115 @@
+"""Resource names, and amounts as integers: thousandths of a CPU or GPU, bytes, counts."""
+
+import math
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+
+from offerkit.model.errors import quote
+
+CPU = "cpu"
+MEMORY = "memory"
+GPU = "gpu"
+PODS = "pods"  # Every executor takes one, on the nodes that list it.
+
+MILLI = 1000
+MAX_AMOUNT = 2**60  # Leaves room for sums in 64-bit columns.
+MAX_DEVICES = 1024
+DEFAULT_GPU_VENDOR = "nvidia.com"
+
+Amounts = Mapping[str, int]
+
+_BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
+_DECIMAL = {
+    suffix: Fraction(1000) ** power
+    for power, suffix in enumerate(["n", "u", "m", "", "k", "M", "G", "T", "P", "E"], -3)
+}
+_QUANTITY = re.compile(
+    r"([+-]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30}))(?:[eE]([+-]?\d{1,2})| ?([A-Za-z]{0,3}))", re.A
+)
+
+
+def parse_quantity(text: str) -> Fraction:
+    """The exact value of a Kubernetes quantity."""
+    match = _QUANTITY.fullmatch(text.strip())
+    if not match:
+        raise ValueError(f"{quote(text)} is not a quantity such as 4, 500m or 16Gi")
+    number, exponent, suffix = match.groups()
+    if exponent is not None:
+        return Fraction(number) * Fraction(10) ** int(exponent)
+    factor = _BINARY.get(suffix) or _DECIMAL.get(suffix)
+    if factor is None:
+        binary = f"{suffix[0].upper()}i"
+        hint = f"; did you mean {number}{binary}?" if binary in _BINARY else ""
+        raise ValueError(f"{quote(text)} has the unknown unit {suffix!r}{hint}")
+    return Fraction(number) * factor
+
+
+def is_bytes(name: str) -> bool:
+    return name in (MEMORY, "disk", "ephemeral-storage") or name.startswith("hugepages-")
+
+
+def to_amount(name: str, value: Fraction) -> int:
+    """Rounds up, as Kubernetes does."""
+    return math.ceil(value * MILLI if name in (CPU, GPU) else value)
+
+
+def parse_amount(name: str, text: str) -> int:
+    """An amount that a person typed. Values that are legal but surely a slip are refused."""
+    text = text.strip()
+    value = parse_quantity(text)
+    if value < 0:
+        raise ValueError(f"{quote(text)} is negative")
+    if is_bytes(name):
+        if text.endswith("m"):
+            raise ValueError(
+                f"{quote(text)} means thousandths of a byte; did you mean {text[:-1].strip()}Mi?"
+            )
+        if 0 < value < 1:
+            raise ValueError(f"{quote(text)} is less than a byte; add a unit, as in 512Mi")
+    elif name not in (CPU, GPU) and value.denominator != 1:
+        raise ValueError(f"{quote(text)} is not a whole number")
+    amount = to_amount(name, value)
+    if amount > MAX_AMOUNT:
+        raise ValueError(f"{quote(text)} is too large")
+    return amount
+
+
+def check_gpu_ask(amount: int) -> None:
+    if amount > MILLI and amount % MILLI:
+        raise ValueError(
+            f"{format_amount(GPU, amount)} GPUs is neither whole devices nor a share of one; "
+            "use a whole number, or a fraction below 1"
+        )
+
+
+def check_gpu_total(amount: int) -> None:
+    if amount % MILLI:
+        raise ValueError(f"a node has whole GPUs, not {format_amount(GPU, amount)}")
+    if amount > MAX_DEVICES * MILLI:
+        raise ValueError(f"a node has at most {MAX_DEVICES} GPUs")
+
+
+def format_amount(name: str, amount: int) -> str:
+    """An exact quantity that `parse_amount` reads back."""
+    if name in (CPU, GPU):
+        return f"{amount // MILLI}.{amount % MILLI:03}".rstrip("0").rstrip(".")
+    if is_bytes(name) and amount:
+        for suffix, factor in reversed(_BINARY.items()):
+            if amount % factor == 0:
+                return f"{amount // factor}{suffix}"
+    return str(amount)
+
+
+def show_amount(name: str, amount: int) -> str:
+    """A short, rounded amount for people."""
+    if is_bytes(name):
+        for suffix, factor in reversed(_BINARY.items()):
+            if amount >= factor:
+                return f"{amount / factor:.1f}".removesuffix(".0") + suffix
+    return format_amount(name, amount)
+
+
+def add_amounts(into: dict[str, int], amounts: Amounts, times: int = 1) -> None:
+    for name, amount in amounts.items():
+        into[name] = into.get(name, 0) + amount * times

@@ -1,0 +1,96 @@
+"""The records of an application's life. The core changes them, and its driver stores them."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from offerkit.model.applications import Application
+
+
+class RunState(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    FINISHED = "finished"
+    FAILED = "failed"
+    KILLED = "killed"
+
+
+class ExecutorState(StrEnum):
+    PENDING = "pending"
+    STARTING = "starting"
+    RUNNING = "running"
+    FINISHED = "finished"
+    FAILED = "failed"
+    KILLED = "killed"
+    LOST = "lost"
+    PREEMPTED = "preempted"
+
+
+ON_NODE = frozenset({ExecutorState.STARTING, ExecutorState.RUNNING})
+
+
+class Stop(Struct, frozen=True):
+    """Why the core is stopping an attempt, and the state that it will end in."""
+
+    state: ExecutorState
+    reason: str
+    asked: float
+
+
+class Attempt(Struct, gc=False, omit_defaults=True):
+    """One placement of an executor, and what came of it."""
+
+    id: str
+    number: int
+    node: str
+    host: str
+    gpus: tuple[int, ...]
+    ports: tuple[tuple[str, int], ...]
+    start: float
+    state: ExecutorState = ExecutorState.STARTING
+    running_since: float | None = None
+    end: float | None = None
+    exit_code: int | None = None
+    reason: str | None = None
+    backend_id: str | None = None
+    stop: Stop | None = None
+
+
+class Executor(Struct, gc=False, omit_defaults=True):
+    """An executor that has no record is pending and has never been placed."""
+
+    run: str
+    group: str
+    index: int
+    state: ExecutorState = ExecutorState.PENDING
+    attempts: tuple[Attempt, ...] = ()
+    failures: int = 0  # Retries used.
+    false_starts: int = 0  # Attempts in a row that never ran.
+    not_before: float | None = None  # The end of its backoff.
+    removed: bool = False  # Scaled away: its end says nothing about the run.
+
+
+class Run(Struct, omit_defaults=True):
+    id: str
+    application: Application
+    sequence: int  # Its place in line among equals.
+    submitted: float
+    sizes: dict[str, int]  # Indexes in use per group, removed executors included.
+    owner: str = ""
+    state: RunState = RunState.PENDING
+    ended: float | None = None
+    reason: str | None = None
+
+
+class WrittenOff(Struct, frozen=True):
+    """An attempt that was given up for lost. If it turns up before `until`, it is killed."""
+
+    attempt: str
+    until: float
+
+
+def new_run(
+    run_id: str, application: Application, sequence: int, now: float, owner: str = ""
+) -> Run:
+    sizes = {group.name: group.count for group in application.groups}
+    return Run(run_id, application, sequence, now, sizes, owner)

@@ -1,0 +1,55 @@
+"""The settings that decisions depend on. Durations are in seconds."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Le
+
+from offerkit.model.fields import Duration, Period, Positive, Section, Share
+from offerkit.model.resources import CPU, GPU, MEMORY
+
+DEFAULT_WEIGHTS = {CPU: 1.0, GPU: 1.0, MEMORY: 0.0}
+
+
+@dataclass(frozen=True)
+class ScoringSettings(Section):
+    policy: Literal["binpack", "spread"] = "binpack"
+    # Laid over DEFAULT_WEIGHTS.
+    weights: dict[str, Annotated[float, Ge(0), Le(10**6)]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ReservationSettings(Section):
+    enabled: bool = True
+    delay: Duration = 2.0
+    timeout: Period = 7200.0
+    max_fraction: Share = 0.1
+
+
+@dataclass(frozen=True)
+class OfferSettings(Section):
+    """These matter only where holding an offer starves others."""
+
+    short_refusal: Period = 5.0
+    long_refusal: Period = 3600.0
+    revive_interval: Period = 1.0
+    max_hold: Period = 60.0
+
+
+@dataclass(frozen=True)
+class FailureSettings(Section):
+    backoff: Period = 1.0
+    max_backoff: Period = 300.0
+    confirm_timeout: Period = 30.0
+    lost_after: Period = 300.0
+    set_aside_after: Positive = 3
+    set_aside_for: Duration = 300.0
+    set_aside_max_fraction: Share = 0.1
+
+
+@dataclass(frozen=True)
+class Settings(Section):
+    scoring: ScoringSettings = ScoringSettings()
+    reservations: ReservationSettings = ReservationSettings()
+    offers: OfferSettings = OfferSettings()
+    failures: FailureSettings = FailureSettings()

@@ -1,0 +1,1 @@
+"""The core and the fake cluster in virtual time."""

@@ -1,0 +1,80 @@
+"""Stepping a core against a virtual cluster."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+
+from offerkit.backend import VirtualCluster
+from offerkit.core.scheduler import Core, Step
+from offerkit.model.applications import Application
+from offerkit.model.errors import InputError
+from offerkit.model.requests import Request, Submit
+from offerkit.model.runs import new_run
+
+# Exclusive offers are refused and made again every few seconds, even if nothing happens for
+# months. After this long without news, those rounds are spaced out: each waits for a fifth of
+# the time that has been quiet.
+_QUIET = 600.0
+
+
+class Driver:
+    def __init__(
+        self,
+        core: Core,
+        cluster: VirtualCluster,
+        workload: Iterable[Application] = (),
+        on_step: Callable[[Step], None] = lambda step: None,
+    ) -> None:
+        self.core = core
+        self.cluster = cluster
+        self.now = 0.0
+        self.submitted = 0
+        self._arrivals = deque(sorted(workload, key=lambda application: application.submit_at))
+        self.on_step = on_step
+        self._last = Step([], [], [], None, None)
+        self._last_news = 0.0
+
+    def submission(self, application: Application) -> Submit:
+        self.submitted += 1
+        run_id = f"{application.name}-{self.submitted}"
+        return Submit(new_run(run_id, application, self.submitted, self.now))
+
+    def step(self, requests: Sequence[Request] = ()) -> Step:
+        """All that is due now enters one step."""
+        arrivals = []
+        while self._arrivals and self._arrivals[0].submit_at <= self.now:
+            arrivals.append(self.submission(self._arrivals.popleft()))
+        step = self.core.step([*self.cluster.poll(self.now), *arrivals, *requests], self.now)
+        for reply in step.replies[: len(arrivals)]:
+            if isinstance(reply, InputError):
+                raise reply
+        self._last = step
+        self.on_step(step)
+        self.cluster.apply(step.commands, self.now)
+        return step
+
+    def run(self, until: float | None = None) -> None:
+        """Runs up to `until`, or until only renewals remain."""
+        while (due := self._next_time(until)) is not None:
+            self.now = max(self.now, due)
+            self.step()
+        self.now = max(self.now, until or 0.0)
+
+    def _next_time(self, until: float | None) -> float | None:
+        arrival = self._arrivals[0].submit_at if self._arrivals else None
+        news = _earliest(arrival, self._last.wake_at, self.cluster.next_change())
+        renewal = _earliest(self._last.renew_at, self.cluster.next_renewal())
+        if news is None and until is None:
+            return None
+        quiet = self.now - self._last_news
+        if renewal is not None and quiet > _QUIET and self.cluster.capabilities.exclusive_offers:
+            renewal = max(renewal, self.now + quiet / 5)
+        due = _earliest(news, renewal)
+        if due is None or (until is not None and due > until):
+            return None
+        if due == news and due > self.now:
+            self._last_news = due
+        return due
+
+
+def _earliest(*times: float | None) -> float | None:
+    return min((time for time in times if time is not None), default=None)
