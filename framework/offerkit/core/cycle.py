@@ -24,9 +24,10 @@ class Cycle:
             parts.attempts.launches = {}
             if not parts.offers.next_pools():
                 parts.reservations.review(everything=False)
-                parts.reservations.reserve()
+                if not parts.lines.stirred():
+                    parts.reservations.reserve()
                 # A reservation that was displaced or ended has opened room.
-                if not parts.table.grown:
+                if not parts.lines.stirred():
                     break
         self._answer(placing=True)
 
@@ -80,7 +81,7 @@ class Cycle:
         if spots:
             parts.runs.launch(ask, spots)
         if len(spots) < wanted and ask.line is line:
-            parts.lines.sleep(line, parts.filters.eligibility(ask).possible)
+            parts.lines.sleep(line)
         return len(spots) == wanted
 
     def _answer(self, placing: bool) -> None:

@@ -1,12 +1,13 @@
 """The waiting asks, in lines of equal asks that sleep until a node gains room for them."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Hashable, Iterator
 from operator import attrgetter
 
 import numpy as np
 
 from offerkit.core.asks import Ask
+from offerkit.core.filters import Filters
 from offerkit.core.nodes import NO_ROW, NodeState
 from offerkit.core.room import GPU_SHARE, WHOLE_GPUS
 from offerkit.core.table import NodeTable
@@ -21,19 +22,24 @@ _FEW_NODES = 16  # Above this, one scan of the table beats looking at each grown
 class Line:
     """Asks in order, of which none fits unless the first does."""
 
-    __slots__ = ("asks", "hint", "key", "possible", "slot")
+    __slots__ = ("asks", "hint", "key", "large", "possible", "slot")
 
     def __init__(self, key: Hashable, slot: int) -> None:
         self.key = key
         self.slot = slot
         self.asks: list[Ask] = []
-        self.possible = True  # Some node passed its rules when it last had a turn.
+        self.possible = self.large = False  # As in `Eligibility`.
         self.hint: list[NodeState] | None = None  # When set, no other node can fit.
+
+    def behind(self, ask: Ask) -> Ask | None:
+        place = bisect_right(self.asks, ask.key, key=_ORDER)
+        return self.asks[place] if place < len(self.asks) else None
 
 
 class Lines:
-    def __init__(self, table: NodeTable) -> None:
+    def __init__(self, table: NodeTable, filters: Filters) -> None:
         self._table = table
+        self._filters = filters
         self._lines: dict[Hashable, Line] = {}
         self._awake: dict[Line, None] = {}
         # A sleeping line's needs stand in its slot, so that one comparison finds whom to wake.
@@ -107,13 +113,17 @@ class Lines:
         for line in self:
             self.wake(line)
 
-    def sleep(self, line: Line, possible: bool) -> None:
+    def sleep(self, line: Line) -> None:
         """A line that no node could ever take sleeps until `wake_all`."""
         line.hint = []
-        if line.possible != possible:
-            line.possible, self._ranked = possible, None
+        eligibility = self._filters.eligibility(line.asks[0])
+        if line.possible != eligibility.possible:
+            self._ranked = None
+        line.possible, line.large = eligibility.possible, eligibility.large
         columns = line.asks[0].demand.columns
-        self._needs[line.slot] = [columns.get(name, 0) for name in _WAKE_ON] if possible else _NEVER
+        self._needs[line.slot] = (
+            [columns.get(name, 0) for name in _WAKE_ON] if line.possible else _NEVER
+        )
 
     def stirred(self) -> bool:
         return bool(self._awake or self._table.grown)

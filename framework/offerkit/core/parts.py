@@ -27,7 +27,7 @@ class Parts:
         self.table = table = NodeTable()
         self.set_aside = SetAside(journal, table, settings.failures)
         self.filters = filters = Filters(table, self.set_aside)
-        self.lines = lines = Lines(table)
+        self.lines = lines = Lines(table, filters)
         self.reservations = Reservations(journal, table, filters, lines, settings.reservations)
         self.policy = Leftover(table, settings.scoring)
         self.planner = Planner(table, filters, self.reservations, self.policy)

@@ -1,5 +1,6 @@
 """Holding room on a node for an ask that does not fit yet."""
 
+import heapq
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from offerkit.core.asks import Ask
 from offerkit.core.filters import Filters
 from offerkit.core.journal import Journal
-from offerkit.core.lines import Line, Lines
+from offerkit.core.lines import Lines
 from offerkit.core.nodes import NO_ROW, NodeState
 from offerkit.core.room import GPU_SHARE, WHOLE_GPUS
 from offerkit.core.table import Costs, NodeTable, Rows
@@ -15,6 +16,11 @@ from offerkit.model.reservations import Reservation
 from offerkit.model.settings import ReservationSettings
 
 Rank = tuple[int, bool, int, int]
+
+
+def _rank(ask: Ask, large: bool) -> Rank:
+    """Small asks find gaps by themselves, so scarce slots go to the large ones first."""
+    return (ask.key[0], not large, *ask.key[1:])
 
 
 class Hold:
@@ -109,10 +115,23 @@ class Reservations:
                 self._search_at(ask)
         if self._search:
             self._unserved = False
-            for rank, ask in sorted(self._candidates(), key=lambda pair: pair[0]):
-                if not self._reserve_for(ask, rank):
-                    break
+            self._serve_candidates()
             self._search = False
+
+    def _serve_candidates(self) -> None:
+        lines = [line for line in self._lines if line.possible and not line.asks[0].hold]
+        heap = [(_rank(line.asks[0], line.large), line.asks[0], line) for line in lines]
+        heapq.heapify(heap)
+        while heap and self._has_slot(heap[0][0]):
+            _, ask, line = heapq.heappop(heap)
+            if ask.reserve_at <= self._journal.now and not self._reserve_for(ask):
+                self._unserved = True  # And so would the rest of its line be.
+            elif behind := line.behind(ask):
+                heapq.heappush(heap, (_rank(behind, line.large), behind, line))
+
+    def _has_slot(self, rank: Rank) -> bool:
+        # Age alone displaces nobody: room that has been gathered would be wasted.
+        return len(self.holds) < self._most() or rank[:2] < self._last().rank[:2]
 
     def _search_at(self, ask: Ask) -> None:
         key = ("reserve", ask.id)
@@ -122,7 +141,8 @@ class Reservations:
             self._journal.timers.set(key, ask.reserve_at, partial(self._matured, ask))
 
     def _matured(self, ask: Ask) -> None:
-        self._search |= ask.line is not None
+        if ask.line and not self._search:
+            self._search = self._has_slot(self._rank(ask))
 
     def _most(self) -> int:
         return self._table.share_of_nodes(self._settings.max_fraction)
@@ -130,39 +150,19 @@ class Reservations:
     def _last(self) -> Hold:
         return max(self.holds.values(), key=lambda hold: hold.rank)
 
-    def _candidates(self) -> list[tuple[Rank, Ask]]:
-        return [pair for line in self._lines for pair in self._candidates_in(line)]
-
-    def _candidates_in(self, line: Line) -> list[tuple[Rank, Ask]]:
-        head = line.asks[0]
-        if head.hold or not self._filters.eligibility(head).possible:
-            return []
-        found: list[tuple[Rank, Ask]] = []
-        for ask in line.asks:
-            if ask.reserve_at <= self._journal.now:
-                found.append((self._rank(ask), ask))
-                if len(found) == self._most():
-                    break
-        return found
-
     def _rank(self, ask: Ask) -> Rank:
-        """Small asks find gaps by themselves, so scarce slots go to the large ones first."""
-        return (ask.key[0], not self._filters.eligibility(ask).large, *ask.key[1:])
+        return _rank(ask, self._filters.eligibility(ask).large)
 
-    def _reserve_for(self, ask: Ask, rank: Rank) -> bool:
-        """False when no ask of this rank or a later one can have a slot."""
+    def _reserve_for(self, ask: Ask) -> bool:
+        """False when no node is a candidate."""
         displaced = self._last() if len(self.holds) >= self._most() else None
-        # Age alone displaces nobody: room that has been gathered would be wasted.
-        if displaced and displaced.rank[:2] <= rank[:2]:
-            return False
         candidates = self._filters.passing(ask)
         unreserved = ~self._table.reserved
         if displaced:
             unreserved[displaced.node.row] = True
         rows = (candidates & unreserved).nonzero()[0]
         if not rows.size:
-            self._unserved = True
-            return True
+            return False
         if displaced:
             self.end(displaced.ask, "displaced")
         scores = self.shortfall(ask, rows)

@@ -79,10 +79,10 @@ class NodeTable:
             node.refresh()
             if node.hold:
                 self.disturbed.add(node)
+            if node.row != NO_ROW and not self._outdated:
+                self._write(node)
         if self._outdated:
             self._rebuild()
-        else:
-            self._write([node for node in self._stale if node.row != NO_ROW])
         self._stale = set()
 
     def _rebuild(self) -> None:
@@ -92,39 +92,36 @@ class NodeTable:
         listed = {name for node in self.rows for name in node.node.resources}
         self._resources = [*_ALWAYS, *sorted(listed.difference(_ALWAYS))]
         self.column = {name: place for place, name in enumerate([*self._resources, *_DERIVED])}
-        self.total = self._columns(node.total() for node in self.rows)
+        totals = np.array([self._values(node.total()) for node in self.rows], np.int64)
+        self.total: Columns = totals.reshape(-1, len(self.column)).T.copy()
         self.free = np.zeros_like(self.total)
         self.open = np.zeros_like(self.total)
         self.offered = np.zeros(len(self.rows), bool)
         self.reserved = np.zeros(len(self.rows), bool)
         self._port_masks: dict[int, Mask] = {}
-        self._write(self.rows)
+        for node in self.rows:
+            self._write(node)
         self.version += 1
         self._outdated = False
 
-    def _columns(self, rooms: Iterable[Room]) -> Columns:
-        values: list[int] = []
-        for room in rooms:
-            amounts, devices = room.amounts, room.devices
-            values += [amounts.get(name, 0) for name in self._resources]
-            values += (
-                devices.count(MILLI),
-                max(devices) if devices else 0,
-                count_ports(room.ports) if room.ports else 0,
-            )
-        return np.array(values, np.int64).reshape(-1, len(self.column)).T.copy()
+    def _values(self, room: Room) -> list[int]:
+        amounts, devices = room.amounts, room.devices
+        values = [amounts.get(name, 0) for name in self._resources]
+        values += (
+            devices.count(MILLI),
+            max(devices) if devices else 0,
+            count_ports(room.ports) if room.ports else 0,
+        )
+        return values
 
-    def _write(self, nodes: list[NodeState]) -> None:
-        rows = np.array([node.row for node in nodes], np.intp)
-        self.free[:, rows] = self.open[:, rows] = self._columns(node.room for node in nodes)
-        self.offered[rows] = [node.offered for node in nodes]
-        self.reserved[rows] = False
-        for node in nodes:
-            if node.hold:
-                self.reserved[node.row] = True
-                self.open[:, node.row] = self._columns([node.open])[:, 0]
+    def _write(self, node: NodeState) -> None:
+        row, values = node.row, self._values(node.room)
+        self.free[:, row] = values
+        self.open[:, row] = self._values(node.open) if node.hold else values
+        self.offered[row] = node.offered
+        self.reserved[row] = node.hold is not None
         for port, mask in self._port_masks.items():
-            mask[rows] = [has_port(node.room.ports, port) for node in nodes]
+            mask[row] = has_port(node.room.ports, port)
 
     def port_free(self, port: int) -> Mask:
         if port not in self._port_masks:

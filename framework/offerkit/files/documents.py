@@ -16,6 +16,11 @@ from offerkit.files.source import FilePath, has_suffix, mistake, read_bytes, rea
 from offerkit.model.errors import quote
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+_HARD_TO_SEE = {
+    rb"(?m)^ *\t": "indent with spaces, not tabs",
+    rb"\xc2\xa0": "the file has a no-break space",
+    rb"(?m)^```": "remove the ``` lines",
+}
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,17})(?:\.\d{1,17})?", re.A)
 
 
@@ -39,7 +44,7 @@ class Mapping(dict[str, Any]):
     def add(self, key: str, value: Any, line: int | None) -> None:
         self.lines[key] = line
         if value is None or (isinstance(value, Plain) and value in _NULLS):
-            self.blank[key] = value or Plain()
+            self.blank[key] = Plain("null") if value is None else value
         else:
             self[key] = value
 
@@ -90,14 +95,14 @@ def read_documents(path: FilePath) -> list[Any]:
             raise mistake(path, error.lineno, f"not valid JSON: {error.msg}") from None
         except ValueError as error:
             raise mistake(path, None, str(error)) from None
+    content = read_bytes(path)
     try:
-        return _Builder(path, yaml.parse(read_bytes(path), yaml.CSafeLoader)).documents()
+        return _Builder(path, yaml.parse(content, yaml.CSafeLoader)).documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         cause = ", ".join(filter(None, [error.context, error.problem]))
-        if "any token" in cause:
-            cause += " (indent with spaces, not tabs, and quote a value that starts with a symbol)"
-        raise mistake(path, line, f"not valid YAML: {cause}") from None
+        hints = [hint for pattern, hint in _HARD_TO_SEE.items() if re.search(pattern, content)]
+        raise mistake(path, line, "; ".join([f"not valid YAML: {cause}", *hints])) from None
     except yaml.reader.ReaderError as error:
         cause = f"byte {error.position} is not text ({error.reason}); save the file as UTF-8"
         raise mistake(path, None, cause) from None

@@ -43,7 +43,10 @@ def _read(
     text = read_text(path)
     if text.count("\n") > 2 * MAX_WORKLOAD_EXECUTORS:
         raise mistake(path, None, f"over the limit of {MAX_WORKLOAD_EXECUTORS:,} rows")
-    reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True, strict=True)
+    # Spreadsheets save with semicolons in many countries. No column's name has any of the three.
+    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     filled = ([cell.strip() for cell in cells] for cells in reader if any(map(str.strip, cells)))
     try:
         header = _header(next(filled, []), required)
@@ -60,15 +63,14 @@ def _read(
 
 
 def _header(cells: list[str], required: Sequence[str]) -> list[str]:
-    header = [cell.lower() for cell in cells]
+    header = [cell.lower().replace(" ", "_") for cell in cells]
     if not header:
         raise ValueError("the file is empty")
     for name in (*required, *_OPTIONAL_COLUMNS):
         if header.count(name) > 1:
             raise ValueError(f"the column {name!r} is repeated")
     if missing := [name for name in required if name not in header]:
-        hint = "; columns must be separated by commas" if len(header) == 1 else ""
-        raise ValueError(f"the header {quote(','.join(cells))} lacks {', '.join(missing)}{hint}")
+        raise ValueError(f"the header {quote(','.join(cells))} lacks {', '.join(missing)}")
     return header
 
 
@@ -94,6 +96,8 @@ def _time(row: Row, column: str) -> float:
 
 
 def _node(row: Row) -> Node:
+    if row["sn"].lower() in ("total", "sum"):
+        raise FieldError("this looks like a row of totals, not a node; remove it", "sn")
     resources = {CPU: _whole(row, "cpu_milli"), MEMORY: _whole(row, "memory_mib") << 20}
     if gpus := _whole(row, "gpu", MAX_DEVICES):
         resources[GPU] = gpus * MILLI
