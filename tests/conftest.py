@@ -16,3 +16,22 @@ settings.load_profile("seeded")
 @pytest.fixture(params=[False, True], ids=["standing", "exclusive"])
 def exclusive(request):
     return request.param
+
+
+@pytest.fixture
+def servers(tmp_path):
+    """Makes servers that are not yet started, and ends them after the test."""
+    from tests.support.server import Server
+
+    made = []
+
+    def make(*backend, **settings):
+        made.append(Server(tmp_path / f"server-{len(made)}", *backend, **settings))
+        return made[-1]
+
+    yield make
+    for server in made:
+        if server.process:
+            server.crash()
+            assert "Traceback" not in server.log, server.log
+            assert "invariant:" not in server.log, server.log

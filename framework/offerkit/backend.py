@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from offerkit.model.applications import Application
 from offerkit.model.commands import Command
 from offerkit.model.errors import InputError, quote, suggest
 from offerkit.model.events import Event
@@ -53,6 +54,10 @@ class Backend(ABC):
 
     capabilities: Capabilities
 
+    def prepare(self, application: Application) -> Application:
+        """Raises `InputError` for what it cannot run, and adds what its own block implies."""
+        return application
+
     @abstractmethod
     def start(self, emit: Emit, store: Store) -> None:
         """Connects in the background. The events of one `emit` call enter one step."""
@@ -74,6 +79,10 @@ class Plugin(Struct, frozen=True):
     settings: type  # A dataclass, read from the section named after the backend.
     # Takes nodes, whether offers are exclusive, and the backend's own description of faults.
     virtual_cluster: Callable[[Sequence[Node], bool, Any], VirtualCluster] | None = None
+
+
+def plugin_names() -> set[str]:
+    return entry_points(group=ENTRY_POINTS).names
 
 
 def load_plugin(name: str) -> Plugin:

@@ -196,7 +196,7 @@ def test_mistakes_in_a_cluster(save, entry, message):
 
 
 def test_an_empty_settings_file_gives_the_defaults(save):
-    assert read_settings(save("# nothing\nscoring:\n")) == Settings()
+    assert read_settings(save("# nothing\nscoring:\n")).core == Settings()
 
 
 @pytest.mark.parametrize(
@@ -206,6 +206,8 @@ def test_an_empty_settings_file_gives_the_defaults(save):
         ("reservations: {max_fraction: 2}", "less than or equal to 1"),
         ("reservations: {max_fraction: nan}", "finite"),
         ("reservations: {enabled: maybe}", "expected true or false"),
+        ("fake: {ofers: mesos}", "fake.ofers: unknown key; did you mean 'offers'"),
+        ("fak: {}", "did you mean 'fake'"),
         ("scoring: {policy: best}", "must be 'binpack'"),
         ("scoring: {}\n---\nscoring: {}", ":3: a settings file has one document"),
     ],

@@ -5,11 +5,22 @@ from typing import Annotated
 
 import typer
 
-from offerkit.cli import simulate
-from offerkit.model.errors import InputError
+from offerkit.cli import applications, cluster, serve, simulate
+from offerkit.cli.output import printable
+from offerkit.model.errors import InputError, OperationError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(simulate.simulate)
+for command in (
+    simulate.simulate,
+    serve.serve,
+    applications.submit,
+    applications.status,
+    applications.scale,
+    applications.kill,
+    cluster.nodes,
+    cluster.declines,
+):
+    app.command()(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -33,6 +44,6 @@ def offerkit(
 def main() -> None:
     try:
         app(prog_name="offerkit")
-    except InputError as error:
-        print(f"offerkit: {error}", file=sys.stderr)
-        sys.exit(2)
+    except (InputError, OperationError) as error:
+        print(f"offerkit: {printable(error)}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,16 +1,20 @@
 """Results on standard output: aligned tables, or JSON."""
 
 import json
+import time
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 import typer
 
+from offerkit.model.durations import show_duration
+from offerkit.model.ports import merge_ranges
+
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
 
 def print_json(data: Any) -> None:
-    print(json.dumps(data))
+    print(json.dumps(data), flush=True)
 
 
 def printable(value: object) -> str:
@@ -30,7 +34,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def ranges(numbers: Iterable[int]) -> str:
-    from offerkit.model.ports import merge_ranges
-
     merged = merge_ranges((number, number) for number in numbers)
     return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in merged)
+
+
+def ports(by_name: dict[str, int]) -> str:
+    return ",".join(f"{name}={port}" for name, port in by_name.items())
+
+
+def ago(moment: float | None) -> str | None:
+    return None if moment is None else show_duration(max(time.time() - moment, 0))

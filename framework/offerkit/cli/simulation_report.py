@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from offerkit.cli.output import ranges, table
+from offerkit.cli.output import ports, ranges, table
 from offerkit.model.durations import show_duration
 
 Data = dict[str, Any]
@@ -77,7 +77,7 @@ def _placement(placement: Data) -> list[object]:
         "{application}/{group}/{index}".format_map(placement),
         placement["node"],
         ranges(placement["gpus"]),
-        ",".join(f"{name}={port}" for name, port in placement["ports"].items()),
+        ports(placement["ports"]),
         None if placement["attempt"] else _time(placement["start"] - placement["submitted"]),
         _time(placement["start"]),
         _time(placement["end"]),

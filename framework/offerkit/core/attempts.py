@@ -182,14 +182,18 @@ class Attempts:
         if not (self.connected and (self.in_doubt or self._stopping)):
             timers.cancel(_CHASE)
         elif _CHASE not in timers:
-            timers.set(_CHASE, self._journal.now + self._settings.confirm_timeout, self._chase)
+            due = self._journal.now + self._settings.confirm_timeout
+            timers.set(_CHASE, due, partial(self._chase, due))
 
-    def _chase(self) -> None:
+    def _chase(self, due: float) -> None:
         """A launch in doubt is reconciled, never sent again. A kill is safe to repeat."""
         if not self.connected:
             return
         now, settings = self._journal.now, self._settings
         self.unreconciled.clear()
+        if now - due > settings.confirm_timeout:
+            # The scheduler itself stood still, which says nothing about the cluster.
+            self.in_doubt = {attempt: since + now - due for attempt, since in self.in_doubt.items()}
         overdue = []
         for attempt_id, since in list(self.in_doubt.items()):
             if since + settings.lost_after <= now:

@@ -32,7 +32,13 @@ class Runs:
         self._settings = settings
         self.by_id: dict[str, LiveRun] = {}
         self.by_name: dict[str, LiveRun] = {}  # Only those that have not ended.
+        self.sequence = 0  # The highest that any run has had.
+        self.executors = 0  # Of all the runs in `by_id`.
         attempts.on_end = self._attempt_ended
+
+    def next_sequence(self) -> int:
+        self.sequence += 1
+        return self.sequence
 
     def find(self, name: str) -> LiveRun:
         if name not in self.by_name:
@@ -42,6 +48,8 @@ class Runs:
     def add(self, record: Run, stored: Iterable[Executor] = ()) -> None:
         """Takes up a new run, or a stored one with the executors that have a record."""
         run = self.by_id[record.id] = LiveRun(record)
+        self.sequence = max(self.sequence, record.sequence)
+        self.executors += record.size
         if record.ended is None:
             self.by_name[record.application.name] = run
         for name, ask in run.asks.items():
@@ -108,6 +116,7 @@ class Runs:
     def _drop_if_stopped(self, run: LiveRun) -> None:
         if not any(ask.per_node for ask in run.asks.values()):
             del self.by_id[run.record.id]
+            self.executors -= run.record.size
 
     def finish_if_done(self, run: LiveRun) -> None:
         """A run that is scaled to nothing has not finished: it waits to be scaled up."""

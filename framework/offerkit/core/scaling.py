@@ -23,7 +23,9 @@ def scale(request: Scale, runs: Runs, journal: Journal) -> Run:
         journal.record(executor)
     ask.count -= len(removed)
     runs.withdraw(ask, removed, "scaled down")
+    known = len(ask.executors)
     runs.queue(ask, _add(ask, request, journal))
+    runs.executors += len(ask.executors) - known
     journal.record(run.record)
     runs.finish_if_done(run)
     return run.record

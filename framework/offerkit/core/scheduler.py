@@ -1,5 +1,6 @@
 """The seam: events and requests go in; records, commands and the next wake-up come out."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -25,8 +26,9 @@ from offerkit.model.events import (
 from offerkit.model.nodes import Offer
 from offerkit.model.reasons import Wait
 from offerkit.model.requests import KillRun, Request, Scale, Submit
+from offerkit.model.reservations import Reservation
 from offerkit.model.resources import GPU, MILLI
-from offerkit.model.runs import Run, RunState
+from offerkit.model.runs import Executor, Run, RunState, WrittenOff
 from offerkit.model.settings import Settings
 
 
@@ -64,6 +66,22 @@ class Core:
         """Connected and reconciled."""
         attempts = self.parts.attempts
         return attempts.connected and not attempts.unreconciled
+
+    def restore(self, records: Iterable[Record], now: float) -> None:
+        """Takes up the stored records of runs that were live. It comes before the first step."""
+        parts, listed = self.parts, list(records)
+        parts.journal.now = now
+        executors = defaultdict(list)
+        for record in listed:
+            if isinstance(record, Executor):
+                executors[record.run].append(record)
+        for run in sorted((r for r in listed if isinstance(r, Run)), key=lambda r: r.sequence):
+            parts.runs.add(run, executors[run.id])
+        for record in listed:
+            if isinstance(record, Reservation):
+                parts.reservations.resume(parts.runs.by_id[record.run].asks[record.group], record)
+            elif isinstance(record, WrittenOff):
+                parts.attempts.remember(record)
 
     def step(self, inputs: Iterable[Event | Request], now: float) -> Step:
         journal = self.parts.journal

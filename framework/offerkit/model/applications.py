@@ -37,7 +37,7 @@ class Process(Struct, frozen=True, omit_defaults=True):
     runs_for: float | None = None
 
 
-class Group(Struct, frozen=True, omit_defaults=True):
+class Group(Struct, frozen=True):
     name: str
     shape: Shape
     count: int = 1

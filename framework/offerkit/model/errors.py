@@ -20,6 +20,10 @@ class ConflictError(InputError):
     """The request clashes with a live application."""
 
 
+class OperationError(Exception):
+    """The input was fine, but the work could not be done."""
+
+
 def quote(value: object) -> str:
     """A user's value, short and free of control characters, for use in a message."""
     text = str(value)

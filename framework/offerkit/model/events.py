@@ -14,6 +14,7 @@ class Disconnected(Struct, frozen=True):
     """The view is stale. Exclusive offers are void; standing ones wait for `Connected`."""
 
     reason: str = ""
+    fatal: bool = False  # The backend has given up, so the service stops with this reason.
 
 
 class NodeChanged(Struct, frozen=True):

@@ -81,6 +81,10 @@ class Run(Struct, omit_defaults=True):
     ended: float | None = None
     reason: str | None = None
 
+    @property
+    def size(self) -> int:
+        return sum(self.sizes.values())
+
 
 class WrittenOff(Struct, frozen=True):
     """An attempt that was given up for lost. If it turns up before `until`, it is killed."""

@@ -35,8 +35,8 @@ class Driver:
 
     def submission(self, application: Application) -> Submit:
         self.submitted += 1
-        run_id = f"{application.name}-{self.submitted}"
-        return Submit(new_run(run_id, application, self.submitted, self.now))
+        sequence = self.core.parts.runs.next_sequence()
+        return Submit(new_run(f"{application.name}-{sequence}", application, sequence, self.now))
 
     def step(self, requests: Sequence[Request] = ()) -> Step:
         """All that is due now enters one step."""

@@ -77,7 +77,7 @@ def _summary(history: History, placements: list[Placement], nodes: Sequence[Node
         "duration": seconds(history.last_change),
         "nodes": len(nodes),
         "applications": {str(state): states[state] for state in RunState},
-        "executors": sum(sum(run.sizes.values()) for run in history.runs.values()),
+        "executors": sum(run.size for run in history.runs.values()),
         "placed": len(firsts),
         "attempts": len(placements),
         "wait": _waits(firsts),

@@ -37,7 +37,7 @@ def simulate(
     """
     if offers not in _EXCLUSIVE:
         raise InputError(f"offers: {quote(offers)} is unknown{suggest(str(offers), _EXCLUSIVE)}")
-    settings, nodes = read_settings(config), read_cluster(cluster)
+    settings, nodes = read_settings(config).core, read_cluster(cluster)
     make_cluster = load_plugin("fake").virtual_cluster
     assert make_cluster is not None
     fake = make_cluster(nodes, _EXCLUSIVE[offers], faults)

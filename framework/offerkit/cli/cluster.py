@@ -1,0 +1,68 @@
+"""The commands about the cluster."""
+
+import time
+from typing import Any
+
+from offerkit.cli.output import JsonOption, ago, print_json, table
+from offerkit.model.durations import show_duration
+from offerkit.model.resources import CPU, GPU, MEMORY, show_amount
+
+Data = dict[str, Any]
+
+
+def _get(path: str) -> Any:
+    from offerkit.cli.client import Client
+
+    return Client().call("GET", path)
+
+
+def _left(until: float | None) -> str | None:
+    return show_duration(until - time.time()) if until and until > time.time() else None
+
+
+def _use(node: Data, name: str) -> str | None:
+    total = node["resources"].get(name)
+    return (
+        total and f"{show_amount(name, node['allocated'][name])}/{show_amount(name, total)}"
+    ) or None
+
+
+def _state(node: Data) -> str:
+    if not node["schedulable"]:
+        return "cordoned"
+    left = _left(node["set_aside_until"])
+    return f"set aside for {left}" if left else "ready"
+
+
+def nodes(as_json: JsonOption = False) -> None:
+    """List the nodes, with what our executors take of each."""
+    data = _get("/v1/nodes")
+    rows = (
+        [
+            node["name"],
+            _state(node),
+            *(_use(node, name) for name in (CPU, MEMORY, GPU)),
+            *(node[key] for key in ("gpu_model", "executors", "reserved_for")),
+        ]
+        for node in data["nodes"]
+    )
+    header = ["name", "state", CPU, MEMORY, GPU, "model", "executors", "reserved for"]
+    print_json(data) if as_json else print(table(header, rows))
+
+
+def declines(as_json: JsonOption = False) -> None:
+    """Show the ledger of declined offers."""
+    data = _get("/v1/declines")
+    rows = (
+        [
+            e["node"],
+            e["reason"],
+            e["count"],
+            ago(e["last"]),
+            _left(e["refused_until"]),
+            e["application"],
+        ]
+        for e in data["declines"]
+    )
+    header = ["node", "reason", "count", "ago", "refused for", "application"]
+    print_json(data) if as_json else print(table(header, rows))

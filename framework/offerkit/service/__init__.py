@@ -1,0 +1,1 @@
+"""The core as a daemon: a loop, durable state, a REST API and metrics."""

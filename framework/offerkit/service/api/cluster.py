@@ -1,0 +1,47 @@
+"""The read-only routes about the cluster."""
+
+from copy import copy
+
+from fastapi import APIRouter, Depends, Response
+
+from offerkit.core.scheduler import Core
+from offerkit.model.reasons import Decline
+from offerkit.service import utilisation
+from offerkit.service.api.context import Service, reader, reply
+
+router = APIRouter(tags=["cluster"], dependencies=[Depends(reader)])
+
+
+@router.get("/v1/nodes")
+def nodes(service: Service) -> Response:
+    """Amounts are thousandths of a CPU or GPU, bytes, or counts."""
+    return reply({"nodes": service.picture().describe_nodes()})
+
+
+@router.get("/v1/reservations")
+def reservations(service: Service) -> Response:
+    return reply({"reservations": service.picture().reservations})
+
+
+def _ledger(core: Core) -> list[Decline]:
+    return [copy(entry) for lines in core.parts.ledger.entries.values() for entry in lines.values()]
+
+
+@router.get("/v1/declines")
+def declines(service: Service) -> Response:
+    """One line for each node and reason, latest first."""
+    entries = service.loop.inbox.look(_ledger).result()
+    return reply({"declines": sorted(entries, key=lambda entry: (-entry.last, entry.node))})
+
+
+@router.get("/ws/v1/scheduler/node-utilizations")
+def node_utilizations(service: Service) -> Response:
+    """Every resource type of every partition, in YuniKorn's shape."""
+    label, cluster_id = service.settings.partition_label, service.settings.cluster_id
+    return reply(utilisation.every_type(service.picture(), label, cluster_id))
+
+
+@router.get("/ws/v1/scheduler/node-utilization")
+def node_utilization(service: Service) -> Response:
+    """The dominant type of the default partition, in YuniKorn's shape."""
+    return reply(utilisation.dominant_type(service.picture(), service.settings.partition_label))

@@ -1,0 +1,96 @@
+"""What the routes share: the service's parts, who is calling, and how bodies come and go."""
+
+import hmac
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from fastapi import Depends, HTTPException, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from starlette.concurrency import run_in_threadpool
+
+from offerkit.backend import Backend
+from offerkit.files.documents import parse_json
+from offerkit.files.validation import validate
+from offerkit.model.server_settings import ServerSettings
+from offerkit.service.loop import Loop
+from offerkit.service.picture import Picture
+from offerkit.service.status import Statuses
+
+T = TypeVar("T")
+
+ADMIN = "admin"
+
+
+@dataclass
+class Context:
+    loop: Loop
+    backend: Backend
+    statuses: Statuses
+    settings: ServerSettings
+    token: str
+    _picture: tuple[int, Picture] | None = None
+
+    def picture(self) -> Picture:
+        steps, last = self.loop.steps, self._picture
+        if last is None or last[0] != steps:
+            last = self._picture = (steps, self.loop.inbox.look(Picture).result())
+        return last[1]
+
+
+async def _context(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+Service = Annotated[Context, Depends(_context)]
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+async def _user(service: Service, bearer: _Bearer) -> str:
+    if bearer and hmac.compare_digest(bearer.credentials.encode(), service.token.encode()):
+        return ADMIN
+    message = "the token is wrong" if bearer else "send the header Authorization: Bearer TOKEN"
+    raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+
+
+async def reader(service: Service, bearer: _Bearer) -> str | None:
+    """Nobody, where the settings open the read-only routes and no token was sent."""
+    return None if service.settings.open_reads and not bearer else await _user(service, bearer)
+
+
+User = Annotated[str, Depends(_user)]
+Reader = Annotated[str | None, Depends(reader)]
+
+
+async def read_body(request: Request, service: Context, schema: type[T]) -> T:
+    """Read here and not by FastAPI, so that it comes after the token and within the limit."""
+    most, body = service.settings.max_body_bytes, bytearray()
+    too_large = HTTPException(413, f"the body is over the limit of {most:,} bytes")
+    if int(request.headers.get("content-length", 0)) > most:
+        raise too_large
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > most:
+            raise too_large
+
+    def parse() -> T:
+        try:
+            document = parse_json(body.decode("utf-8-sig"))
+        except ValueError as error:
+            raise HTTPException(400, f"the body is not valid JSON: {error}") from None
+        return validate(schema, document)
+
+    return await run_in_threadpool(parse)
+
+
+def takes(schema: type) -> dict[str, Any]:
+    """Documents a body that `read_body` reads."""
+    reference = {"$ref": f"#/components/schemas/{schema.__name__}"}
+    return {
+        "requestBody": {"required": True, "content": {"application/json": {"schema": reference}}}
+    }
+
+
+def reply(data: object, status: int = 200, headers: Any = None) -> Response:
+    return Response(msgspec.json.encode(data), status, headers, "application/json")

@@ -1,0 +1,100 @@
+"""The bounded queues between the loop and every other thread."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any, NamedTuple, TypeVar
+
+from offerkit.core.scheduler import Core
+from offerkit.model.applications import Application
+from offerkit.model.errors import OperationError
+from offerkit.model.events import Event
+from offerkit.model.requests import Request
+
+T = TypeVar("T")
+
+MAX_EVENTS = 100_000
+MAX_CALLS = 2000
+
+
+class BusyError(OperationError):
+    """The call was not taken, and can be made again."""
+
+
+class StorageError(OperationError):
+    """The state cannot be written."""
+
+    def __init__(self, cause: object) -> None:
+        super().__init__(f"the state cannot be written ({cause}); free some disk space")
+
+
+class Submission(NamedTuple):
+    application: Application
+    owner: str
+
+
+Change = tuple[Submission | Request, Future[Any]]
+Look = tuple[Callable[[Core], Any], Future[Any]]
+
+
+class Inbox:
+    def __init__(self) -> None:
+        self._condition = threading.Condition()
+        self._events: list[Event] = []
+        self._changes: list[Change] = []
+        self._looks: list[Look] = []
+        self.closed = False
+
+    def emit(self, events: Sequence[Event]) -> None:
+        """An event is never dropped, so a backend that runs ahead waits here."""
+        with self._condition:
+            self._condition.wait_for(lambda: len(self._events) < MAX_EVENTS or self.closed)
+            self._events += events
+            self._condition.notify_all()
+
+    def change(self, request: Submission | Request) -> Future[Any]:
+        return self._call(self._changes, request)
+
+    def look(self, read: Callable[[Core], T]) -> Future[T]:
+        """`read` runs between two steps, so it should only copy."""
+        return self._call(self._looks, read)
+
+    def _call(self, calls: list[Any], item: object) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()  # A client that hangs up cannot take it back.
+        with self._condition:
+            if self.closed or len(calls) >= MAX_CALLS:
+                raise BusyError("the server is stopping" if self.closed else "the server is busy")
+            calls.append((item, future))
+            self._condition.notify_all()
+        return future
+
+    def take(
+        self, timeout: float, events: bool = True
+    ) -> tuple[list[Event], list[Change], list[Look]]:
+        """Waits for anything, and takes everything."""
+        with self._condition:
+            self._condition.wait_for(
+                lambda: (events and self._events) or self._changes or self._looks or self.closed,
+                timeout,
+            )
+            taken = (
+                _drain(self._events) if events else [],
+                _drain(self._changes),
+                _drain(self._looks),
+            )
+            self._condition.notify_all()
+            return taken
+
+    def close(self) -> None:
+        with self._condition:
+            self.closed = True
+            for _, future in [*_drain(self._changes), *_drain(self._looks)]:
+                future.set_exception(BusyError("the server is stopping"))
+            self._condition.notify_all()
+
+
+def _drain(items: list[T]) -> list[T]:
+    taken = items[:]
+    items.clear()
+    return taken

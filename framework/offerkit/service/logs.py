@@ -1,0 +1,28 @@
+"""The server's own log, on standard error."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+from offerkit.model.server_settings import ServerSettings
+
+_PLAIN = "%(asctime)s %(levelname)s %(message)s"
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        entry = {"time": time, "level": record.levelname.lower(), "logger": record.name}
+        return json.dumps(entry | {"message": super().format(record)})
+
+
+def start_logging(settings: ServerSettings) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        _JsonFormatter() if settings.log_format == "json" else logging.Formatter(_PLAIN)
+    )
+    # Libraries stay at warnings whatever the level: their debug logs hold request bodies.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.captureWarnings(True)
+    for package in ("offerkit", "offerkit_fake", "offerkit_kubernetes", "offerkit_mesos"):
+        logging.getLogger(package).setLevel(settings.log_level.upper())

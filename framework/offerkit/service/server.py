@@ -1,0 +1,110 @@
+"""Starting and stopping the service's parts."""
+
+import gc
+import logging
+import re
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import uvicorn
+
+from offerkit.backend import Backend
+from offerkit.core.scheduler import Core
+from offerkit.files.settings import SettingsFile
+from offerkit.model.errors import InputError, OperationError, quote
+from offerkit.model.ports import MAX_PORT
+from offerkit.model.server_settings import ServerSettings
+from offerkit.service.api.app import make_app
+from offerkit.service.api.context import Context
+from offerkit.service.database import Database
+from offerkit.service.folder import hold_folder, own_token, token_from_environment
+from offerkit.service.logs import start_logging
+from offerkit.service.loop import Loop
+from offerkit.service.status import Statuses
+from offerkit.service.store import Keys, RecordStore
+
+log = logging.getLogger(__name__)
+
+# A request needs the interpreter's lock a dozen times, and by default would wait 5 ms for a busy
+# loop each time.
+_SWITCH_INTERVAL = 0.0005
+_FINISH_REQUESTS_WITHIN = 5
+
+
+def serve(
+    name: str, backend: Backend, settings: SettingsFile, folder: Path, listen: str, paused: bool
+) -> None:
+    """Runs until SIGTERM or SIGINT, and leaves executors running."""
+    start_logging(settings.server)
+    with ExitStack() as stack:
+        stack.enter_context(hold_folder(folder))
+        database = stack.enter_context(closing(Database(folder / "state.db")))
+        store = RecordStore(database)
+        try:
+            store.claim(name)
+            token = token_from_environment() or own_token(folder)
+        except OSError as error:
+            raise OperationError(f"cannot write to the state folder {folder}: {error}") from None
+        core = Core(settings.core, backend.capabilities, paused)
+        core.restore(store.load(), time.time())
+        core.parts.runs.sequence = store.last_sequence()
+        loop = Loop(core, backend, store, settings.server)
+        web = _web_server(Context(loop, backend, Statuses(database), settings.server, token))
+        listener = stack.enter_context(_listen(listen, settings.server))
+
+        sys.setswitchinterval(_SWITCH_INTERVAL)
+        gc.freeze()  # Collections then skip the libraries' objects.
+        thread = threading.Thread(target=web.run, args=([listener],), name="web")
+        backend.start(loop.inbox.emit, Keys(database, "backend"))
+        stack.callback(backend.stop)
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(setattr, web, "should_exit", True)
+        stack.callback(loop.inbox.close)
+        for signal_number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(signal_number, lambda *_: loop.stop())
+        if paused:
+            log.warning("paused: nothing will be launched")
+        loop.run()
+    log.info("stopped; executors keep running")
+
+
+def _web_server(context: Context) -> uvicorn.Server:
+    settings = context.settings
+    if settings.tls_key and not settings.tls_certificate:
+        raise InputError("server.tls_key needs server.tls_certificate")
+    config = uvicorn.Config(
+        make_app(context),
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ssl_certfile=settings.tls_certificate,
+        ssl_keyfile=settings.tls_key,
+        timeout_graceful_shutdown=_FINISH_REQUESTS_WITHIN,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        raise InputError(f"cannot load server.tls_certificate and its key: {error}") from None
+    return uvicorn.Server(config)
+
+
+def _listen(address: str, settings: ServerSettings) -> socket.socket:
+    match = re.fullmatch(r"(\[[^\]]+\]|[^:]+):([0-9]{1,5})", address)
+    if not match or int(match[2]) > MAX_PORT:
+        raise InputError(f"--listen: {quote(address)} is not HOST:PORT, as in 127.0.0.1:9080")
+    family = socket.AF_INET6 if ":" in match[1] else socket.AF_INET
+    try:
+        listener = socket.create_server((match[1].strip("[]"), int(match[2])), family=family)
+    except (OSError, UnicodeError) as error:
+        raise OperationError(f"cannot listen on {address}: {error}") from None
+    # Connections inherit this. Without it a reply's body waits 40 ms behind its header.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    scheme = "https" if settings.tls_certificate else "http"
+    log.info("listening on %s://%s:%d", scheme, match[1], listener.getsockname()[1])
+    return listener

@@ -1,0 +1,47 @@
+"""Faults that a real server cannot be made to show."""
+
+import threading
+
+import pytest
+
+from offerkit.core.scheduler import Core
+from offerkit.model.requests import KillRun
+from offerkit.model.server_settings import ServerSettings
+from offerkit.model.settings import Settings
+from offerkit.service import inbox
+from offerkit.service.database import Database
+from offerkit.service.loop import Loop
+from offerkit.service.store import RecordStore
+from offerkit_fake.backend import FakeBackend
+from offerkit_fake.cluster import FakeCluster
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def loop(tmp_path):
+    backend, store = FakeBackend(FakeCluster([])), RecordStore(Database(tmp_path / "db"))
+    core = Core(Settings(), backend.capabilities)
+    return Loop(core, backend, store, ServerSettings(check_invariants_every=0.01))
+
+
+def test_a_broken_invariant_makes_the_service_unhealthy(loop):
+    thread = threading.Thread(target=loop.run)
+    thread.start()
+    try:
+        assert loop.unhealthy() is None
+        assert "not connected" in loop.unready()
+        loop.inbox.look(lambda core: setattr(core.parts.attempts, "overdrawn", 1)).result()
+        loop.inbox.change(KillRun("a"))
+        assert "invariant" in eventually(loop.unhealthy)
+    finally:
+        loop.stop()
+        thread.join()
+
+
+def test_a_loop_that_does_not_turn_is_unhealthy_and_its_queue_is_bounded(loop, monkeypatch):
+    monkeypatch.setattr("offerkit.service.loop._STUCK_AFTER", 0)
+    assert loop.unhealthy() == "the loop is not turning"
+    for _ in range(inbox.MAX_CALLS):
+        loop.inbox.change(KillRun("a"))
+    with pytest.raises(inbox.BusyError):
+        loop.inbox.change(KillRun("a"))
