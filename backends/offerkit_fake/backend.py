@@ -10,10 +10,10 @@ from contextlib import suppress
 import msgspec
 import tenacity
 
-from offerkit.backend import Backend, Emit, Store
+from offerkit.backend import Backend, Emit, Logs, Store
 from offerkit.model.commands import Acknowledge, Command
 from offerkit.model.events import Event, ExecutorChanged
-from offerkit.model.runs import ON_NODE
+from offerkit.model.runs import ON_NODE, Attempt
 from offerkit_fake.cluster import FakeCluster
 from offerkit_fake.machine import Task
 
@@ -37,6 +37,10 @@ class FakeBackend(Backend):
 
     def send(self, commands: Sequence[Command]) -> None:
         self._inbox.put(commands)
+
+    def logs(self, attempt: Attempt, follow: bool) -> Logs:
+        line = f"{attempt.id} has no output, as the fake backend runs no process\n"
+        return Logs(iter([line.encode()]), lambda: None)
 
     def stop(self) -> None:
         self._stopping.set()

@@ -1,9 +1,9 @@
 """The interface between the core and a cluster. A backend translates and never decides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import entry_points
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -12,6 +12,7 @@ from offerkit.model.commands import Command
 from offerkit.model.errors import InputError, quote, suggest
 from offerkit.model.events import Event
 from offerkit.model.nodes import Node
+from offerkit.model.runs import Attempt
 
 ENTRY_POINTS = "offerkit.backends"
 
@@ -49,6 +50,11 @@ class VirtualCluster(Protocol):
         """When the next refusal ends."""
 
 
+class Logs(NamedTuple):
+    chunks: Iterator[bytes]
+    close: Callable[[], None]  # From another thread, it ends a read that is waiting.
+
+
 class Backend(ABC):
     """A cluster in real time."""
 
@@ -65,6 +71,10 @@ class Backend(ABC):
     @abstractmethod
     def send(self, commands: Sequence[Command]) -> None:
         """Takes commands in order, without waiting for the cluster."""
+
+    @abstractmethod
+    def logs(self, attempt: Attempt, follow: bool) -> Logs:
+        """An attempt's output, from any thread. Raises `OperationError` if it cannot be had."""
 
     @abstractmethod
     def stop(self) -> None:

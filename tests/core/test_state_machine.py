@@ -140,6 +140,7 @@ class Scheduling(RuleBasedStateMachine):
         parts = self.world.core.parts
         if self.world.core.ready:
             assert [ask.id for ask in parts.lines.asks() if parts.planner.plan(ask, 1)] == []
+            parts.planner.forget()
 
     def teardown(self):
         if self.world is None:

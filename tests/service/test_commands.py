@@ -28,6 +28,7 @@ def test_submit_status_scale_and_kill(server):
         "host": "gpu-0",
         "gpus": [2, 3],
         "ports": {"ui": 31001},
+        "workload": None,
     }
     assert attempt.keys() >= {"node", "start", "end", "state", "exit_code", "reason", "backend_id"}
     row = server.run("status", "a.b").stdout.splitlines()[3].split()

@@ -2,6 +2,8 @@
 
 import os
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote as url_quote
 
@@ -47,23 +49,34 @@ class Client:
         self._http = httpx.Client(
             base_url=url,
             headers={"Authorization": f"Bearer {token}"} if token else None,
-            timeout=httpx.Timeout(60, connect=5),
             trust_env=not local,
             verify=ssl.create_default_context(),
         )
 
-    def send(self, method: str, path: str, body: object = None, **query: Any) -> httpx.Response:
+    @contextmanager
+    def stream(
+        self, method: str, path: str, body: object = None, **query: Any
+    ) -> Iterator[httpx.Response]:
         query = {name: value for name, value in query.items() if value is not None}
+        timeout = httpx.Timeout(None if query.get("follow") else 60, connect=5)
         try:
-            response = self._http.request(method, path, json=body, params=query)
+            with self._http.stream(
+                method, path, json=body, params=query, timeout=timeout
+            ) as response:
+                if not response.is_success:
+                    response.read()
+                    raise self._refusal(response)
+                yield response
         except httpx.TransportError as error:
             raise UnreachableError(
                 f"no server at {self._where} ({error}); start one with "
                 "`offerkit serve --backend fake --cluster FILE`, or set OFFERKIT_SERVER"
             ) from None
-        if not response.is_success:
-            raise self._refusal(response)
-        return response
+
+    def send(self, method: str, path: str, body: object = None, **query: Any) -> httpx.Response:
+        with self.stream(method, path, body, **query) as response:
+            response.read()
+            return response
 
     def call(self, method: str, path: str, body: object = None, **query: Any) -> Any:
         response = self.send(method, path, body, **query)

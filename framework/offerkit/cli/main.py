@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from offerkit.cli import applications, cluster, serve, simulate
+from offerkit.cli import applications, cluster, logs, serve, simulate
 from offerkit.cli.output import printable
 from offerkit.model.errors import InputError, OperationError
 
@@ -17,6 +17,7 @@ for command in (
     applications.status,
     applications.scale,
     applications.kill,
+    logs.logs,
     cluster.nodes,
     cluster.declines,
 ):

@@ -6,12 +6,14 @@ from functools import partial
 
 from offerkit.core.asks import Ask, Placed
 from offerkit.core.journal import Journal
+from offerkit.core.neighbours import Neighbours
 from offerkit.core.nodes import NodeState
 from offerkit.core.planner import Spot
 from offerkit.core.set_aside import SetAside
 from offerkit.core.table import NodeTable
 from offerkit.model.commands import Acknowledge, Kill, Launch, Reconcile
 from offerkit.model.events import ExecutorChanged
+from offerkit.model.resources import GPU, MILLI
 from offerkit.model.runs import ON_NODE, Attempt, Executor, ExecutorState, Stop, WrittenOff
 from offerkit.model.settings import FailureSettings
 
@@ -22,11 +24,17 @@ _CHASE = ("chase", "")
 
 class Attempts:
     def __init__(
-        self, journal: Journal, table: NodeTable, set_aside: SetAside, settings: FailureSettings
+        self,
+        journal: Journal,
+        table: NodeTable,
+        set_aside: SetAside,
+        neighbours: Neighbours,
+        settings: FailureSettings,
     ) -> None:
         self._journal = journal
         self._table = table
         self._set_aside = set_aside
+        self._neighbours = neighbours
         self._settings = settings
         self.on_end: Callable[[Placed], None] = lambda placed: None
         self.connected = False
@@ -39,25 +47,40 @@ class Attempts:
         self.overdrawn = 0  # Launches that did not fit their room. Any is a fault of the core.
         self._stopping: dict[str, Placed] = {}
 
+    def _begin(self, ask: Ask, executor: Executor, spot: Spot, known_id: str = "") -> Attempt:
+        node, earlier = spot.node, executor.attempts
+        number = earlier[-1].number + 1 if earlier else 0
+        attempt_id = known_id or f"{ask.id}.{executor.index}.{number}"
+        host, now = node.node.host or node.name, self._journal.now
+        attempt = Attempt(attempt_id, number, node.name, host, spot.gpus, spot.ports, now)
+        executor.attempts = (*earlier[1 - KEPT_ATTEMPTS :], attempt)
+        executor.state = ExecutorState.STARTING
+        self._journal.record(executor)
+        self._add(Placed(ask, executor, attempt, node))
+        return attempt
+
     def launch(self, ask: Ask, spots: list[Spot]) -> None:
-        journal, run = self._journal, ask.run.record
-        for node, gpus, ports in spots:
+        run, workload = ask.run.record, ask.id if ask.workload else None
+        for spot in spots:
             executor = ask.executors[heapq.heappop(ask.indexes)]
-            earlier = executor.attempts
-            number = earlier[-1].number + 1 if earlier else 0
-            attempt_id = f"{ask.id}.{executor.index}.{number}"
-            host = node.node.host or node.name
-            attempt = Attempt(attempt_id, number, node.name, host, gpus, ports, journal.now)
-            executor.attempts = (*earlier[1 - KEPT_ATTEMPTS :], attempt)
-            executor.state = ExecutorState.STARTING
-            journal.record(executor)
-            self._add(Placed(ask, executor, attempt, node))
-            self.in_doubt[attempt_id] = journal.now
-            launch = Launch(run.id, run.application, ask.group, executor.index, ask.count, attempt)
-            self.launches.setdefault(node, []).append(launch)
+            attempt = self._begin(ask, executor, spot)
+            self.in_doubt[attempt.id] = attempt.start
+            self.launches.setdefault(spot.node, []).append(
+                Launch(
+                    run.id, run.application, ask.group, executor.index, ask.count, attempt, workload
+                )
+            )
         for node in {spot.node for spot in spots}:
             left = node.room.amounts
             self.overdrawn += any(left[name] < 0 for name in ask.demand.amounts)
+
+    def discover(self, ask: Ask, attempt_id: str, name: str) -> None:
+        """Takes up an outside workload that is on a node already, whether or not it fits."""
+        node = self._table.node(name)
+        devices = range(node.node.resources.get(GPU, 0) // MILLI)
+        gpus = tuple(device for device in devices if not node.device_use.get(device))
+        self._begin(ask, ask.executors[0], Spot(node, gpus[: ask.demand.whole], ()), attempt_id)
+        self._table.touch(node)
 
     def adopt(self, ask: Ask, executor: Executor) -> None:
         """Takes up an attempt that was live when the state was stored."""
@@ -73,8 +96,10 @@ class Attempts:
     def _add(self, placed: Placed) -> None:
         self.live[placed.attempt.id] = placed
         placed.node.add(placed)
-        per_node, name = placed.ask.per_node, placed.node.name
-        per_node[name] = per_node.get(name, 0) + 1
+        placed.ask.count_on(placed.node.name, 1)
+        self._neighbours.place(
+            placed.attempt.id, placed.node.name, placed.ask, placed.attempt.ports
+        )
 
     def connect(self) -> None:
         self.connected = True
@@ -98,7 +123,10 @@ class Attempts:
         if news.state not in ON_NODE:
             attempt.exit_code = news.exit_code
             self._blame(placed, news)
-            self._end(placed, news.state, news.reason)
+            if news.may_return:
+                self.write_off(placed, news.reason)
+            else:
+                self.end(placed, news.state, news.reason)
             return
         if attempt.stop:
             # The kill may have overtaken its launch.
@@ -129,7 +157,8 @@ class Attempts:
 
     def _limit_runtime(self, placed: Placed) -> None:
         limit, since = placed.ask.group.max_runtime, placed.attempt.running_since
-        if limit is not None and since is not None:
+        # An outside workload's limit is its own cluster's to enforce.
+        if limit is not None and since is not None and not placed.ask.workload:
             stop = partial(self.stop, placed, ExecutorState.FAILED, "passed max_runtime")
             self._journal.timers.set(("runtime", placed.attempt.id), since + limit, stop)
 
@@ -145,18 +174,20 @@ class Attempts:
         if self.connected:
             self._journal.commands.append(Kill(placed.attempt.id, placed.ask.group.grace_period))
 
-    def write_off(self, placed: Placed, reason: str) -> None:
-        record = WrittenOff(placed.attempt.id, self._journal.now + WRITTEN_OFF_FOR)
-        self._journal.record(record)
-        self.remember(record)
-        self._end(placed, ExecutorState.LOST, reason)
+    def write_off(self, placed: Placed, reason: str | None) -> None:
+        # An outside workload is never replaced, so one that turns up is no duplicate.
+        if not placed.ask.workload:
+            record = WrittenOff(placed.attempt.id, self._journal.now + WRITTEN_OFF_FOR)
+            self._journal.record(record)
+            self.remember(record)
+        self.end(placed, ExecutorState.LOST, reason)
 
     def remember(self, record: WrittenOff) -> None:
         self.written_off[record.attempt] = record
         forget = partial(self.written_off.pop, record.attempt)
         self._journal.renewals.set(("written off", record.attempt), record.until, forget)
 
-    def _end(self, placed: Placed, state: ExecutorState, reason: str | None) -> None:
+    def end(self, placed: Placed, state: ExecutorState, reason: str | None) -> None:
         attempt, ask, node = placed.attempt, placed.ask, placed.node
         if attempt.stop:
             # How a process answers SIGTERM says nothing about why it was stopped.
@@ -170,9 +201,8 @@ class Attempts:
             self._journal.timers.cancel(("runtime", attempt.id))
         node.remove(placed)
         self._table.grow(node)
-        ask.per_node[node.name] -= 1
-        if not ask.per_node[node.name]:
-            del ask.per_node[node.name]
+        ask.count_on(node.name, -1)
+        self._neighbours.unplace(attempt.id)
         self._journal.record(placed.executor)
         self.on_end(placed)
 

@@ -25,10 +25,12 @@ class Cycle:
             if not parts.offers.next_pools():
                 parts.reservations.review(everything=False)
                 if not parts.lines.stirred():
-                    parts.reservations.reserve()
+                    parts.reservations.reserve(parts.lines.joined)
                 # A reservation that was displaced or ended has opened room.
                 if not parts.lines.stirred():
                     break
+        parts.reports.send(parts.lines.joined)
+        parts.lines.joined = []
         self._answer(placing=True)
 
     def pause(self) -> None:
@@ -43,7 +45,7 @@ class Cycle:
         changed, self._rules_seen = rules != self._rules_seen, rules
         if changed:
             parts.lines.wake_all()
-        if parts.table.grown:
+        if parts.lines.stirred():
             parts.reservations.room_changed()
         parts.reservations.review(everything=changed)
 
@@ -78,6 +80,7 @@ class Cycle:
             return False
         wanted = len(ask.indexes)
         spots = parts.planner.plan(ask, wanted)
+        parts.planner.forget()
         if spots:
             parts.runs.launch(ask, spots)
         if len(spots) < wanted and ask.line is line:

@@ -49,7 +49,7 @@ def _check_ask(parts: Parts, ask: Ask) -> Iterator[str]:
     if most is not None and max(ask.per_node.values(), default=0) > most:
         yield "it is over max_per_node"
     pending = [e for e in ask.executors if e.state is ExecutorState.PENDING]
-    ready = [e.index for e in pending if (e.not_before or 0) <= parts.journal.now]
+    ready = [ask.slot(e) for e in pending if (e.not_before or 0) <= parts.journal.now]
     if sorted(ask.indexes) != ready:
         yield "its pending executors and those in line differ"
     if bool(ask.indexes) != (ask.line is not None):

@@ -74,7 +74,7 @@ class Lines:
 
     def update(self, ask: Ask) -> None:
         """Puts an ask in the line where it now belongs, or in none."""
-        key = _line_key(ask) if ask.indexes else None
+        key = self._key(ask) if ask.indexes else None
         if ask.line and ask.line.key != key:
             self._leave(ask, ask.line)
         if key is not None and ask.line is None:
@@ -126,11 +126,13 @@ class Lines:
         )
 
     def stirred(self) -> bool:
-        return bool(self._awake or self._table.grown)
+        return bool(self._awake or self._table.grown) or self._rules_changed()
 
     def due(self) -> list[Line]:
         """The lines that have been woken, and those that a grown node may have room for."""
         table = self._table
+        if self._rules_changed():
+            self._follow_rules()
         grown = [node for node in table.grown if node.row != NO_ROW] if self._lines else []
         table.grown = set()
         due, self._awake = self._awake, {}
@@ -145,8 +147,26 @@ class Lines:
                 due[line] = None
         return list(due)
 
+    def _key(self, ask: Ask) -> Hashable:
+        own = ask.hold or ask.group.shape.rules.max_per_node is not None
+        # What fits such an ask depends on the ask itself, so it stands alone.
+        kind = ask if own else (ask.group.shape, ask.priority)
+        return (kind, self._filters.neighbours.signature(ask))
 
-def _line_key(ask: Ask) -> Hashable:
-    if ask.hold or ask.group.shape.rules.max_per_node is not None:
-        return ask  # What fits it depends on the ask itself.
-    return (ask.group.shape, ask.priority)
+    def _follow_rules(self) -> None:
+        """Wakes the lines that a change among neighbours or volumes may have let through."""
+        filters, neighbours = self._filters, self._filters.neighbours
+        if neighbours.terms_changed:
+            for ask in self.asks():
+                self.update(ask)
+        for line in self:
+            head = line.asks[0]
+            if (filters.volumes_changed and head.group.shape.rules.volumes) or (
+                neighbours.changed and neighbours.signature(head) is not None
+            ):
+                self.wake(line)
+        neighbours.changed = neighbours.terms_changed = filters.volumes_changed = False
+
+    def _rules_changed(self) -> bool:
+        neighbours = self._filters.neighbours
+        return neighbours.changed or neighbours.terms_changed or self._filters.volumes_changed

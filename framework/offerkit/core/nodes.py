@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from offerkit.core.asks import Placed
-from offerkit.core.room import Room
+from offerkit.core.room import Demand, Devices, NamedPorts, Room
 from offerkit.model.nodes import Node
 from offerkit.model.ports import Ranges, with_ports, without_ports
 from offerkit.model.resources import GPU, MAX_AMOUNT, MILLI, PODS, Amounts, add_amounts
@@ -18,7 +18,7 @@ _UNLIMITED_PODS = {PODS: MAX_AMOUNT}
 
 
 class NodeState:
-    """`room` and `open` derive from the rest, so `refresh` undoes any trial placement."""
+    """`room` and `open` derive from the rest, in `refresh`."""
 
     __slots__ = (
         "device_use",
@@ -33,6 +33,7 @@ class NodeState:
         "port_use",
         "room",
         "row",
+        "trial",
         "uncounted",
     )
 
@@ -48,6 +49,7 @@ class NodeState:
         self.free_ports: Ranges = ()
         self.offered = False
         self.uncounted: set[str] = set()  # Live attempts that `free` does not reflect.
+        self.trial: list[tuple[Demand, Devices, NamedPorts]] = []  # Planned, not launched.
         self.hold: Hold | None = None
         self.room = Room({}, [], ())
         self.open = self.room  # What the hold leaves to other asks.
@@ -60,10 +62,16 @@ class NodeState:
         amounts = dict(self.free)
         if PODS not in self.node.resources:
             amounts[PODS] = MAX_AMOUNT
+        taken = self.port_use
         for attempt in self.uncounted:
-            add_amounts(amounts, self.live[attempt].ask.demand.amounts, -1)
-        ports = without_ports(self.free_ports, self.port_use) if self.port_use else self.free_ports
+            demand = self.live[attempt].ask.demand
+            add_amounts(amounts, demand.amounts, -1)
+            if demand.host_ports:
+                taken = taken.union(demand.host_ports)
+        ports = without_ports(self.free_ports, taken) if taken else self.free_ports
         self.room = self.open = Room(amounts, self._free_devices(amounts.get(GPU, 0)), ports)
+        for planned in self.trial:
+            self.room.take(*planned)
         if self.hold:
             self.open = self.room.copy()
             self.open.hold(self.hold.ask.demand)

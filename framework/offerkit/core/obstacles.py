@@ -45,7 +45,10 @@ class Obstacles:
     def wait(self, ask: Ask) -> Wait:
         obstacles = self.count(ask)
         nodes, listed = len(self._table.rows), ", ".join(map(str, obstacles))
-        if not nodes:
+        blocked = self._filters.blocked(ask)
+        if blocked:
+            summary = blocked
+        elif not nodes:
             summary = "the cluster has no nodes"
         elif not self._filters.eligibility(ask).possible:
             summary = f"no node can ever take it: {listed}"
@@ -56,9 +59,8 @@ class Obstacles:
         if ask.hold:
             summary += f"; room is reserved on {ask.hold.node.name}"
         run = ask.run.record
-        return Wait(
-            run.id, run.application.name, ask.group.name, len(ask.indexes), obstacles, summary
-        )
+        count, name = len(ask.indexes), run.application.name
+        return Wait(run.id, name, ask.group.name, count, obstacles, summary, not blocked)
 
     def on_node(self, ask: Ask, node: NodeState) -> Reason:
         """The first reason why `node` does not take `ask`."""

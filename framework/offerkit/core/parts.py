@@ -1,6 +1,7 @@
 """The parts of the core, wired together. Each knows only those built before it."""
 
 from offerkit.backend import Capabilities
+from offerkit.core.asks import Placed
 from offerkit.core.attempts import Attempts
 from offerkit.core.declines import Judge, Ledger
 from offerkit.core.exclusive_offers import ExclusiveOffers
@@ -8,9 +9,12 @@ from offerkit.core.filters import Filters
 from offerkit.core.interest import Interest
 from offerkit.core.journal import Journal
 from offerkit.core.lines import Lines
+from offerkit.core.neighbours import Neighbours
 from offerkit.core.obstacles import Obstacles
 from offerkit.core.offers import Offers, StandingOffers
+from offerkit.core.outside import Outside
 from offerkit.core.planner import Planner
+from offerkit.core.reports import Reports
 from offerkit.core.reservations import Reservations
 from offerkit.core.runs import Runs
 from offerkit.core.scoring import Leftover
@@ -26,14 +30,18 @@ class Parts:
         self.journal = journal = Journal()
         self.table = table = NodeTable()
         self.set_aside = SetAside(journal, table, settings.failures)
-        self.filters = filters = Filters(table, self.set_aside)
+        self.neighbours = Neighbours(table)
+        self.filters = filters = Filters(table, self.set_aside, self.neighbours)
         self.lines = lines = Lines(table, filters)
         self.reservations = Reservations(journal, table, filters, lines, settings.reservations)
         self.policy = Leftover(table, settings.scoring)
         self.planner = Planner(table, filters, self.reservations, self.policy)
-        self.attempts = Attempts(journal, table, self.set_aside, settings.failures)
+        self.attempts = Attempts(journal, table, self.set_aside, self.neighbours, settings.failures)
         self.runs = Runs(journal, lines, self.reservations, self.attempts, settings.failures)
+        self.outside = Outside(journal, self.runs, self.attempts)
+        self.attempts.on_end = self._attempt_ended
         self.obstacles = Obstacles(table, filters, self.planner)
+        self.reports = Reports(journal, table, lines, self.obstacles)
         self.judge = Judge(lines, filters, self.obstacles)
         self.ledger = ledger = Ledger(journal)
         self.interest = Interest(journal, table, filters, lines, ledger, settings.offers)
@@ -42,3 +50,6 @@ class Parts:
             if capabilities.exclusive_offers
             else StandingOffers(journal, table, ledger)
         )
+
+    def _attempt_ended(self, placed: Placed) -> None:
+        (self.outside if placed.ask.workload else self.runs).attempt_ended(placed)

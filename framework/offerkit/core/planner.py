@@ -28,6 +28,9 @@ class Planner:
         self._filters = filters
         self._reservations = reservations
         self._policy = policy
+        self._latest: tuple[Ask, list[Spot]] | None = None
+        self._pinned: list[tuple[str, Ask, NodeState]] = []
+        self._flags = (False, False)
 
     def view(self, ask: Ask) -> View:
         table = self._table
@@ -51,8 +54,48 @@ class Planner:
     def plan(self, ask: Ask, count: int) -> list[Spot]:
         """Up to `count` spots, as placing one by one would find them.
 
-        The room is taken only until the table next syncs, unless the spots are launched.
+        They stay taken for later plans until `forget`, which must come before they are launched.
         """
+        spots: list[Spot] = []
+        # Where each placement changes which nodes pass, they are found one at a time.
+        batch = 1 if ask.minds_neighbours else count
+        while len(spots) < count:
+            self._pin()
+            self._latest = (ask, self._plan_batch(ask, batch))
+            spots += self._latest[1]
+            if len(self._latest[1]) < batch:
+                break
+        return spots
+
+    def _pin(self) -> None:
+        """Enters the latest spots in the books. A plan that no other follows is spared this."""
+        if self._latest:
+            ask, spots = self._latest
+            if not self._pinned:
+                neighbours = self._filters.neighbours
+                self._flags = (neighbours.changed, neighbours.terms_changed)
+            for node, gpus, ports in spots:
+                key = f"trial {len(self._pinned)}"
+                self._pinned.append((key, ask, node))
+                node.trial.append((ask.demand, gpus, ports))
+                ask.count_on(node.name, 1)
+                self._filters.neighbours.place(key, node.name, ask, ports)
+                self._table.touch(node)
+            self._latest = None
+
+    def forget(self) -> None:
+        """Undoes every plan. The lines sleep on: a trial changes nothing for them."""
+        neighbours = self._filters.neighbours
+        for key, ask, node in self._pinned:
+            node.trial.clear()
+            ask.count_on(node.name, -1)
+            neighbours.unplace(key)
+            self._table.touch(node)
+        if self._pinned:
+            neighbours.changed, neighbours.terms_changed = self._flags
+        self._latest, self._pinned = None, []
+
+    def _plan_batch(self, ask: Ask, count: int) -> list[Spot]:
         passing = self._filters.passing(ask) & self._table.offered
         view = self.view(ask)
         rows = self.fitting(ask, passing, view).nonzero()[0]

@@ -93,7 +93,8 @@ class Reservations:
         """Ends the reservations whose node no longer passes, or that the cap no longer allows."""
         table = self._table
         table.sync()
-        changed = self.holds.values() if everything else [n.hold for n in table.disturbed if n.hold]
+        holds = self.holds.values()
+        changed = [h for h in holds if everything or h.node in table.disturbed or self._at_risk(h)]
         table.disturbed = set()
         for hold in sorted(changed, key=lambda hold: hold.rank):
             if hold.node.row == NO_ROW or not self._filters.passing(hold.ask)[hold.node.row]:
@@ -105,9 +106,13 @@ class Reservations:
             while len(self.holds) > self._most():
                 self.end(self._last().ask, "the cluster shrank")
 
-    def reserve(self) -> None:
+    def _at_risk(self, hold: Hold) -> bool:
+        """Its node can stop passing through a change elsewhere."""
+        ask = hold.ask
+        return bool(ask.group.shape.rules.volumes or self._filters.neighbours.signature(ask))
+
+    def reserve(self, joined: list[Ask]) -> None:
         """Gives the free slots to the asks that have waited long enough, best rank first."""
-        joined, self._lines.joined = self._lines.joined, []
         if not self._settings.enabled:
             return
         for ask in joined:
@@ -188,6 +193,7 @@ class Reservations:
         record = Reservation(
             run.id, run.application.name, ask.group.name, node.name, self._journal.now, score
         )
+        record.workload = ask.id if ask.workload else None
         self._journal.record(record)
         self.resume(ask, record)
 

@@ -25,7 +25,16 @@ NamedPorts = tuple[tuple[str, int], ...]
 class Demand:
     """A shape, taken apart for fitting."""
 
-    __slots__ = ("amounts", "columns", "fixed_ports", "per_device", "shape", "share", "whole")
+    __slots__ = (
+        "amounts",
+        "columns",
+        "fixed_ports",
+        "host_ports",
+        "per_device",
+        "shape",
+        "share",
+        "whole",
+    )
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
@@ -34,6 +43,7 @@ class Demand:
         self.whole, self.share = divmod(self.amounts.get(GPU, 0), MILLI)
         self.per_device = self.share or MILLI
         self.fixed_ports = tuple(port for _, port in shape.ports if port != ANY_PORT)
+        self.host_ports = [p.port for p in shape.rules.host_ports if p.protocol == "TCP"]
         extra = {WHOLE_GPUS: self.whole, GPU_SHARE: self.share, PORTS: len(shape.ports)}
         self.columns = self.amounts | {name: need for name, need in extra.items() if need}
 
@@ -88,8 +98,8 @@ class Room:
             amounts[name] -= amount
         for device in devices:
             self.devices[device] -= demand.per_device
-        if ports:
-            self.ports = without_ports(self.ports, [port for _, port in ports])
+        if ports or demand.host_ports:
+            self.ports = without_ports(self.ports, [port for _, port in ports] + demand.host_ports)
 
     def hold(self, demand: Demand) -> None:
         """Takes away as much of `demand` as is free."""

@@ -85,6 +85,9 @@ class RuleMasks:
     def _label(self, key: str) -> Attribute[str | None]:
         return Attribute(node.labels.get(key) for node in self._nodes)
 
+    def has_label(self, key: str) -> Mask:
+        return ~self.label(key).among([None])
+
     def _meets(self, requirement: Requirement) -> Mask:
         attribute = self._names if requirement.on_name else self.label(requirement.key)
         if requirement.operator in ("In", "NotIn"):
@@ -98,8 +101,11 @@ class RuleMasks:
 
     def selected(self, rules: Rules) -> Mask:
         """The nodes that match the selector and the required node affinity."""
+        return self.matching(rules.node_terms)
+
+    def matching(self, node_terms: Iterable[tuple[Term, ...]]) -> Mask:
         mask = np.ones(len(self._nodes), bool)
-        for terms in rules.node_terms:
+        for terms in node_terms:
             mask &= reduce(np.logical_or, map(self._matches, terms), np.zeros_like(mask))
         return mask
 
@@ -110,6 +116,8 @@ class RuleMasks:
 
     def _checks(self, demand: Demand) -> Iterator[Check]:
         rules, table = demand.shape.rules, self._table
+        if rules.blocked:
+            yield Check(Reason.BLOCKED, rules.blocked, np.zeros(len(self._nodes), bool))
         if not _tolerates(rules, CORDON_TAINT):
             yield Check(Reason.UNSCHEDULABLE, "", self._schedulable)
         yield Check(Reason.LABELS, "", self.selected(rules))

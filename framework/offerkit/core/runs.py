@@ -34,7 +34,6 @@ class Runs:
         self.by_name: dict[str, LiveRun] = {}  # Only those that have not ended.
         self.sequence = 0  # The highest that any run has had.
         self.executors = 0  # Of all the runs in `by_id`.
-        attempts.on_end = self._attempt_ended
 
     def next_sequence(self) -> int:
         self.sequence += 1
@@ -45,11 +44,11 @@ class Runs:
             raise NotFoundError(f"no live application is named {quote(name)}")
         return self.by_name[name]
 
-    def add(self, record: Run, stored: Iterable[Executor] = ()) -> None:
+    def add(self, record: Run, stored: Iterable[Executor] = ()) -> LiveRun:
         """Takes up a new run, or a stored one with the executors that have a record."""
         run = self.by_id[record.id] = LiveRun(record)
         self.sequence = max(self.sequence, record.sequence)
-        self.executors += record.size
+        self.executors += sum(record.sizes[name] for name in run.asks)
         if record.ended is None:
             self.by_name[record.application.name] = run
         for name, ask in run.asks.items():
@@ -66,6 +65,7 @@ class Runs:
                 if executor.state in ON_NODE:
                     self._attempts.adopt(ask, executor)
             self.queue(ask, [e for e in kept if e.state is ExecutorState.PENDING])
+        return run
 
     def queue(self, ask: Ask, executors: Iterable[Executor]) -> None:
         """Has pending executors wait for a place, each after its backoff."""
@@ -76,14 +76,17 @@ class Runs:
                 resume = partial(self.queue, ask, [executor])
                 self._journal.timers.set(_backoff_key(ask, executor), executor.not_before, resume)
             else:
-                heapq.heappush(ask.indexes, executor.index)
+                heapq.heappush(ask.indexes, ask.slot(executor))
         self._lines.update(ask)
 
     def launch(self, ask: Ask, spots: list[Spot]) -> None:
         self._attempts.launch(ask, spots)
         self._reservations.end(ask, "started")
         self._lines.update(ask)
-        record = ask.run.record
+        self.mark_running(ask.run)
+
+    def mark_running(self, run: LiveRun) -> None:
+        record = run.record
         if record.state is RunState.PENDING:
             record.state = RunState.RUNNING
             self._journal.record(record)
@@ -98,11 +101,18 @@ class Runs:
                 executor.state = ExecutorState.KILLED
                 self._journal.timers.cancel(_backoff_key(ask, executor))
                 self._journal.record(executor)
-        waiting = (ask.executors[index] for index in sorted(ask.indexes))
-        ask.indexes = [e.index for e in waiting if e.state is ExecutorState.PENDING]
+        pending = ExecutorState.PENDING
+        ask.indexes = [i for i in sorted(ask.indexes) if ask.executors[i].state is pending]
         if not ask.indexes:
             self._reservations.end(ask, "withdrawn")
             self._lines.update(ask)
+
+    def unqueue(self, ask: Ask) -> None:
+        """Takes an ask out of line, and leaves its executors pending."""
+        for executor in ask.executors:
+            self._journal.timers.cancel(_backoff_key(ask, executor))
+        ask.indexes = []
+        self.withdraw(ask, (), "")
 
     def end(self, run: LiveRun, state: RunState, reason: str | None) -> None:
         record = run.record
@@ -111,12 +121,12 @@ class Runs:
         del self.by_name[record.application.name]
         for ask in run.asks.values():
             self.withdraw(ask, ask.executors, f"the application {_ENDINGS[state]}")
-        self._drop_if_stopped(run)
+        self.drop_if_stopped(run)
 
-    def _drop_if_stopped(self, run: LiveRun) -> None:
+    def drop_if_stopped(self, run: LiveRun) -> None:
         if not any(ask.per_node for ask in run.asks.values()):
             del self.by_id[run.record.id]
-            self.executors -= run.record.size
+            self.executors -= sum(len(ask.executors) for ask in run.asks.values())
 
     def finish_if_done(self, run: LiveRun) -> None:
         """A run that is scaled to nothing has not finished: it waits to be scaled up."""
@@ -124,11 +134,11 @@ class Runs:
         if done and any(ask.finished for ask in run.deciding):
             self.end(run, RunState.FINISHED, None)
 
-    def _attempt_ended(self, placed: Placed) -> None:
+    def attempt_ended(self, placed: Placed) -> None:
         ask, executor, attempt = placed.ask, placed.executor, placed.attempt
         executor.state = attempt.state
         if ask.run.record.ended is not None:
-            self._drop_if_stopped(ask.run)
+            self.drop_if_stopped(ask.run)
         elif executor.removed:
             return
         elif attempt.state is ExecutorState.FINISHED:
@@ -137,10 +147,14 @@ class Runs:
         elif attempt.state is ExecutorState.FAILED:
             self._failed(placed)
         else:
-            # Not its own fault, so it uses no retry. The pause only stops a tight loop.
-            never_ran = attempt.running_since is None
-            executor.false_starts = executor.false_starts + 1 if never_ran else 0
-            self._retry(ask, executor, executor.false_starts - 1)
+            self.retry_free(placed)
+
+    def retry_free(self, placed: Placed) -> None:
+        """Not its own fault, so it uses no retry. The pause only stops a tight loop."""
+        executor = placed.executor
+        never_ran = placed.attempt.running_since is None
+        executor.false_starts = executor.false_starts + 1 if never_ran else 0
+        self._retry(placed.ask, executor, executor.false_starts - 1)
 
     def _failed(self, placed: Placed) -> None:
         ask, executor, attempt = placed.ask, placed.executor, placed.attempt

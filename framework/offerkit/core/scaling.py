@@ -11,6 +11,8 @@ from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run
 
 def scale(request: Scale, runs: Runs, journal: Journal) -> Run:
     run = runs.find(request.application)
+    if run.record.outside:
+        raise InputError("this application makes its own executors, so it cannot be scaled here")
     ask = run.asks.get(request.group)
     if ask is None:
         message = f"no group is named {quote(request.group)}{suggest(request.group, run.asks)}"

@@ -21,7 +21,13 @@ from offerkit.model.events import (
     ExecutorChanged,
     NodeChanged,
     NodeRemoved,
+    OccupantChanged,
+    OccupantRemoved,
     OfferRescinded,
+    VolumeChanged,
+    VolumeRemoved,
+    WorkloadSeen,
+    WorkloadWithdrawn,
 )
 from offerkit.model.nodes import Offer
 from offerkit.model.reasons import Wait
@@ -59,6 +65,12 @@ class Core:
             Offer: parts.offers.add,
             OfferRescinded: lambda event: parts.offers.rescind(event.node, event.offer),
             ExecutorChanged: parts.attempts.update,
+            WorkloadSeen: parts.outside.seen,
+            WorkloadWithdrawn: lambda event: parts.outside.withdraw(event.workload),
+            OccupantChanged: lambda e: parts.neighbours.report(e.id, e.node, e.presence),
+            OccupantRemoved: lambda event: parts.neighbours.remove(event.id),
+            VolumeChanged: lambda event: parts.filters.set_volume(event.name, event),
+            VolumeRemoved: lambda event: parts.filters.set_volume(event.name, None),
         }
 
     @property
@@ -76,10 +88,12 @@ class Core:
             if isinstance(record, Executor):
                 executors[record.run].append(record)
         for run in sorted((r for r in listed if isinstance(r, Run)), key=lambda r: r.sequence):
-            parts.runs.add(run, executors[run.id])
+            (parts.outside.restore if run.outside else parts.runs.add)(run, executors[run.id])
         for record in listed:
             if isinstance(record, Reservation):
-                parts.reservations.resume(parts.runs.by_id[record.run].asks[record.group], record)
+                parts.reservations.resume(
+                    parts.runs.by_id[record.run].asks[record.workload or record.group], record
+                )
             elif isinstance(record, WrittenOff):
                 parts.attempts.remember(record)
 
@@ -96,6 +110,7 @@ class Core:
         # After the events, so that ending exactly on `max_runtime` is a finish.
         journal.timers.fire(journal.now)
         journal.renewals.fire(journal.now)
+        self.parts.outside.end_empty_runs()
         if self.ready and not self.paused:
             self._cycle.run()
         elif self.parts.attempts.connected:
@@ -125,7 +140,10 @@ class Core:
                     return self._submit(run)
                 case KillRun(name):
                     live = self.parts.runs.find(name)
-                    self.parts.runs.end(live, RunState.KILLED, None)
+                    if live.record.outside:
+                        self.parts.outside.kill(live)
+                    else:
+                        self.parts.runs.end(live, RunState.KILLED, None)
                     return live.record
                 case Scale():
                     return scale(request, self.parts.runs, self.parts.journal)
@@ -143,6 +161,7 @@ class Core:
         return run
 
     def _connect(self, event: Connected) -> None:
+        self.parts.outside.keep_only(event.workloads)
         self.parts.attempts.connect()
         self.parts.interest.connect()
 

@@ -1,4 +1,4 @@
-"""Affinity and tolerations, as Kubernetes spells them."""
+"""Affinity, topology spread and tolerations, as Kubernetes spells them."""
 
 from typing import Annotated, Literal, Self
 
@@ -6,7 +6,8 @@ from pydantic import ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from offerkit.files.validation import FieldError, Schema
-from offerkit.model.fields import Text
+from offerkit.files.values import TextMap
+from offerkit.model.fields import Positive, Text
 from offerkit.model.selectors import NODE_NAME, Requirement
 
 Effect = Literal["NoSchedule", "NoExecute", "PreferNoSchedule"]
@@ -61,8 +62,42 @@ class NodeAffinity(Spelt):
     preferred_during_scheduling_ignored_during_execution: list[PreferredNodeTerm] | None = None
 
 
+class LabelSelector(Spelt):
+    match_labels: TextMap = Field(default_factory=dict)
+    match_expressions: list[Expression] = Field(default_factory=list)
+
+
+class PodTerm(Spelt):
+    topology_key: Text
+    label_selector: LabelSelector | None = None
+    namespaces: list[Text] = Field(default_factory=list)
+    namespace_selector: LabelSelector | None = None
+
+
+class PreferredPodTerm(Spelt):
+    weight: Weight
+    pod_affinity_term: PodTerm
+
+
+class PodAffinity(Spelt):
+    required_during_scheduling_ignored_during_execution: list[PodTerm] | None = None
+    preferred_during_scheduling_ignored_during_execution: list[PreferredPodTerm] | None = None
+
+
 class Affinity(Spelt):
     node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class SpreadEntry(Spelt):
+    topology_key: Text
+    max_skew: Positive
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"] = "DoNotSchedule"
+    label_selector: LabelSelector | None = None
+    min_domains: Positive = 1
+    node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
+    node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
 
 
 class TolerationEntry(Spelt):

@@ -4,8 +4,9 @@ import re
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
+from pydantic.alias_generators import to_camel, to_snake
 
-from offerkit.files.affinity import Affinity, TolerationEntry
+from offerkit.files.affinity import Affinity, SpreadEntry, TolerationEntry
 from offerkit.files.documents import typed
 from offerkit.files.limits import MAX_GROUPS
 from offerkit.files.validation import FieldError, Schema
@@ -34,9 +35,10 @@ from offerkit.model.fields import (
     Text,
     as_text,
 )
+from offerkit.model.pod_rules import RULE_KEYS, add_pod_rules
 from offerkit.model.ports import ANY_PORT, MAX_PORT
 from offerkit.model.resources import DEFAULT_GPU_VENDOR, GPU, MEMORY, check_gpu_ask, parse_amount
-from offerkit.model.shapes import Rules, add_pod_rules, make_shape
+from offerkit.model.shapes import Rules, make_shape
 
 _BLOCKS = ("fake", "kubernetes", "mesos")
 
@@ -106,6 +108,7 @@ class GroupEntry(Schema):
     node_selector: TextMap = Field(default_factory=dict)
     affinity: Affinity | None = None
     tolerations: list[TolerationEntry] = Field(default_factory=list)
+    topology_spread_constraints: list[SpreadEntry] = Field(default_factory=list)
     constraints: Constraints = ()
     max_per_node: Positive | None = None
     image: Text | None = None
@@ -147,8 +150,8 @@ class GroupEntry(Schema):
             constraints=self.constraints,
             max_per_node=self.max_per_node,
         )
-        spec = self.model_dump(include={"affinity", "tolerations"}, by_alias=True)
-        return add_pod_rules(rules, {**spec, "nodeSelector": self.node_selector})
+        spec = self.model_dump(include=set(map(to_snake, RULE_KEYS)), by_alias=True)
+        return add_pod_rules(rules, {to_camel(key): value for key, value in spec.items()})
 
     def to_group(self) -> Group:
         process = Process(

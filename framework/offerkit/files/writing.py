@@ -1,21 +1,17 @@
 """The model as documents that the readers take back."""
 
 from decimal import Decimal
-from itertools import chain, product
 from typing import Any
 
 import msgspec
+from pydantic.alias_generators import to_snake
 
 from offerkit.model.applications import Application, Group
+from offerkit.model.pod_rules import present, write_pod_rules
 from offerkit.model.resources import MEMORY, format_amount
-from offerkit.model.selectors import Term, exact_term
-from offerkit.model.shapes import PREFERRED, REQUIRED, Rules
+from offerkit.model.shapes import Rules
 
 Document = dict[str, Any]
-
-
-def _present(document: Document) -> Document:
-    return {key: value for key, value in document.items() if value not in (None, "", [], {})}
 
 
 def _duration(seconds: float | None) -> str | None:
@@ -23,7 +19,7 @@ def _duration(seconds: float | None) -> str | None:
 
 
 def application_document(application: Application) -> Document:
-    return _present(
+    return present(
         {
             "name": application.name,
             "queue": application.queue,
@@ -39,7 +35,7 @@ def application_document(application: Application) -> Document:
 
 def group_document(group: Group) -> Document:
     shape, process = group.shape, group.process
-    return _present(
+    return present(
         {
             "name": group.name,
             "count": group.count,
@@ -66,34 +62,10 @@ def group_document(group: Group) -> Document:
 
 
 def _rules(rules: Rules) -> Document:
-    entries, selector = list(rules.node_terms), {}
-    if entries and len(entries[0]) == 1:
-        labels = {item.key: item.values[0] for item in entries[0][0] if item.values}
-        if exact_term(labels) == entries[0][0]:
-            selector = labels
-            del entries[0]
-    # One term of every entry must match, which Kubernetes spells as a list of combinations.
-    terms = [_term(tuple(chain(*combination))) for combination in product(*entries)]
-    node_affinity = {
-        REQUIRED: {"nodeSelectorTerms": terms or [{}]} if entries else None,
-        PREFERRED: [{"weight": p.weight, "preference": _term(p.term)} for p in rules.preferences],
-    }
     return {
         "gpu_vendor": rules.gpu_vendor,
         "gpu_models": list(rules.gpu_models),
-        "node_selector": selector,
-        "affinity": _present({"nodeAffinity": _present(node_affinity)}),
-        "tolerations": [_present(msgspec.structs.asdict(item)) for item in rules.tolerations],
+        **{to_snake(key): value for key, value in write_pod_rules(rules).items()},
         "constraints": ";".join(f"{c.key}:{','.join(c.values)}" for c in rules.constraints),
         "max_per_node": rules.max_per_node,
     }
-
-
-def _term(term: Term) -> Document:
-    sections: Document = {}
-    for item in term:
-        expression = {"key": item.key, "operator": item.operator, "values": list(item.values)}
-        sections.setdefault("matchFields" if item.on_name else "matchExpressions", []).append(
-            expression
-        )
-    return sections

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from offerkit.model.neighbours import DEFAULT_NAMESPACE, Labels
 from offerkit.model.shapes import Shape
 
 DEFAULT_QUEUE = "default"
@@ -48,6 +49,7 @@ class Group(Struct, frozen=True):
     grace_period: float = DEFAULT_GRACE_PERIOD
     preemptible: bool = True
     process: Process = Process()
+    labels: dict[str, str] = {}  # Beside the application's, from a backend's own block.
 
 
 class Application(Struct, frozen=True, omit_defaults=True):
@@ -59,3 +61,5 @@ class Application(Struct, frozen=True, omit_defaults=True):
     annotations: dict[str, str] = {}
     on_failure: OnFailure | None = None
     submit_at: float = 0.0
+    namespace: str = DEFAULT_NAMESPACE
+    namespace_labels: Labels = ()

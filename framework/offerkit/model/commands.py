@@ -21,6 +21,7 @@ class Launch(Struct, frozen=True, gc=False):
     index: int
     count: int  # Executors in the group.
     attempt: Attempt
+    workload: str | None = None  # An outside workload exists already, and only needs its node.
 
     def expand(self, texts: dict[str, str]) -> dict[str, str]:
         return {
@@ -57,7 +58,7 @@ class DeclineOffers(Struct, frozen=True, gc=False):
 
 
 class Kill(Struct, frozen=True):
-    attempt: str
+    attempt: str  # Or an outside workload that has none.
     grace_period: float
 
 
@@ -79,4 +80,12 @@ class Reconcile(Struct, frozen=True):
     attempts: tuple[str, ...]
 
 
-Command = Accept | DeclineOffers | Kill | Acknowledge | Revive | Suppress | Reconcile
+class Report(Struct, frozen=True):
+    """Why an outside workload waits, for its owner and for autoscalers."""
+
+    workload: str
+    summary: str
+    needs_node: bool  # A new node would help.
+
+
+Command = Accept | DeclineOffers | Kill | Acknowledge | Revive | Suppress | Reconcile | Report

@@ -2,12 +2,17 @@
 
 from msgspec import Struct
 
+from offerkit.model.neighbours import Presence
 from offerkit.model.nodes import Node, Offer
+from offerkit.model.outside import Workload
 from offerkit.model.runs import ExecutorState
+from offerkit.model.selectors import Term
 
 
 class Connected(Struct, frozen=True):
     """Commands get through. The nodes that the backend knows have been reported before this."""
+
+    workloads: frozenset[str] = frozenset()  # Every outside workload that still exists.
 
 
 class Disconnected(Struct, frozen=True):
@@ -45,9 +50,60 @@ class ExecutorChanged(Struct, frozen=True, gc=False):
     reason: str | None = None
     backend_id: str | None = None
     node_at_fault: bool = False  # For `LOST`: the node itself refused the launch.
+    may_return: bool = False  # For `LOST`: it is unknown, not proved gone.
     receipt: str | None = None  # Comes back in `Acknowledge` once the news is stored.
 
 
+class WorkloadSeen(Struct, frozen=True):
+    """An outside workload is new or has changed. It has an `attempt` once it is on a node."""
+
+    workload: Workload
+    attempt: str | None = None
+    node: str = ""
+
+
+class WorkloadWithdrawn(Struct, frozen=True):
+    """It has ended or is gone. This comes before the news of its attempt's end."""
+
+    workload: str
+
+
+class OccupantChanged(Struct, frozen=True):
+    """Anything on a node, whoever placed it. One of ours has its attempt's id."""
+
+    id: str
+    node: str
+    presence: Presence
+
+
+class OccupantRemoved(Struct, frozen=True):
+    id: str
+
+
+class VolumeChanged(Struct, frozen=True):
+    """Where a volume can be used. One that was never reported, or is removed, does not exist."""
+
+    name: str
+    node_terms: tuple[tuple[Term, ...], ...] = ()
+    blocked: str | None = None
+
+
+class VolumeRemoved(Struct, frozen=True):
+    name: str
+
+
 Event = (
-    Connected | Disconnected | NodeChanged | NodeRemoved | Offer | OfferRescinded | ExecutorChanged
+    Connected
+    | Disconnected
+    | NodeChanged
+    | NodeRemoved
+    | Offer
+    | OfferRescinded
+    | ExecutorChanged
+    | WorkloadSeen
+    | WorkloadWithdrawn
+    | OccupantChanged
+    | OccupantRemoved
+    | VolumeChanged
+    | VolumeRemoved
 )

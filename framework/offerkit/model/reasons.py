@@ -8,6 +8,7 @@ from msgspec import Struct
 class Reason(StrEnum):
     NOTHING_WANTED = "nothing-wanted"
     PAUSED = "paused"
+    BLOCKED = "blocked"
     UNSCHEDULABLE = "unschedulable"
     LABELS = "labels"
     CONSTRAINTS = "constraints"
@@ -19,6 +20,10 @@ class Reason(StrEnum):
     SET_ASIDE = "set-aside"
     MAX_PER_NODE = "max-per-node"
     PORT_TAKEN = "port-taken"
+    AFFINITY = "affinity"
+    ANTI_AFFINITY = "anti-affinity"
+    SPREAD = "spread"
+    VOLUME = "volume"
     TOO_FULL = "too-full"
     RESERVED = "reserved"
     NOT_OFFERED = "not-offered"
@@ -30,6 +35,7 @@ LASTING = frozenset(
     {
         Reason.NOTHING_WANTED,
         Reason.PAUSED,
+        Reason.BLOCKED,
         Reason.UNSCHEDULABLE,
         Reason.LABELS,
         Reason.CONSTRAINTS,
@@ -42,6 +48,7 @@ LASTING = frozenset(
 )
 
 _PHRASES = {
+    Reason.BLOCKED: "ruled out, as {}",
     Reason.UNSCHEDULABLE: "cordoned",
     Reason.LABELS: "not matching the selector or affinity",
     Reason.CONSTRAINTS: "not matching the constraints",
@@ -53,6 +60,10 @@ _PHRASES = {
     Reason.SET_ASIDE: "set aside after repeated failures",
     Reason.MAX_PER_NODE: "at max_per_node",
     Reason.PORT_TAKEN: "with port {} taken",
+    Reason.AFFINITY: "not near the pods that its affinity wants",
+    Reason.ANTI_AFFINITY: "ruled out by anti-affinity",
+    Reason.SPREAD: "ruled out by topology spread",
+    Reason.VOLUME: "out of reach of volume {}",
     Reason.TOO_FULL: "with too little free {}",
     Reason.RESERVED: "reserved for another ask",
     Reason.NOT_OFFERED: "not on offer at the moment",
@@ -79,6 +90,7 @@ class Wait(Struct, frozen=True):
     count: int
     obstacles: tuple[Obstacle, ...]
     summary: str
+    needs_node: bool  # A new node would help.
 
 
 class Decline(Struct, gc=False):

@@ -12,3 +12,4 @@ class Reservation(Struct, gc=False, omit_defaults=True):
     score: float  # The shortfall when it was made, as a share of the node.
     end: float | None = None
     outcome: str | None = None
+    workload: str | None = None

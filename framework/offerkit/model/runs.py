@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from offerkit.model.applications import Application
+from offerkit.model.outside import Workload
 
 
 class RunState(StrEnum):
@@ -67,7 +68,9 @@ class Executor(Struct, gc=False, omit_defaults=True):
     failures: int = 0  # Retries used.
     false_starts: int = 0  # Attempts in a row that never ran.
     not_before: float | None = None  # The end of its backoff.
-    removed: bool = False  # Scaled away: its end says nothing about the run.
+    removed: bool = False  # It gets no further attempt, and no longer counts in its group.
+    workload: Workload | None = None
+    place: int = 0  # Of an outside executor, among those of its run.
 
 
 class Run(Struct, omit_defaults=True):
@@ -80,6 +83,9 @@ class Run(Struct, omit_defaults=True):
     state: RunState = RunState.PENDING
     ended: float | None = None
     reason: str | None = None
+    fingerprint: str = ""  # Of the application as submitted, before the backend added to it.
+    outside: str | None = None  # The application that its workloads name.
+    result: tuple[bool, RunState] | None = None  # So far, if outside; and if a leader gave it.
 
     @property
     def size(self) -> int:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from msgspec import Struct
 
@@ -54,11 +53,12 @@ class Taint(Struct, frozen=True):
     effect: str = "NoSchedule"
 
 
-class Toleration(Struct, frozen=True):
+class Toleration(Struct, frozen=True, rename="camel"):
     key: str = ""
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
+    toleration_seconds: int | None = None  # For the cluster; it plays no part in placing.
 
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
@@ -70,17 +70,3 @@ class Toleration(Struct, frozen=True):
 
 def exact_term(labels: Mapping[str, str]) -> Term:
     return tuple(Requirement(key, "In", (labels[key],)) for key in sorted(labels))
-
-
-def read_term(raw: Mapping[str, Any]) -> Term:
-    """Reads a node selector term or a label selector, as Kubernetes spells them."""
-    return exact_term(raw.get("matchLabels") or {}) + tuple(
-        Requirement(item["key"], item["operator"], tuple(item.get("values") or ()), on_name)
-        for section, on_name in (("matchExpressions", False), ("matchFields", True))
-        for item in raw.get(section) or ()
-    )
-
-
-def read_node_terms(raw: Mapping[str, Any]) -> tuple[Term, ...]:
-    """Reads a node selector. An empty term matches nothing, so it is dropped."""
-    return tuple(filter(None, map(read_term, raw.get("nodeSelectorTerms") or ())))

@@ -1,24 +1,13 @@
 """What one executor needs. Shapes are hashable, so equal shapes share work."""
 
 from collections.abc import Mapping
-from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from offerkit.model.constraints import Constraint
+from offerkit.model.neighbours import HostPort, Nearby, Spread
 from offerkit.model.resources import DEFAULT_GPU_VENDOR, Amounts
-from offerkit.model.selectors import (
-    Preference,
-    Term,
-    Toleration,
-    exact_term,
-    read_node_terms,
-    read_term,
-)
-
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+from offerkit.model.selectors import Preference, Term, Toleration
 
 
 class Rules(Struct, frozen=True, cache_hash=True, omit_defaults=True):
@@ -32,6 +21,12 @@ class Rules(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     tolerations: tuple[Toleration, ...] = ()
     constraints: tuple[Constraint, ...] = ()
     max_per_node: int | None = None
+    affinity: tuple[Nearby, ...] = ()
+    anti_affinity: tuple[Nearby, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    volumes: tuple[str, ...] = ()  # The names that `VolumeChanged` uses.
+    blocked: str | None = None  # Why it may go nowhere, such as a feature that is not built.
 
 
 class Shape(Struct, frozen=True, cache_hash=True, omit_defaults=True):
@@ -49,25 +44,3 @@ def make_shape(
     """Sorts and drops zeros, so that equal needs give equal shapes."""
     amounts = tuple(sorted(item for item in resources.items() if item[1]))
     return Shape(amounts, tuple(sorted((ports or {}).items())), rules)
-
-
-def add_pod_rules(rules: Rules, spec: Mapping[str, Any]) -> Rules:
-    """Adds the `nodeSelector`, `affinity` and `tolerations` of a Kubernetes pod spec."""
-    node_affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
-    node_terms = list(rules.node_terms)
-    if spec.get("nodeSelector"):
-        node_terms.append((exact_term(spec["nodeSelector"]),))
-    if node_affinity.get(REQUIRED) is not None:
-        node_terms.append(read_node_terms(node_affinity[REQUIRED]))
-    preferences = tuple(
-        Preference(item["weight"], term)
-        for item in node_affinity.get(PREFERRED) or ()
-        if (term := read_term(item["preference"]))
-    )
-    tolerations = msgspec.convert(spec.get("tolerations") or (), tuple[Toleration, ...])
-    return msgspec.structs.replace(
-        rules,
-        node_terms=tuple(node_terms),
-        preferences=rules.preferences + preferences,
-        tolerations=rules.tolerations + tolerations,
-    )

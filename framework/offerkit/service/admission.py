@@ -52,13 +52,14 @@ class Admission:
         self._core.check(application)
         live = runs.by_name.get(application.name)
         if existing := live.record if live else new.get(application.name):
-            if (existing.application, existing.owner) != submission:
+            if (existing.fingerprint, existing.owner) != (submission.fingerprint, submission.owner):
                 message = f"a different application named {quote(application.name)} is live"
                 raise ConflictError(message, "name")
             return Receipt(existing, created=False)
         # Short enough to be a label's value, with or without a suffix.
         run_id = f"{application.name[:40]}-{secrets.token_hex(5)}"
         run = new_run(run_id, application, runs.next_sequence(), now, submission.owner)
+        run.fingerprint = submission.fingerprint
         if runs.executors + sum(r.size for r in (*new.values(), run)) > self._max_executors:
             raise BusyError(f"the server is at its limit of {self._max_executors:,} live executors")
         new[application.name] = run

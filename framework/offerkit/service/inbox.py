@@ -31,6 +31,7 @@ class StorageError(OperationError):
 class Submission(NamedTuple):
     application: Application
     owner: str
+    fingerprint: str
 
 
 Change = tuple[Submission | Request, Future[Any]]

@@ -40,9 +40,7 @@ class Statuses:
         """The latest run of a name, or the one with that id, and all its executors."""
         run, text = self._latest(_EXECUTORS, name, run_id)
         stored = {(e.group, e.index): e for e in msgspec.json.decode(text, type=list[Executor])}
-        places = (
-            (g.name, index) for g in run.application.groups for index in range(run.sizes[g.name])
-        )
+        places = ((group, index) for group, size in run.sizes.items() for index in range(size))
         return run, [stored.get(place) or Executor(run.id, *place) for place in places]
 
     def brief(self, name: str, run_id: str | None = None) -> Data:
@@ -94,7 +92,7 @@ def status(run: Run, executors: list[Executor], show_secrets: bool) -> Data:
             document["env"] = dict.fromkeys(group.process.env, HIDDEN)
         groups.append(document)
     # One that was scaled away before it ever had a place has nothing to show.
-    shown = [_executor(e) for e in executors if e.attempts or not e.removed]
+    shown = [_executor(e) for e in executors if e.attempts or e.workload or not e.removed]
     return _heading(run) | {"executors": shown, "groups": groups}
 
 
@@ -109,6 +107,7 @@ def _executor(executor: Executor) -> Data:
         "host": last and last.host,
         "gpus": last.gpus if last else (),
         "ports": dict(last.ports) if last else {},
+        "workload": executor.workload and executor.workload.name,
         "attempts": [_attempt(attempt) for attempt in executor.attempts],
     }
 

@@ -1,9 +1,11 @@
 """The routes under /v1/applications."""
 
+import hashlib
 from asyncio import wrap_future
 from contextlib import suppress
 from typing import Annotated
 
+import msgspec
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
@@ -35,14 +37,20 @@ def _status(
     return reply(status(*service.statuses.read(name, run_id), show_secrets=user is not None), code)
 
 
+def _submission(service: Context, entry: ApplicationEntry, user: str) -> Submission:
+    application = entry.to_application()
+    fingerprint = hashlib.sha256(msgspec.json.encode(application, order="sorted")).hexdigest()
+    return Submission(service.backend.prepare(application), user, fingerprint)
+
+
 @router.post("", status_code=201, openapi_extra=takes(ApplicationEntry))
 async def submit(request: Request, service: Service, user: User) -> Response:
     """201 once it is on disk; 200 if the same one is live; 409 if another has its name."""
     entry = await read_body(request, service, ApplicationEntry)
-    application = await run_in_threadpool(lambda: service.backend.prepare(entry.to_application()))
-    run, created = await wrap_future(service.loop.inbox.change(Submission(application, user)))
+    submission = await run_in_threadpool(_submission, service, entry, user)
+    run, created = await wrap_future(service.loop.inbox.change(submission))
     code = 201 if created else 200
-    return await run_in_threadpool(_status, service, application.name, run.id, user, code)
+    return await run_in_threadpool(_status, service, entry.name, run.id, user, code)
 
 
 @router.get("")

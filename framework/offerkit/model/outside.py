@@ -1,0 +1,18 @@
+"""Work that reaches the cluster without being submitted: other people's pods."""
+
+from msgspec import Struct
+
+from offerkit.model.applications import DEFAULT_QUEUE, Group
+from offerkit.model.neighbours import Identity
+
+
+class Workload(Struct, frozen=True):
+    """One outside executor that is ours to place. Its owner, not the core, replaces it."""
+
+    id: str
+    name: str  # For people, as in `namespace/pod`.
+    application: str  # Those of one namespace and application form a run.
+    group: Group
+    identity: Identity = Identity()
+    queue: str = DEFAULT_QUEUE
+    priority: int = 0

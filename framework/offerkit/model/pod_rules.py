@@ -1,0 +1,152 @@
+"""Rules as a Kubernetes pod spec spells them, which workload files borrow."""
+
+from collections.abc import Mapping
+from itertools import chain, product
+from typing import Any
+
+import msgspec
+
+from offerkit.model.neighbours import Nearby, Selector, Spread
+from offerkit.model.selectors import Preference, Requirement, Term, Toleration, exact_term
+from offerkit.model.shapes import Rules
+
+Raw = Mapping[str, Any]
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+RULE_KEYS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints")
+
+
+def read_term(raw: Raw) -> Term:
+    """Reads a node selector term or a label selector."""
+    return exact_term(raw.get("matchLabels") or {}) + tuple(
+        Requirement(item["key"], item["operator"], tuple(item.get("values") or ()), on_name)
+        for section, on_name in (("matchExpressions", False), ("matchFields", True))
+        for item in raw.get(section) or ()
+    )
+
+
+def read_node_terms(raw: Raw) -> tuple[Term, ...]:
+    """Reads a node selector. An empty term matches nothing, so it is dropped."""
+    return tuple(filter(None, map(read_term, raw.get("nodeSelectorTerms") or ())))
+
+
+def _optional_term(raw: Raw | None) -> Term | None:
+    return None if raw is None else read_term(raw)
+
+
+def read_nearby(spec: Raw, kind: str) -> tuple[Nearby, ...]:
+    """The required terms of `podAffinity` or `podAntiAffinity`."""
+    return tuple(
+        Nearby(
+            Selector(
+                _optional_term(raw.get("labelSelector")),
+                tuple(raw.get("namespaces") or ()),
+                _optional_term(raw.get("namespaceSelector")),
+            ),
+            raw["topologyKey"],
+        )
+        for raw in ((spec.get("affinity") or {}).get(kind) or {}).get(REQUIRED) or ()
+    )
+
+
+def _read_spread(raw: Raw, labels: Mapping[str, str]) -> Spread:
+    term = _optional_term(raw.get("labelSelector"))
+    if term is not None:
+        term += exact_term({k: labels[k] for k in raw.get("matchLabelKeys") or () if k in labels})
+    return Spread(
+        Nearby(Selector(term), raw["topologyKey"]),
+        raw["maxSkew"],
+        raw.get("minDomains") or 1,
+        honour_labels=raw.get("nodeAffinityPolicy") != "Ignore",
+        honour_taints=raw.get("nodeTaintsPolicy") == "Honor",
+    )
+
+
+def add_pod_rules(rules: Rules, spec: Raw, labels: Mapping[str, str] | None = None) -> Rules:
+    """Adds the rules under `RULE_KEYS`. `labels` are the pod's own."""
+    node_affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
+    node_terms = list(rules.node_terms)
+    if spec.get("nodeSelector"):
+        node_terms.append((exact_term(spec["nodeSelector"]),))
+    if node_affinity.get(REQUIRED) is not None:
+        node_terms.append(read_node_terms(node_affinity[REQUIRED]))
+    preferences = tuple(
+        Preference(item["weight"], term)
+        for item in node_affinity.get(PREFERRED) or ()
+        if (term := read_term(item["preference"]))
+    )
+    tolerations = msgspec.convert(spec.get("tolerations") or (), tuple[Toleration, ...])
+    spread = tuple(
+        _read_spread(raw, labels or {})
+        for raw in spec.get("topologySpreadConstraints") or ()
+        if raw["whenUnsatisfiable"] == "DoNotSchedule"
+    )
+    return msgspec.structs.replace(
+        rules,
+        node_terms=tuple(node_terms),
+        preferences=rules.preferences + preferences,
+        tolerations=rules.tolerations + tolerations,
+        affinity=rules.affinity + read_nearby(spec, "podAffinity"),
+        anti_affinity=rules.anti_affinity + read_nearby(spec, "podAntiAffinity"),
+        spread=rules.spread + spread,
+    )
+
+
+def present(document: Raw) -> dict[str, Any]:
+    return {key: value for key, value in document.items() if value not in (None, "", [], {})}
+
+
+def write_pod_rules(rules: Rules) -> dict[str, Any]:
+    """What `add_pod_rules` reads back."""
+    entries, selector = list(rules.node_terms), {}
+    if entries and len(entries[0]) == 1:
+        labels = {item.key: item.values[0] for item in entries[0][0] if item.values}
+        if exact_term(labels) == entries[0][0]:
+            selector = labels
+            del entries[0]
+    # One term of every entry must match, which Kubernetes spells as a list of combinations.
+    terms = [_write_term(tuple(chain(*combination))) for combination in product(*entries)]
+    preferred = [{"weight": p.weight, "preference": _write_term(p.term)} for p in rules.preferences]
+    required = {"nodeSelectorTerms": terms or [{}]} if entries else None
+    affinity = {
+        "nodeAffinity": present({REQUIRED: required, PREFERRED: preferred}),
+        "podAffinity": present({REQUIRED: [_write_nearby(term) for term in rules.affinity]}),
+        "podAntiAffinity": present(
+            {REQUIRED: [_write_nearby(term) for term in rules.anti_affinity]}
+        ),
+    }
+    tolerations = [present(msgspec.to_builtins(toleration)) for toleration in rules.tolerations]
+    spread = [_write_spread(constraint) for constraint in rules.spread]
+    return present(
+        dict(zip(RULE_KEYS, (selector, present(affinity), tolerations, spread), strict=True))
+    )
+
+
+def _write_term(term: Term) -> dict[str, Any]:
+    sections: dict[str, Any] = {}
+    for item in term:
+        expression = {"key": item.key, "operator": item.operator, "values": list(item.values)}
+        sections.setdefault("matchFields" if item.on_name else "matchExpressions", []).append(
+            expression
+        )
+    return sections
+
+
+def _write_nearby(nearby: Nearby) -> dict[str, Any]:
+    selector = nearby.selector
+    terms = {"labelSelector": selector.labels, "namespaceSelector": selector.namespace_labels}
+    written = {key: _write_term(term) for key, term in terms.items() if term is not None}
+    return written | present(
+        {"topologyKey": nearby.topology_key, "namespaces": list(selector.namespaces)}
+    )
+
+
+def _write_spread(spread: Spread) -> dict[str, Any]:
+    return _write_nearby(spread.nearby) | {
+        "maxSkew": spread.max_skew,
+        "minDomains": spread.min_domains,
+        "whenUnsatisfiable": "DoNotSchedule",
+        "nodeAffinityPolicy": "Honor" if spread.honour_labels else "Ignore",
+        "nodeTaintsPolicy": "Honor" if spread.honour_taints else "Ignore",
+    }
