@@ -10,9 +10,9 @@ from contextlib import suppress
 import msgspec
 import tenacity
 
-from offerkit.backend import Backend, Emit, Logs, Store
+from offerkit.backend import Backend, Emit, Logs, Store, start_thread
 from offerkit.model.commands import Acknowledge, Command
-from offerkit.model.events import Event, ExecutorChanged
+from offerkit.model.events import Disconnected, Event, ExecutorChanged
 from offerkit.model.runs import ON_NODE, Attempt
 from offerkit_fake.cluster import FakeCluster
 from offerkit_fake.machine import Task
@@ -31,9 +31,9 @@ class FakeBackend(Backend):
         self._thread: threading.Thread | None = None
 
     def start(self, emit: Emit, store: Store) -> None:
-        self._thread = threading.Thread(target=self._run, args=(emit, store), name="fake")
-        self._thread.daemon = True
-        self._thread.start()
+        self._thread = start_thread(
+            lambda: self._run(emit, store), lambda reason: emit([Disconnected(reason, fatal=True)])
+        )
 
     def send(self, commands: Sequence[Command]) -> None:
         self._inbox.put(commands)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 
-from offerkit.backend import Capabilities
 from offerkit.model.applications import Process
+from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import (
     Accept,
     Command,

@@ -1,5 +1,8 @@
 """The interface between the core and a cluster. A backend translates and never decides."""
 
+import logging
+import secrets
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import entry_points
@@ -8,8 +11,9 @@ from typing import Any, NamedTuple, Protocol
 from msgspec import Struct
 
 from offerkit.model.applications import Application
+from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import Command
-from offerkit.model.errors import InputError, quote, suggest
+from offerkit.model.errors import InputError, OperationError, quote, suggest
 from offerkit.model.events import Event
 from offerkit.model.nodes import Node
 from offerkit.model.runs import Attempt
@@ -17,11 +21,6 @@ from offerkit.model.runs import Attempt
 ENTRY_POINTS = "offerkit.backends"
 
 Emit = Callable[[Sequence[Event]], None]
-
-
-class Capabilities(Struct, frozen=True):
-    gpu_shares: bool = False
-    exclusive_offers: bool = False  # Holding an offer starves others.
 
 
 class Store(Protocol):
@@ -89,6 +88,32 @@ class Plugin(Struct, frozen=True):
     settings: type  # A dataclass, read from the section named after the backend.
     # Takes nodes, whether offers are exclusive, and the backend's own description of faults.
     virtual_cluster: Callable[[Sequence[Node], bool, Any], VirtualCluster] | None = None
+
+
+def instance_id(store: Store) -> str:
+    """Tells this installation's executors from another's."""
+    instance = store.read().get("instance")
+    if instance is None:
+        instance = secrets.token_hex(6)
+        store.write({"instance": instance})
+    return instance
+
+
+def start_thread(body: Callable[[], None], fail: Callable[[str], None]) -> threading.Thread:
+    """A backend with a dead thread would go stale unnoticed, so any error goes to `fail`."""
+
+    def run() -> None:
+        try:
+            body()
+        except OperationError as error:
+            fail(str(error))
+        except Exception as error:
+            logging.getLogger(__name__).exception("a thread of the backend failed")
+            fail(f"internal error: {error!r}")
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return thread
 
 
 def plugin_names() -> set[str]:

@@ -1,11 +1,22 @@
 import pytest
 
 from tests.support.probe import MemoryStore, Probe
-from tests.support.rigs import FakeRig
+from tests.support.rigs import FakeRig, KubernetesRig, MesosRig
 
 
-@pytest.fixture(params=["fake-standing", "fake-exclusive"])
+@pytest.fixture(
+    params=[
+        "fake-standing",
+        "fake-exclusive",
+        pytest.param("kubernetes", marks=pytest.mark.kubernetes),
+        pytest.param("mesos", marks=pytest.mark.mesos),
+    ]
+)
 def rig(request):
+    if request.param == "kubernetes":
+        return KubernetesRig(request.getfixturevalue("kube"), request.getfixturevalue("kubelet"))
+    if request.param == "mesos":
+        return MesosRig(request.getfixturevalue("mesos"))
     return FakeRig(exclusive=request.param == "fake-exclusive")
 
 

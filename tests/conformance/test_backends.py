@@ -8,7 +8,6 @@ from offerkit.model.commands import Accept, DeclineOffers, Kill, Reconcile, Revi
 from offerkit.model.events import Connected, ExecutorChanged, NodeChanged
 from offerkit.model.nodes import Offer
 from offerkit.model.ports import has_port
-from tests.support.probe import make_launch
 from tests.support.waiting import eventually
 from tests.support.world import app
 
@@ -19,7 +18,7 @@ def job(rig, seconds=None, exit_code=0, cpu=1, **fields):
 
 def test_a_node_is_reported_before_the_connection_and_offered_whole(rig, probe):
     node = probe.node(rig.node)
-    assert (node.resources["cpu"], node.resources["memory"]) == (4000, 4 << 30)
+    assert (node.resources["cpu"], node.resources["memory"]) == (rig.cpu, rig.memory)
     assert (node.resources["gpu"], node.ports) == (2000, ((31000, 31009),))
     assert node.labels["rack"] == "r1"
     assert probe.events.index(NodeChanged(node)) < probe.events.index(Connected())
@@ -31,13 +30,13 @@ def test_a_launch_takes_its_room_and_a_kill_gives_it_back(rig, probe):
     application = job(rig, gpu=1, ports={"p": 31003})
     attempt = probe.launch(application, rig.node, (0,), (("p", 31003),))
     assert probe.news(attempt, "running").backend_id
-    eventually(lambda: probe.free(rig.node) == 3000)
+    eventually(lambda: probe.free(rig.node) == rig.cpu - 1000)
     assert probe.free(rig.node, "gpu") == 1000
     assert probe.offers(rig.node)[0].ports == ((31000, 31002), (31004, 31009))
 
     probe.send(Kill(attempt, 1))
     probe.news(attempt, "killed")
-    eventually(lambda: probe.free(rig.node) == 4000)
+    eventually(lambda: probe.free(rig.node) == rig.cpu)
     assert any(has_port(offer.ports, 31003) for offer in probe.offers(rig.node))
 
 
@@ -45,12 +44,12 @@ def test_a_launch_takes_its_room_and_a_kill_gives_it_back(rig, probe):
 def test_an_end_is_reported_with_its_exit_code(rig, probe, exit_code, state):
     attempt = probe.launch(job(rig, 0.2, exit_code), rig.node)
     assert probe.news(attempt, state).exit_code == exit_code
-    eventually(lambda: probe.free(rig.node) == 4000)
+    eventually(lambda: probe.free(rig.node) == rig.cpu)
 
 
 def test_an_offer_between_a_launch_and_its_confirmation_says_what_it_counts(rig, probe):
     """Launches go out back to back, so each one's offer comes while the next are unconfirmed."""
-    launches = [make_launch(job(rig, cpu=0.5), rig.node) for _ in range(6)]
+    launches = [probe.make_launch(job(rig, cpu=0.1), rig.node) for _ in range(6)]
     attempts = {launch.attempt.id for launch in launches}
     if probe.exclusive:
         for launch in launches:
@@ -60,14 +59,14 @@ def test_an_offer_between_a_launch_and_its_confirmation_says_what_it_counts(rig,
         probe.send(*(Accept(rig.node, offers, (launch,)) for launch in launches))
     for attempt in attempts:
         probe.news(attempt, "running")
-    eventually(lambda: probe.free(rig.node) == 1000)
+    eventually(lambda: probe.free(rig.node) == rig.cpu - 600)
 
     offers = [offer for offer in probe.of(Offer) if offer.node == rig.node]
     if probe.exclusive:
-        assert [offer.resources["cpu"] for offer in offers] == list(range(4000, 500, -500))
+        assert [offer.resources["cpu"] for offer in offers] == [rig.cpu - 100 * n for n in range(7)]
     else:
         assert any(set() < offer.counted < attempts for offer in offers)
-        assert {o.resources["cpu"] + 500 * len(o.counted & attempts) for o in offers} == {4000}
+        assert {o.resources["cpu"] + 100 * len(o.counted & attempts) for o in offers} == {rig.cpu}
 
 
 def test_reconciling_or_killing_an_unknown_attempt_says_that_it_is_lost(probe):
@@ -83,7 +82,7 @@ def test_an_executor_outlives_its_scheduler(rig, connect):
     second = connect()
     second.send(Reconcile((attempt,)))
     second.news(attempt, "running")
-    eventually(lambda: second.free(rig.node) == 3000)
+    eventually(lambda: second.free(rig.node) == rig.cpu - 1000)
 
 
 def test_an_end_that_was_never_acknowledged_is_reported_again(rig, connect):
@@ -107,12 +106,14 @@ def test_a_declined_offer_stays_away_only_where_offers_are_exclusive(rig, probe)
     time.sleep(0.5)
     assert bool(probe.offers(rig.node)) is not probe.exclusive
     probe.send(Revive())
-    eventually(lambda: probe.free(rig.node) == 4000)
+    eventually(lambda: probe.free(rig.node) == rig.cpu)
 
 
 def test_a_spent_offer_launches_nothing(rig, probe):
     offers = probe.answer(rig.node)
-    first, second = (make_launch(job(rig, cpu=3), rig.node) for _ in range(2))
+    first, second = (
+        probe.make_launch(job(rig, cpu=0.75 * rig.cpu / 1000), rig.node) for _ in range(2)
+    )
     probe.send(Accept(rig.node, offers, (first,)))
     probe.news(first.attempt.id, "running")
     probe.send(Accept(rig.node, offers, (second,)))

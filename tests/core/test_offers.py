@@ -1,5 +1,5 @@
-from offerkit.backend import Capabilities
 from offerkit.core.scheduler import Core
+from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import Accept, DeclineOffers, Revive, Suppress
 from offerkit.model.events import Connected, Disconnected, NodeChanged
 from offerkit.model.nodes import Offer

@@ -62,8 +62,11 @@ class Probe:
         self.answered.update(ids)
         return ids
 
+    def make_launch(self, application, *place):
+        return make_launch(self.backend.prepare(application), *place)
+
     def launch(self, application, node, gpus=(), ports=()):
-        launch = make_launch(application, node, gpus, ports)
+        launch = self.make_launch(application, node, gpus, ports)
         self.send(Accept(node, self.answer(node), (launch,)))
         return launch.attempt.id
 

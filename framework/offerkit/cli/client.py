@@ -26,11 +26,15 @@ class UnreachableError(OperationError):
     pass
 
 
-def application_path(name: str) -> str:
+def path_step(name: str) -> str:
     if not name or "/" in name:
-        raise InputError(f"{quote(name)} is not an application's name")
-    # Dots too, or `..` would be a step in the path.
-    return "/v1/applications/" + url_quote(name, errors="replace").replace(".", "%2E")
+        raise InputError(f"{quote(name)} is not a name")
+    # Dots too, or `..` would lead up.
+    return url_quote(name, errors="replace").replace(".", "%2E")
+
+
+def application_path(name: str) -> str:
+    return f"/v1/applications/{path_step(name)}"
 
 
 class Client:

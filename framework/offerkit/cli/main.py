@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from offerkit.cli import applications, cluster, logs, serve, simulate
+from offerkit.cli import applications, cluster, logs, operations, serve, simulate
 from offerkit.cli.output import printable
 from offerkit.model.errors import InputError, OperationError
 
@@ -20,6 +20,10 @@ for command in (
     logs.logs,
     cluster.nodes,
     cluster.declines,
+    operations.cordon,
+    operations.uncordon,
+    operations.drain,
+    operations.teardown,
 ):
     app.command()(command)
 

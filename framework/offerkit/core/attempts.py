@@ -117,8 +117,11 @@ class Attempts:
             self._update_unknown(news)
             return
         attempt = placed.attempt
-        self.in_doubt.pop(attempt.id, None)
         self.unreconciled.discard(attempt.id)
+        if news.unreachable:
+            self.in_doubt.setdefault(attempt.id, self._journal.now)
+            return
+        self.in_doubt.pop(attempt.id, None)
         attempt.backend_id = news.backend_id or attempt.backend_id
         if news.state not in ON_NODE:
             attempt.exit_code = news.exit_code
@@ -140,7 +143,7 @@ class Attempts:
                 self._limit_runtime(placed)
 
     def _update_unknown(self, news: ExecutorChanged) -> None:
-        if news.state not in ON_NODE:
+        if news.state not in ON_NODE or news.unreachable:
             self.strays.discard(news.attempt)
         elif news.attempt in self.written_off:
             self._journal.commands.append(Kill(news.attempt, 0.0))

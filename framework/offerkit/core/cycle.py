@@ -41,6 +41,7 @@ class Cycle:
     def _review(self) -> None:
         parts = self._parts
         parts.table.sync()
+        parts.neighbours.trim()
         rules = (parts.table.version, parts.set_aside.changes)
         changed, self._rules_seen = rules != self._rules_seen, rules
         if changed:

@@ -4,10 +4,11 @@ import heapq
 from collections.abc import Callable
 
 from offerkit.model.commands import Command
+from offerkit.model.nodes import Cordon
 from offerkit.model.reservations import Reservation
 from offerkit.model.runs import Executor, Run, WrittenOff
 
-Record = Run | Executor | Reservation | WrittenOff
+Record = Run | Executor | Reservation | WrittenOff | Cordon
 TimerKey = tuple[str, str]
 
 

@@ -89,16 +89,18 @@ class Neighbours:
             self.terms_changed = True
 
     def _current_tallies(self) -> dict[Tally, Counts]:
-        if self._version != self._table.version or len(self._tallies) > _MOST_TALLIES:
-            # Lines that slept on a dropped tally would miss its changes, so they look again.
-            self._version, self._tallies, self.changed = self._table.version, {}, True
+        if self._version != self._table.version:
+            self._version, self._tallies = self._table.version, {}
         return self._tallies
+
+    def trim(self) -> None:
+        if len(self._tallies) > _MOST_TALLIES:
+            # Lines that slept on a dropped tally would miss its changes, so they look again.
+            self._tallies, self.changed = {}, True
 
     def _tally(self, *selectors: Selector, terminating: bool = True) -> Counts:
         tally = (selectors, terminating)
-        if self._version != self._table.version:
-            self._current_tallies()
-        if tally not in self._tallies:
+        if tally not in self._current_tallies():
             counts = self._tallies[tally] = np.zeros(len(self._table.rows), np.int32)
             for name, presence in self.occupants.values():
                 if (node := self._table.nodes.get(name)) and _counts_in(tally, presence):

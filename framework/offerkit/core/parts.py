@@ -1,6 +1,5 @@
 """The parts of the core, wired together. Each knows only those built before it."""
 
-from offerkit.backend import Capabilities
 from offerkit.core.asks import Placed
 from offerkit.core.attempts import Attempts
 from offerkit.core.declines import Judge, Ledger
@@ -9,6 +8,7 @@ from offerkit.core.filters import Filters
 from offerkit.core.interest import Interest
 from offerkit.core.journal import Journal
 from offerkit.core.lines import Lines
+from offerkit.core.maintenance import Maintenance
 from offerkit.core.neighbours import Neighbours
 from offerkit.core.obstacles import Obstacles
 from offerkit.core.offers import Offers, StandingOffers
@@ -20,6 +20,7 @@ from offerkit.core.runs import Runs
 from offerkit.core.scoring import Leftover
 from offerkit.core.set_aside import SetAside
 from offerkit.core.table import NodeTable
+from offerkit.model.capabilities import Capabilities
 from offerkit.model.settings import Settings
 
 
@@ -38,6 +39,7 @@ class Parts:
         self.planner = Planner(table, filters, self.reservations, self.policy)
         self.attempts = Attempts(journal, table, self.set_aside, self.neighbours, settings.failures)
         self.runs = Runs(journal, lines, self.reservations, self.attempts, settings.failures)
+        self.maintenance = Maintenance(journal, table, self.attempts, settings.maintenance)
         self.outside = Outside(journal, self.runs, self.attempts)
         self.attempts.on_end = self._attempt_ended
         self.obstacles = Obstacles(table, filters, self.planner)

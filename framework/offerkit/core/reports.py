@@ -52,7 +52,8 @@ class Reports:
         wait = self._obstacles.wait(line.asks[0])
         # The counts change with every placement, and would have each pod rewritten as often.
         kind = frozenset((obstacle.reason, obstacle.subject) for obstacle in wait.obstacles)
+        gist = kind if wait.needs_node else wait.summary
         for ask in asks:
-            if ask.reported != (kind, wait.needs_node):
-                ask.reported = (kind, wait.needs_node)
+            if ask.reported != gist:
+                ask.reported = gist
                 self._journal.commands.append(Report(ask.id, wait.summary, wait.needs_node))

@@ -72,6 +72,7 @@ class RuleMasks:
         self._table = table
         self._nodes = nodes = [row.node for row in table.rows]
         self._schedulable = np.array([node.schedulable for node in nodes], bool)
+        self._not_closed = np.array([not node.closed for node in nodes], bool)
         self._names: Attribute[str | None] = Attribute(node.name for node in nodes)
         self._taints = Attribute(node.taints for node in nodes)
         self._vendors = Attribute(node.gpu_vendor for node in nodes)
@@ -118,8 +119,8 @@ class RuleMasks:
         rules, table = demand.shape.rules, self._table
         if rules.blocked:
             yield Check(Reason.BLOCKED, rules.blocked, np.zeros(len(self._nodes), bool))
-        if not _tolerates(rules, CORDON_TAINT):
-            yield Check(Reason.UNSCHEDULABLE, "", self._schedulable)
+        passes = self._not_closed if _tolerates(rules, CORDON_TAINT) else self._schedulable
+        yield Check(Reason.UNSCHEDULABLE, "", passes)
         yield Check(Reason.LABELS, "", self.selected(rules))
         for constraint in rules.constraints:
             yield Check(

@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from offerkit.backend import Capabilities
 from offerkit.core.cycle import Cycle
 from offerkit.core.journal import Record
 from offerkit.core.parts import Parts
 from offerkit.core.scaling import scale
 from offerkit.model.applications import DEFAULT_QUEUE, Application
-from offerkit.model.commands import Command
+from offerkit.model.capabilities import Capabilities
+from offerkit.model.commands import Command, TearDown
 from offerkit.model.errors import ConflictError, InputError, quote, suggest
 from offerkit.model.events import (
     Connected,
@@ -29,13 +29,15 @@ from offerkit.model.events import (
     WorkloadSeen,
     WorkloadWithdrawn,
 )
-from offerkit.model.nodes import Offer
+from offerkit.model.nodes import Cordon, Offer
 from offerkit.model.reasons import Wait
 from offerkit.model.requests import KillRun, Request, Scale, Submit
 from offerkit.model.reservations import Reservation
 from offerkit.model.resources import GPU, MILLI
-from offerkit.model.runs import Executor, Run, RunState, WrittenOff
+from offerkit.model.runs import Executor, ExecutorState, Run, RunState, WrittenOff
 from offerkit.model.settings import Settings
+
+Reply = Run | Cordon | TearDown | InputError
 
 
 class Step(Struct):
@@ -43,7 +45,7 @@ class Step(Struct):
 
     records: list[Record]
     commands: list[Command]
-    replies: list[Run | InputError]  # One for each request, in order.
+    replies: list[Reply]  # One for each request, in order.
     wake_at: float | None  # When a delay, backoff or deadline ends.
     renew_at: float | None  # When a reservation or a held offer is next renewed.
 
@@ -60,7 +62,7 @@ class Core:
         self._on_event: dict[type, Callable[[Any], None]] = {
             Connected: self._connect,
             Disconnected: self._disconnect,
-            NodeChanged: lambda event: parts.table.put(event.node),
+            NodeChanged: lambda event: parts.maintenance.put(event.node),
             NodeRemoved: self._remove_node,
             Offer: parts.offers.add,
             OfferRescinded: lambda event: parts.offers.rescind(event.node, event.offer),
@@ -96,11 +98,13 @@ class Core:
                 )
             elif isinstance(record, WrittenOff):
                 parts.attempts.remember(record)
+            elif isinstance(record, Cordon):
+                parts.maintenance.cordons[record.node] = record
 
     def step(self, inputs: Iterable[Event | Request], now: float) -> Step:
         journal = self.parts.journal
         journal.now = max(now, journal.now)
-        replies: list[Run | InputError] = []
+        replies: list[Reply] = []
         for item in inputs:
             if handle := self._on_event.get(type(item)):
                 handle(item)
@@ -133,7 +137,7 @@ class Core:
         """Why each ask waits, in their order."""
         return [self.parts.obstacles.wait(ask) for ask in self.parts.lines.asks()]
 
-    def _reply(self, request: Request) -> Run | InputError:
+    def _reply(self, request: Request) -> Reply:
         try:
             match request:
                 case Submit(run):
@@ -147,6 +151,11 @@ class Core:
                     return live.record
                 case Scale():
                     return scale(request, self.parts.runs, self.parts.journal)
+                case Cordon():
+                    return self.parts.maintenance.set(request)
+                case TearDown():
+                    self._tear_down()
+                    return request
         except InputError as refusal:
             return refusal
 
@@ -159,6 +168,18 @@ class Core:
         self.parts.runs.add(run)
         self.parts.journal.record(run)
         return run
+
+    def _tear_down(self) -> None:
+        parts = self.parts
+        if not parts.capabilities.teardown:
+            raise InputError("this backend has no registration to tear down")
+        if not self.ready:
+            raise ConflictError("the server is not connected to the cluster")
+        for run in list(parts.runs.by_name.values()):
+            parts.runs.end(run, RunState.KILLED, "torn down")
+        for placed in list(parts.attempts.live.values()):
+            parts.attempts.end(placed, ExecutorState.KILLED, None)
+        parts.journal.commands = [TearDown()]
 
     def _connect(self, event: Connected) -> None:
         self.parts.outside.keep_only(event.workloads)
@@ -182,4 +203,5 @@ class Core:
         parts.offers.rescind(node.name)
         parts.set_aside.forget(node.name)
         parts.ledger.forget(node.name)
+        parts.maintenance.remove(node.name)
         parts.table.remove(node.name)

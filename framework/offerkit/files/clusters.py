@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Self
 
+from msgspec.structs import replace
 from pydantic import Field, model_validator
 
 from offerkit.files.affinity import Effect
@@ -13,7 +14,7 @@ from offerkit.files.traces import read_nodes
 from offerkit.files.validation import Schema, validate
 from offerkit.files.values import NodeName, Resources, TextMap, one_vendor, resources_field
 from offerkit.model.fields import PortRanges, Text
-from offerkit.model.nodes import Node
+from offerkit.model.nodes import HOSTNAME_LABEL, Node
 from offerkit.model.resources import DEFAULT_GPU_VENDOR, check_gpu_total
 from offerkit.model.selectors import Taint
 
@@ -76,7 +77,7 @@ def read_cluster(path: FilePath) -> list[Node]:
             raise mistake(path, line, f"the node name {node.name!r} is repeated", "name")
         if len(nodes) == MAX_NODES:
             raise mistake(path, line, f"over the limit of {MAX_NODES:,} nodes")
-        nodes[node.name] = node
+        nodes[node.name] = replace(node, labels={HOSTNAME_LABEL: node.name} | node.labels)
     if not nodes:
         raise mistake(path, None, "the file holds no node")
     return list(nodes.values())

@@ -7,6 +7,10 @@ from msgspec import Struct
 from offerkit.model.applications import Application, Group
 from offerkit.model.runs import Attempt
 
+INSTANCE_LABEL = "offerkit/instance"
+# Joined by dots, their values are the attempt's id.
+ATTEMPT_LABELS = ("offerkit/run", "offerkit/group", "offerkit/index", "offerkit/attempt")
+
 
 def variable_name(name: str) -> str:
     return re.sub(r"[^A-Z0-9]", "_", name.upper())
@@ -28,6 +32,10 @@ class Launch(Struct, frozen=True, gc=False):
             key: text.replace("{{APP_ID}}", self.run).replace("{{EXECUTOR_ID}}", str(self.index))
             for key, text in texts.items()
         }
+
+    def labels(self, instance: str) -> dict[str, str]:
+        values = (self.run, self.group.name, str(self.index), str(self.attempt.number))
+        return {INSTANCE_LABEL: instance, **dict(zip(ATTEMPT_LABELS, values, strict=True))}
 
     def environment(self) -> dict[str, str]:
         return {
@@ -88,4 +96,10 @@ class Report(Struct, frozen=True):
     needs_node: bool  # A new node would help.
 
 
-Command = Accept | DeclineOffers | Kill | Acknowledge | Revive | Suppress | Reconcile | Report
+class TearDown(Struct, frozen=True):
+    """Leaves the cluster for good, which ends every executor. It is also the request for that."""
+
+
+Command = (
+    Accept | DeclineOffers | Kill | Acknowledge | Revive | Suppress | Reconcile | Report | TearDown
+)

@@ -51,6 +51,7 @@ class ExecutorChanged(Struct, frozen=True, gc=False):
     backend_id: str | None = None
     node_at_fault: bool = False  # For `LOST`: the node itself refused the launch.
     may_return: bool = False  # For `LOST`: it is unknown, not proved gone.
+    unreachable: bool = False  # Its node is out of touch, and `state` says nothing.
     receipt: str | None = None  # Comes back in `Acknowledge` once the news is stored.
 
 

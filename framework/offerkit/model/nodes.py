@@ -6,6 +6,8 @@ from offerkit.model.ports import Ranges
 from offerkit.model.resources import DEFAULT_GPU_VENDOR
 from offerkit.model.selectors import Taint
 
+HOSTNAME_LABEL = "kubernetes.io/hostname"  # Every backend sets it, so it works as a topology key.
+
 
 class Node(Struct, frozen=True, omit_defaults=True):
     name: str
@@ -17,6 +19,16 @@ class Node(Struct, frozen=True, omit_defaults=True):
     taints: tuple[Taint, ...] = ()
     schedulable: bool = True
     host: str = ""  # An address that peers can reach; the name need not resolve.
+    maintenance: tuple[float, float | None] | None = None  # When its window starts and ends.
+    closed: bool = False  # By the core, for maintenance. Unlike a cordon, no toleration opens it.
+
+
+class Cordon(Struct, frozen=True):
+    """An operator's word on a node, as a request and as its record."""
+
+    node: str
+    closed: bool = True
+    drain: bool = False
 
 
 class Offer(Struct, frozen=True, gc=False):

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from offerkit.model.commands import TearDown
+from offerkit.model.nodes import Cordon
 from offerkit.model.runs import Run
 
 
@@ -20,4 +22,4 @@ class Scale(Struct, frozen=True):
     remove: tuple[int, ...] = ()  # The indexes to drop first.
 
 
-Request = Submit | KillRun | Scale
+Request = Submit | KillRun | Scale | Cordon | TearDown

@@ -48,8 +48,17 @@ class FailureSettings(Section):
 
 
 @dataclass(frozen=True)
+class MaintenanceSettings(Section):
+    """How long before a node's maintenance window starts."""
+
+    close_before: Duration = 3600.0
+    drain_before: Duration = 60.0
+
+
+@dataclass(frozen=True)
 class Settings(Section):
     scoring: ScoringSettings = ScoringSettings()
     reservations: ReservationSettings = ReservationSettings()
     offers: OfferSettings = OfferSettings()
     failures: FailureSettings = FailureSettings()
+    maintenance: MaintenanceSettings = MaintenanceSettings()

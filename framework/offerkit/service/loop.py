@@ -11,6 +11,7 @@ import tenacity
 from offerkit.backend import Backend
 from offerkit.core.invariants import violations
 from offerkit.core.scheduler import Core, Step
+from offerkit.model.commands import TearDown
 from offerkit.model.errors import InputError, OperationError
 from offerkit.model.events import Connected, Disconnected, Event
 from offerkit.model.runs import Run
@@ -45,7 +46,7 @@ class Loop:
         self._checked_steps = 0
         self._violations: list[str] = []
         self._storage_error: OSError | None = None
-        self._ready = self._stopping = False
+        self._ready = self._stopping = self._torn_down = False
 
     def unhealthy(self) -> str | None:
         if time.monotonic() - self._turned > _STUCK_AFTER:
@@ -74,7 +75,7 @@ class Loop:
                 self._keep_house()
 
     def _step(self, events: list[Event], changes: list[Change], now: float) -> None:
-        _log_connection(events)
+        self._follow_connection(events)
         requests = self._admission.admit(changes, now)
         with self.metrics.cycle.time():
             step = self._core.step([*events, *(request for request, _ in requests)], now)
@@ -91,6 +92,7 @@ class Loop:
             self._backend.send(step.commands)
         self._ready = self._core.ready
         self._wake_at = min(filter(None, (step.wake_at, step.renew_at)), default=None)
+        self._torn_down |= TearDown() in step.replies
         self._report(step)
 
     def _until_stored(self) -> tenacity.Retrying:
@@ -150,12 +152,12 @@ class Loop:
                 more = self._store.prune(time.time() - settings.keep_finished, time.time())
             self._prune_at = now if more else now + min(_PRUNE_EVERY, settings.keep_finished)
 
-
-def _log_connection(events: list[Event]) -> None:
-    for event in events:
-        if isinstance(event, Connected):
-            log.info("connected to the cluster")
-        elif isinstance(event, Disconnected):
-            if event.fatal:
-                raise OperationError(event.reason)
-            log.warning("disconnected from the cluster: %s", event.reason)
+    def _follow_connection(self, events: list[Event]) -> None:
+        for event in events:
+            if isinstance(event, Connected):
+                log.info("connected to the cluster")
+            elif isinstance(event, Disconnected):
+                if event.fatal and not self._torn_down:
+                    raise OperationError(event.reason)
+                self._stopping |= event.fatal
+                log.warning("disconnected from the cluster: %s", event.reason)

@@ -54,7 +54,9 @@ def serve(
         core.restore(store.load(), time.time())
         core.parts.runs.sequence = store.last_sequence()
         loop = Loop(core, backend, store, settings.server)
-        web = _web_server(Context(loop, backend, Statuses(database), settings.server, token))
+        web = _web_server(
+            Context(loop, backend, Statuses(database), settings.server, token, core.check)
+        )
         listener = stack.enter_context(_listen(listen, settings.server))
 
         sys.setswitchinterval(_SWITCH_INTERVAL)
@@ -71,7 +73,7 @@ def serve(
         if paused:
             log.warning("paused: nothing will be launched")
         loop.run()
-    log.info("stopped; executors keep running")
+    log.info("stopped")
 
 
 def _web_server(context: Context) -> uvicorn.Server:

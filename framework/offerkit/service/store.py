@@ -7,13 +7,18 @@ import msgspec
 
 from offerkit.core.journal import Record
 from offerkit.model.errors import OperationError
+from offerkit.model.nodes import Cordon
 from offerkit.model.reservations import Reservation
 from offerkit.model.runs import Executor, Run, WrittenOff
 from offerkit.service.database import Database
 
 _ON_NODE = "SELECT run FROM executors WHERE state IN ('starting', 'running')"
 _UNSETTLED = f"SELECT id FROM runs WHERE ended IS NULL UNION {_ON_NODE}"
-_ENTRY_TYPES: dict[str, type[Record]] = {"reservation": Reservation, "written off": WrittenOff}
+_ENTRY_TYPES: dict[str, type[Record]] = {
+    "reservation": Reservation,
+    "written off": WrittenOff,
+    "cordon": Cordon,
+}
 _PRUNE_BATCH = 200  # Runs per transaction, so that pruning never holds up the loop for long.
 
 
@@ -65,8 +70,7 @@ class RecordStore:
 
     def save(self, records: Iterable[Record]) -> None:
         runs, executors = [], []
-        reservations: dict[str, str | None] = {}
-        written_off: dict[str, str | None] = {}
+        entries: dict[str, dict[str, str | None]] = {kind: {} for kind in _ENTRY_TYPES}
         for r in records:
             if isinstance(r, Executor):
                 executors.append((r.run, r.group, r.index, r.state.value, _json(r)))
@@ -75,16 +79,18 @@ class RecordStore:
                     (r.sequence, r.id, r.application.name, r.state.value, r.ended, _json(r))
                 )
             elif isinstance(r, Reservation):
-                reservations[r.node] = _json(r) if r.end is None else None
+                entries["reservation"][r.node] = _json(r) if r.end is None else None
+            elif isinstance(r, Cordon):
+                entries["cordon"][r.node] = _json(r) if r.closed else None
             else:
-                written_off[r.attempt] = _json(r)
+                entries["written off"][r.attempt] = _json(r)
         with self._database.transaction() as connection:
             connection.executemany("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?)", runs)
             connection.executemany(
                 "INSERT OR REPLACE INTO executors VALUES (?, ?, ?, ?, ?)", executors
             )
-            _put(connection, "reservation", reservations)
-            _put(connection, "written off", written_off)
+            for kind, changes in entries.items():
+                _put(connection, kind, changes)
 
     def load(self) -> Iterator[Record]:
         """What the core needs to go on: the runs that are live or still stopping."""

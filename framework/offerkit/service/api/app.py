@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from offerkit.files.applications import ApplicationEntry
 from offerkit.model.errors import ConflictError, InputError, NotFoundError, OperationError
-from offerkit.service.api import applications, cluster, logs
+from offerkit.service.api import applications, cluster, logs, operations
 from offerkit.service.api.context import Context, Reader, Service, reply
 from offerkit.service.inbox import BusyError, StorageError
 
@@ -84,7 +84,7 @@ def make_app(context: Context) -> FastAPI:
     # FastAPI's own documentation pages would load scripts from outside.
     app = FastAPI(title="offerkit", version=version("offerkit"), openapi_url=None)
     app.state.context = context
-    for routes in (applications.router, logs.router, cluster.router, router):
+    for routes in (applications.router, logs.router, cluster.router, operations.router, router):
         app.include_router(routes)
     for kind in (HTTPException, RequestValidationError, *_STATUSES):
         app.add_exception_handler(kind, _handle)

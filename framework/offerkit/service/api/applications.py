@@ -39,6 +39,7 @@ def _status(
 
 def _submission(service: Context, entry: ApplicationEntry, user: str) -> Submission:
     application = entry.to_application()
+    service.check(application)
     fingerprint = hashlib.sha256(msgspec.json.encode(application, order="sorted")).hexdigest()
     return Submission(service.backend.prepare(application), user, fingerprint)
 

@@ -1,6 +1,7 @@
 """What the routes share: the service's parts, who is calling, and how bodies come and go."""
 
 import hmac
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
@@ -12,6 +13,7 @@ from starlette.concurrency import run_in_threadpool
 from offerkit.backend import Backend
 from offerkit.files.documents import parse_json
 from offerkit.files.validation import validate
+from offerkit.model.applications import Application
 from offerkit.model.server_settings import ServerSettings
 from offerkit.service.loop import Loop
 from offerkit.service.picture import Picture
@@ -29,6 +31,7 @@ class Context:
     statuses: Statuses
     settings: ServerSettings
     token: str
+    check: Callable[[Application], None]  # The core's, which reads only its settings.
     _picture: tuple[int, Picture] | None = None
 
     def picture(self) -> Picture:

@@ -1,0 +1,1 @@
+"""Kubernetes node capacity as offers, and launches as pods and bindings."""

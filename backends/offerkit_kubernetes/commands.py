@@ -1,0 +1,108 @@
+"""The core's commands as work for the writers, and the clearing of pods that have ended."""
+
+import heapq
+import logging
+import math
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from offerkit.model.commands import Accept, Acknowledge, Command, Kill, Reconcile, Report
+from offerkit.model.events import ExecutorChanged
+from offerkit.model.runs import ON_NODE, ExecutorState
+from offerkit_kubernetes.api import Api, ApiError
+from offerkit_kubernetes.launcher import Launcher
+from offerkit_kubernetes.pods import Pod
+from offerkit_kubernetes.reporter import Reporter
+from offerkit_kubernetes.settings import KubernetesSettings
+from offerkit_kubernetes.shared import Shared
+
+log = logging.getLogger(__name__)
+
+_CLEAR_AGAIN_AFTER = 60.0
+
+
+class Commands:
+    def __init__(
+        self, api: Api, shared: Shared, settings: KubernetesSettings, instance: str
+    ) -> None:
+        self._api = api
+        self._shared = shared
+        self._view = shared.view
+        self._settings = settings
+        self._instance = instance
+        self._reporter = Reporter(api, shared, settings.scheduler_name)
+        self.launcher = Launcher(api, shared, self._reporter, instance)
+        self._to_clear: list[tuple[float, str]] = []
+
+    def take(self, commands: Sequence[Command]) -> None:
+        """Declines, revives and suppression mean nothing where offers stand."""
+        with self._shared.changing():
+            for command in commands:
+                match command:
+                    case Accept(launches=launches):
+                        for launch in launches:
+                            self.launcher.launch(launch)
+                    case Kill():
+                        self._kill(command)
+                    case Reconcile(attempts):
+                        for attempt in attempts:
+                            self._reconcile(attempt)
+                    case Acknowledge(receipt):
+                        self._acknowledge(receipt)
+                    case Report():
+                        self._reporter.waiting(command)
+
+    def tick(self) -> None:
+        with self._shared.changing():
+            self.launcher.review_parked()
+            self._reporter.retry()
+            while self._to_clear and self._to_clear[0][0] <= time.time():
+                uid = heapq.heappop(self._to_clear)[1]
+                if pod := self._view.pods.get(uid):
+                    self._shared.add(partial(self._delete, pod, 0), chore=True)
+                    heapq.heappush(self._to_clear, (time.time() + _CLEAR_AGAIN_AFTER, uid))
+
+    def _reconcile(self, attempt: str) -> None:
+        pod = self._view.by_attempt.get(attempt)
+        if pod and pod.news:
+            self._view.events.append(pod.news)
+        elif flight := self.launcher.flights.get(attempt):
+            self.launcher.reconcile(flight)
+        else:
+            reason = "unknown to the cluster"
+            self._view.events.append(
+                ExecutorChanged(attempt, ExecutorState.LOST, None, reason, may_return=True)
+            )
+
+    def _kill(self, kill: Kill) -> None:
+        flight = self.launcher.flights.get(kill.attempt)
+        # The id of an outside pod's attempt starts with the pod's uid.
+        pod = self._view.by_attempt.get(kill.attempt) or self._view.pods.get(
+            kill.attempt.split(".")[0]
+        )
+        if flight:
+            self.launcher.cancel(flight)
+        if pod and not (pod.news and pod.news.state not in ON_NODE):
+            # A grace of 0 would free the room before the containers have stopped.
+            self._shared.add(partial(self._delete, pod, max(math.ceil(kill.grace_period), 1)))
+        elif not flight or flight.sent:
+            self._reconcile(kill.attempt)
+
+    def _acknowledge(self, uid: str) -> None:
+        """An ended pod is the only record of its result, until the core has stored that."""
+        pod, settings = self._view.pods.get(uid), self._settings
+        if pod and pod.news and pod.instance == self._instance:
+            keep = {
+                ExecutorState.FINISHED: settings.keep_finished_pods,
+                ExecutorState.FAILED: settings.keep_failed_pods,
+            }.get(pod.news.state, 0)
+            heapq.heappush(self._to_clear, ((pod.finished_at or time.time()) + keep, uid))
+
+    def _delete(self, pod: Pod, grace: int) -> None:
+        options = {"gracePeriodSeconds": grace, "preconditions": {"uid": pod.uid}}
+        try:
+            self._api.call("DELETE", pod.path(), options)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                log.warning("cannot delete the pod %s/%s yet: %s", pod.namespace, pod.name, error)

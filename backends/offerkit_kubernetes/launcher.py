@@ -1,0 +1,196 @@
+"""Carrying out launches: a pod for a submitted executor, a binding for an outside one."""
+
+import time
+from contextlib import suppress
+from functools import partial
+
+from offerkit.model.commands import Launch
+from offerkit.model.events import ExecutorChanged
+from offerkit.model.resources import PODS, add_amounts
+from offerkit.model.runs import ExecutorState
+from offerkit_kubernetes.api import MERGE_PATCH, Api, ApiError, path_of
+from offerkit_kubernetes.pods import BOUND_AS, attempt_of
+from offerkit_kubernetes.reporter import Reporter
+from offerkit_kubernetes.shared import Shared
+from offerkit_kubernetes.templates import make_pod, pod_name
+from offerkit_kubernetes.view import View
+from offerkit_kubernetes.volumes import SELECTED_NODE
+
+_PROVISIONING_LIMIT = 600.0  # As kube-scheduler's.
+
+
+class Flight:
+    """A launch that the view does not show yet."""
+
+    __slots__ = ("amounts", "launch", "name", "namespace", "parked_until", "sending", "sent")
+
+    def __init__(self, launch: Launch, namespace: str, name: str) -> None:
+        self.launch = launch
+        self.namespace = namespace
+        self.name = name
+        self.amounts = dict(launch.group.shape.resources) | {PODS: 1}
+        self.parked_until: float | None = None  # While its volumes are being made.
+        self.sending = self.sent = False
+
+
+class Launcher:
+    """Methods without an underscore are called with the view locked."""
+
+    def __init__(self, api: Api, shared: Shared, reporter: Reporter, instance: str) -> None:
+        self._api = api
+        self._shared = shared
+        self._reporter = reporter
+        self._instance = instance
+        self.flights: dict[str, Flight] = {}
+        self._claimed: dict[str, dict[str, Flight]] = {}  # By node: past their last check.
+        self._parked: dict[str, Flight] = {}
+        shared.view.on_landed = self._land
+
+    def launch(self, launch: Launch) -> None:
+        pod = self._shared.view.pods.get(launch.workload or "")
+        if launch.workload and pod is None:
+            self._tell(launch, ExecutorState.LOST, "the pod is gone")
+            return
+        names = (
+            (pod.namespace, pod.name) if pod else (launch.application.namespace, pod_name(launch))
+        )
+        flight = self.flights[launch.attempt.id] = Flight(launch, *names)
+        self._shared.add(partial(self._fly, flight))
+
+    def cancel(self, flight: Flight) -> None:
+        """One that is on its way cannot be recalled; the core kills it again on news of it."""
+        if not flight.sending:
+            self._land(flight.launch.attempt.id)
+            self._tell(flight.launch, ExecutorState.KILLED, None)
+
+    def reconcile(self, flight: Flight) -> None:
+        if flight.sent:
+            self._shared.add(partial(self._verify, flight, "the pod is gone"))
+        elif flight.parked_until is None:
+            self._tell(flight.launch, ExecutorState.STARTING, None)
+        else:
+            self._tell(flight.launch, ExecutorState.STARTING, "its volumes are being provisioned")
+
+    def review_parked(self) -> None:
+        claims = self._shared.view.volumes.claims
+        for attempt, flight in list(self._parked.items()):
+            wanted = [claims.get(name) for name in flight.launch.group.shape.rules.volumes]
+            node = flight.launch.attempt.node
+            if all(claim and claim.volume for claim in wanted):
+                del self._parked[attempt]
+                self._shared.add(partial(self._fly, flight))
+            elif not all(
+                claim and (claim.volume or claim.selected_node == node) for claim in wanted
+            ):
+                self._lose(flight, "provisioning a volume failed")
+            elif time.monotonic() > (flight.parked_until or 0):
+                self._lose(flight, "provisioning a volume took too long")
+
+    def _land(self, attempt: str) -> None:
+        if flight := self.flights.pop(attempt, None):
+            self._parked.pop(attempt, None)
+            node = flight.launch.attempt.node
+            if self._claimed.get(node, {}).pop(attempt, None) and not self._claimed[node]:
+                del self._claimed[node]
+            self._shared.view.volumes.use(flight.launch.group.shape.rules.volumes, attempt, False)
+
+    def _tell(
+        self, launch: Launch, state: ExecutorState, reason: str | None, may_return: bool = False
+    ) -> None:
+        news = ExecutorChanged(launch.attempt.id, state, reason=reason, may_return=may_return)
+        self._shared.view.events.append(news)
+
+    def _lose(self, flight: Flight, reason: str, may_return: bool = False) -> None:
+        with self._shared.changing():
+            if flight.launch.attempt.id in self.flights:
+                self._land(flight.launch.attempt.id)
+                self._tell(flight.launch, ExecutorState.LOST, reason, may_return)
+
+    def _obstacle(self, view: View, flight: Flight) -> str | None:
+        """The API server accepts any over-commit, so the room is checked again just before."""
+        attempt = flight.launch.attempt
+        if attempt.node not in view.nodes:
+            return "the node is gone"
+        free = view.free(view.nodes[attempt.node])
+        for other in self._claimed.get(attempt.node, {}).values():
+            if other is not flight:
+                add_amounts(free, other.amounts, -1)
+        for name, amount in flight.amounts.items():
+            if free.get(name, 0) < amount:
+                return f"offer rescinded: another scheduler took the {name}"
+        for name in flight.launch.group.shape.rules.volumes:
+            volume, claim = view.volumes.describe(name, attempt.id), view.volumes.claims.get(name)
+            if volume.blocked or (
+                claim and not claim.volume and claim.selected_node not in (None, attempt.node)
+            ):
+                return f"volume claim {name} {volume.blocked or 'is being made for another node'}"
+        return None
+
+    def _fly(self, flight: Flight) -> None:
+        attempt, volumes = flight.launch.attempt, flight.launch.group.shape.rules.volumes
+        with self._shared.changing() as view:
+            if attempt.id not in self.flights:
+                return
+            if obstacle := self._obstacle(view, flight):
+                self._lose(flight, obstacle)
+                return
+            self._claimed.setdefault(attempt.node, {})[attempt.id] = flight
+            view.volumes.use(volumes, attempt.id, True)
+            unbound = [name for name in volumes if not view.volumes.claims[name].volume]
+            flight.sending = not unbound
+        try:
+            self._provision(flight, unbound) if unbound else self._send(flight)
+        except ApiError as error:
+            flight.sent = True
+            if flight.sending and (error.in_doubt or error.status == 409):
+                self._verify(flight, str(error))
+            else:
+                self._lose(flight, str(error))
+
+    def _provision(self, flight: Flight, unbound: list[str]) -> None:
+        """With `WaitForFirstConsumer`, nothing is made until a scheduler names the node."""
+        attempt, volumes = flight.launch.attempt, self._shared.view.volumes
+        for name in unbound:
+            claim = volumes.claims.get(name)
+            if claim and claim.selected_node != attempt.node:
+                metadata = {
+                    "resourceVersion": claim.version,
+                    "annotations": {SELECTED_NODE: attempt.node},
+                }
+                path = path_of("persistentvolumeclaims", *name.split("/"))
+                self._api.call("PATCH", path, {"metadata": metadata}, MERGE_PATCH)
+                with self._shared.changing():
+                    # Ahead of the watch, or the missing annotation would read as a failure.
+                    if volumes.claims.get(name) is claim:
+                        volumes.apply(
+                            volumes.claims,
+                            {name: claim._replace(selected_node=attempt.node)},
+                            False,
+                        )
+        with self._shared.changing():
+            if attempt.id in self.flights:
+                flight.parked_until = time.monotonic() + _PROVISIONING_LIMIT
+                self._parked[attempt.id] = flight
+                self.reconcile(flight)
+                self.review_parked()
+
+    def _send(self, flight: Flight) -> None:
+        launch, attempt = flight.launch, flight.launch.attempt
+        if uid := launch.workload:
+            metadata = {"name": flight.name, "uid": uid, "annotations": {BOUND_AS: attempt.id}}
+            binding = {"metadata": metadata, "target": {"kind": "Node", "name": attempt.node}}
+            self._api.call(
+                "POST", path_of("pods", flight.namespace, flight.name, "binding"), binding
+            )
+        else:
+            pod = make_pod(launch, self._instance)
+            uid = self._api.call("POST", path_of("pods", flight.namespace), pod)["metadata"]["uid"]
+        flight.sent = True
+        self._reporter.scheduled(flight.namespace, flight.name, uid, attempt.node)
+
+    def _verify(self, flight: Flight, reason: str) -> None:
+        """If there is no answer, the launch stays in doubt and the core asks again."""
+        with suppress(ApiError):
+            raw = self._api.find(path_of("pods", flight.namespace, flight.name))
+            if raw is None or attempt_of(raw) != flight.launch.attempt.id:
+                self._lose(flight, reason, may_return=True)

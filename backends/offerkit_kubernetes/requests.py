@@ -1,0 +1,123 @@
+"""What a pod takes of its node, as kube-scheduler and the kubelet count it."""
+
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from functools import lru_cache
+
+from offerkit.model.neighbours import ANY_ADDRESS, HostPort
+from offerkit.model.resources import CPU, GPU, MAX_AMOUNT, MEMORY, MILLI, parse_quantity
+from offerkit_kubernetes.api import Raw
+
+# Billionths, the finest that Kubernetes keeps, so that sums are exact and rounded only once.
+Nanos = dict[str, int]
+_NANO = 10**9
+
+
+@lru_cache(4096)
+def _nanos(quantity: str) -> int:
+    return -(-parse_quantity(quantity) // Fraction(1, _NANO))
+
+
+def read_quantities(listed: Mapping[str, object] | None) -> Nanos:
+    return {name: _nanos(str(quantity)) for name, quantity in (listed or {}).items()}
+
+
+def to_amounts(nanos: Nanos) -> tuple[dict[str, int], list[str]]:
+    """The amounts under the core's names, and the vendors of the GPUs among them."""
+    amounts: dict[str, int] = {}
+    vendors = []
+    for name in sorted(nanos):
+        amount = min(-(-nanos[name] // (_NANO // MILLI if name == CPU else _NANO)), MAX_AMOUNT)
+        if amount <= 0:
+            continue
+        if name.endswith("/gpu"):
+            vendors.append(name.removesuffix("/gpu"))
+            amounts.setdefault(GPU, min(amount * MILLI, MAX_AMOUNT))
+        else:
+            amounts[name] = amount
+    return amounts, vendors
+
+
+def _add(into: Nanos, more: Nanos) -> Nanos:
+    for name, amount in more.items():
+        into[name] = into.get(name, 0) + amount
+    return into
+
+
+def _raise_to(into: Nanos, least: Nanos) -> Nanos:
+    for name, amount in least.items():
+        into[name] = max(into.get(name, 0), amount)
+    return into
+
+
+def _is_sidecar(container: Raw) -> bool:
+    return container.get("restartPolicy") == "Always"
+
+
+def _declared(container: Raw) -> Nanos:
+    """A limit without a request is the request, which only the API server fills in."""
+    resources = container.get("resources") or {}
+    return read_quantities((resources.get("limits") or {}) | (resources.get("requests") or {}))
+
+
+def _total(spec: Raw, requests: Callable[[Raw], Nanos]) -> Nanos:
+    sidecars: Nanos = {}
+    peak: Nanos = {}
+    for container in spec.get("initContainers") or ():
+        if _is_sidecar(container):
+            _add(sidecars, requests(container))
+        else:
+            _raise_to(peak, _add(dict(sidecars), requests(container)))
+    for container in spec.get("containers") or ():
+        _add(sidecars, requests(container))
+    return _raise_to(sidecars, peak)
+
+
+def _while_resizing(pod: Raw) -> Nanos:
+    """The most of what is wanted, what the kubelet has set aside, and what is in force."""
+    spec, status = pod["spec"], pod.get("status") or {}
+    listed = (status.get("containerStatuses") or []) + (status.get("initContainerStatuses") or [])
+    if not listed:
+        return _total(spec, _declared)
+    statuses = {entry["name"]: entry for entry in listed}
+
+    def allocated(container: Raw) -> Nanos:
+        given = statuses.get(container["name"], {}).get("allocatedResources")
+        return read_quantities(given) if given else _declared(container)
+
+    def in_force(container: Raw) -> Nanos:
+        given = (statuses.get(container["name"], {}).get("resources") or {}).get("requests")
+        return read_quantities(given) if given else allocated(container)
+
+    infeasible = (condition(pod, "PodResizePending") or {}).get("reason") == "Infeasible"
+    total = _raise_to(_total(spec, allocated), _total(spec, in_force))
+    return total if infeasible else _raise_to(total, _total(spec, _declared))
+
+
+def effective_requests(pod: Raw) -> Nanos:
+    spec = pod["spec"]
+    total = _while_resizing(pod)
+    if whole := spec.get("resources"):
+        limits = {k: v for k, v in read_quantities(whole.get("limits")).items() if k not in total}
+        for name, amount in (limits | read_quantities(whole.get("requests"))).items():
+            if name in (CPU, MEMORY) or name.startswith("hugepages-"):
+                total[name] = amount
+    return _add(total, read_quantities(spec.get("overhead")))
+
+
+def host_ports(spec: Raw) -> tuple[HostPort, ...]:
+    containers = [
+        *filter(_is_sidecar, spec.get("initContainers") or ()),
+        *spec.get("containers", ()),
+    ]
+    return tuple(
+        HostPort(number, port.get("protocol") or "TCP", port.get("hostIP") or ANY_ADDRESS)
+        for container in containers
+        for port in container.get("ports") or ()
+        if (number := port.get("hostPort") or (spec.get("hostNetwork") and port["containerPort"]))
+    )
+
+
+def condition(pod: Raw, kind: str) -> Raw | None:
+    listed = (pod.get("status") or {}).get("conditions") or ()
+    return next((entry for entry in listed if entry["type"] == kind), None)

@@ -1,0 +1,106 @@
+"""What the backend's threads share: the view, whether it is fresh, and the work to be written."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from offerkit.backend import Emit
+from offerkit.model.events import Connected, Disconnected
+from offerkit_kubernetes.view import View
+
+Job = Callable[[], None]
+
+_CHORE_WRITERS = 4
+_MOST_CHORES = 200_000  # Past this the oldest are dropped: none is needed for scheduling.
+
+
+class Shared:
+    def __init__(self, emit: Emit) -> None:
+        self.view = View()
+        self.stopping = threading.Event()
+        self.may_write: Callable[[], bool] = lambda: False
+        self.connected = False
+        self._emit = emit
+        self._lock = threading.RLock()
+        self._work = threading.Condition(self._lock)
+        self._listed = threading.Condition(self._lock)
+        self._stale: set[str] = set()
+        self._complained = False
+        self._jobs: deque[Job] = deque()
+        self._chores: deque[Job] = deque(maxlen=_MOST_CHORES)
+        self._running = {True: 0, False: 0}  # By whether the job is a chore.
+
+    @contextmanager
+    def changing(self) -> Iterator[View]:
+        """The events of one change are emitted together, and in the order of the changes."""
+        with self._lock:
+            yield self.view
+            if (events := self.view.take_events()) and not self.stopping.is_set():
+                self._emit(events)
+
+    def expect(self, sources: list[str]) -> None:
+        """Each is stale until it says otherwise."""
+        self._stale.update(sources)
+
+    def set_state(self, source: str, trouble: str | None) -> None:
+        with self.changing() as view:
+            self._stale.discard(source)
+            if trouble:
+                self._stale.add(source)
+                if self.connected or not self._complained:
+                    view.events.append(Disconnected(trouble))
+                    self._complained = True
+            elif not self._stale and not self.connected:
+                waiting = frozenset(uid for uid, pod in view.pods.items() if pod.workload)
+                view.events.append(Connected(waiting))
+            self.connected = not self._stale
+            self._work.notify_all()
+            self._listed.notify_all()
+
+    def wait_until_fresh(self, sources: list[str]) -> None:
+        with self._lock:
+            self._listed.wait_for(lambda: self.stopping.is_set() or self._stale.isdisjoint(sources))
+
+    def fail(self, reason: str) -> None:
+        with self.changing() as view:
+            self.connected = False
+            view.events.append(Disconnected(reason, fatal=True))
+        self.stop()
+
+    def stop(self) -> None:
+        self.stopping.set()
+        with self._lock:
+            self._work.notify_all()
+            self._listed.notify_all()
+
+    def add(self, job: Job, chore: bool = False) -> None:
+        """A chore, such as an event or a condition, never goes ahead of a job."""
+        with self._lock:
+            (self._chores if chore else self._jobs).append(job)
+            if not chore or self._next_queue():
+                self._work.notify()
+
+    def _next_queue(self) -> deque[Job] | None:
+        if not (self.connected and self.may_write()):
+            return None
+        if self._jobs:
+            return self._jobs
+        idle = not self._running[False] and self._running[True] < _CHORE_WRITERS
+        return self._chores if idle and self._chores else None
+
+    def write(self) -> None:
+        """The body of a writer's thread."""
+        while True:
+            with self._lock:
+                self._work.wait_for(lambda: self.stopping.is_set() or self._next_queue())
+                if self.stopping.is_set():
+                    return
+                queue = self._jobs or self._chores
+                job, chore = queue.popleft(), queue is self._chores
+                self._running[chore] += 1
+                if self._next_queue():
+                    self._work.notify()
+            job()
+            with self._lock:
+                self._running[chore] -= 1

@@ -1,0 +1,156 @@
+"""Submitted applications as pods."""
+
+import copy
+import hashlib
+import math
+import re
+from typing import Any
+
+from msgspec.structs import replace
+
+from offerkit.model.applications import Application, Group
+from offerkit.model.commands import Launch
+from offerkit.model.errors import InputError, quote, suggest
+from offerkit.model.fields import as_text
+from offerkit.model.pod_rules import RULE_KEYS, add_pod_rules, write_pod_rules
+from offerkit.model.resources import GPU, MEMORY, format_amount
+from offerkit_kubernetes.api import Raw
+from offerkit_kubernetes.settings import KubernetesSettings
+from offerkit_kubernetes.shapes import read_shape
+
+BLOCK = "kubernetes"
+TEMPLATE = "pod_template"
+
+
+def _only(mapping: Any, *known: str) -> Raw:
+    if not isinstance(mapping, dict):
+        raise InputError(f"expected a mapping with the keys {', '.join(known)}")
+    for key in mapping.keys() - set(known):
+        raise InputError(f"unknown key {quote(key)}{suggest(key, known)}")
+    return mapping
+
+
+def _texts(mapping: Raw | None) -> dict[str, str]:
+    """YAML's `true` and `1` are no strings to Kubernetes, though users mean them so."""
+    return {key: as_text(value) for key, value in (mapping or {}).items()}
+
+
+def _literal(text: str) -> str:
+    """The kubelet expands `$(NAME)` and `$$` in commands and variables."""
+    return text.replace("$", "$$")
+
+
+def own_template(group: Group) -> Raw:
+    block = _only(group.process.blocks.get(BLOCK, {}), TEMPLATE)
+    return copy.deepcopy(_only(block.get(TEMPLATE, {}), "apiVersion", "kind", "metadata", "spec"))
+
+
+def merge(group: Group, settings: KubernetesSettings, namespace: str) -> Raw:
+    """The group laid over its template: the pod that all its executors share."""
+    template = own_template(group)
+    given = _only(template.get("metadata", {}), "labels", "annotations", "namespace", "name")
+    labels, spec = _texts(given.get("labels")), template.get("spec", {})
+    if spec.get("nodeName"):
+        raise InputError("nodeName would bypass the scheduler; use node_selector or affinity")
+    if any(volume.get("ephemeral") for volume in spec.get("volumes", ())):
+        raise InputError("ephemeral volumes work only in pods that offerkit did not make")
+    spec["nodeSelector"] = _texts(spec.get("nodeSelector"))
+    rules = write_pod_rules(add_pod_rules(group.shape.rules, spec, labels))
+    spec = {key: value for key, value in spec.items() if key not in RULE_KEYS} | rules
+    spec["containers"] = spec.get("containers") or [{}]
+    _fill_container(spec["containers"][0], group, settings)
+    _add_volumes(spec, group)
+    spec["restartPolicy"], spec["schedulerName"] = "Never", settings.scheduler_name
+    spec["terminationGracePeriodSeconds"] = math.ceil(group.grace_period)
+    metadata = {"labels": labels, "annotations": _texts(given.get("annotations"))}
+    return {"metadata": metadata | {"namespace": given.get("namespace", namespace)}, "spec": spec}
+
+
+def _fill_container(container: Raw, group: Group, settings: KubernetesSettings) -> None:
+    process = group.process
+    container.setdefault("name", "executor")
+    container["image"] = process.image or container.get("image") or settings.default_image
+    if process.command:
+        shell = isinstance(process.command, str)
+        argv = ["/bin/sh", "-c", str(process.command)] if shell else list(process.command)
+        container["command"], container["args"] = [_literal(word) for word in argv], []
+    for variable in container.get("env", ()):
+        if "value" in variable:
+            variable["value"] = as_text(variable["value"])
+    amounts = {name: format_amount(name, amount) for name, amount in group.shape.resources}
+    if GPU in amounts:
+        amounts[f"{group.shape.rules.gpu_vendor}/gpu"] = amounts.pop(GPU)
+    resources = container.setdefault("resources", {})
+    resources["requests"] = resources.get("requests", {}) | amounts
+    resources["limits"] = amounts | resources.get("limits", {})
+
+
+def _add_volumes(spec: Raw, group: Group) -> None:
+    wanted: list[tuple[Raw, Raw]] = [
+        ({"hostPath": {"path": mount.host}}, {"mountPath": mount.path, "readOnly": mount.read_only})
+        for mount in group.process.mounts
+    ]
+    if group.process.shm:
+        memory = {"medium": "Memory", "sizeLimit": format_amount(MEMORY, group.process.shm)}
+        wanted.append(({"emptyDir": memory}, {"mountPath": "/dev/shm"}))
+    for number, (source, mount) in enumerate(wanted):
+        name = {"name": f"offerkit-{number}"}
+        spec.setdefault("volumes", []).append(name | source)
+        spec["containers"][0].setdefault("volumeMounts", []).append(name | mount)
+
+
+def as_admitted(group: Group, merged: Raw, admitted: Raw) -> Group:
+    """The group with the shape that the API server gave its pod, and its merged template."""
+    shape, own = read_shape(admitted), group.shape.rules
+    if shape.rules.blocked:
+        raise InputError(shape.rules.blocked)
+    rules = replace(
+        shape.rules,
+        gpu_models=own.gpu_models,
+        constraints=own.constraints,
+        max_per_node=own.max_per_node,
+    )
+    process = replace(group.process, blocks=group.process.blocks | {BLOCK: {TEMPLATE: merged}})
+    shape = replace(shape, ports=group.shape.ports, rules=rules)
+    return replace(group, shape=shape, process=process, labels=merged["metadata"]["labels"])
+
+
+def trial_pod(application: Application, merged: Raw) -> Raw:
+    """Stands for any executor of the group, in a dry run."""
+    metadata = merged["metadata"] | {"generateName": "offerkit-trial-"}
+    for key, texts in (("labels", application.labels), ("annotations", application.annotations)):
+        expanded = {
+            name: re.sub(r"\{\{(APP|EXECUTOR)_ID\}\}", "0", text) for name, text in texts.items()
+        }
+        metadata[key] = metadata[key] | expanded
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": merged["spec"]}
+
+
+def pod_name(launch: Launch) -> str:
+    plain = f"{launch.run}-{launch.group.name}"
+    name = re.sub(r"[^a-z0-9-]", "-", plain.lower())
+    if name != plain:  # Two groups could otherwise come to the same name.
+        name += "-" + hashlib.sha256(plain.encode()).hexdigest()[:6]
+    return f"{name}-{launch.index}-{launch.attempt.number}"
+
+
+def make_pod(launch: Launch, instance: str) -> Raw:
+    """It names its node, which saves the write of a binding."""
+    merged, attempt = launch.group.process.blocks[BLOCK][TEMPLATE], launch.attempt
+    ours = launch.labels(instance)
+    metadata = merged["metadata"] | {
+        "name": pod_name(launch),
+        "labels": merged["metadata"]["labels"] | launch.expand(launch.application.labels) | ours,
+        "annotations": merged["metadata"]["annotations"]
+        | launch.expand(launch.application.annotations),
+    }
+    main, *others = merged["spec"]["containers"]
+    environment = launch.environment()
+    variables = [{"name": name, "value": _literal(value)} for name, value in environment.items()]
+    ports = [{"containerPort": port, "hostPort": port} for _, port in attempt.ports]
+    main = main | {
+        "env": variables + [v for v in main.get("env", ()) if v["name"] not in environment],
+        "ports": main.get("ports", []) + ports,
+    }
+    spec = merged["spec"] | {"nodeName": attempt.node, "containers": [main, *others]}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}

@@ -1,0 +1,139 @@
+"""Following one kind of object: list, then watch, and list again when the watch cannot resume."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+import tenacity
+import urllib3
+
+from offerkit_kubernetes.api import NO_ANSWER, Api, ApiError, Raw
+
+_PAGE = 1000
+_WATCH_SECONDS = 240
+_SILENCE = 90  # The server sends a bookmark each minute, so a longer silence is a dead connection.
+_GONE = 410
+
+
+class Kind(NamedTuple):
+    path: str
+    digest: Callable[[Raw], Any]  # Keeps only what is needed, or `None` for nothing.
+    # Takes digests by key, with `None` for one that is deleted; and whether they are all there is.
+    apply: Callable[[dict[str, Any], bool], None]
+    by_uid: bool = False  # Otherwise the key is `namespace/name`, or the name.
+    optional: bool = False  # The cluster may not serve it.
+
+
+def _key(kind: Kind, raw: Raw) -> str:
+    metadata = raw["metadata"]
+    if kind.by_uid:
+        return str(metadata["uid"])
+    return "/".join(filter(None, [metadata.get("namespace"), metadata["name"]]))
+
+
+def list_all(api: Api, kind: Kind) -> tuple[dict[str, Any], str]:
+    """Page by page, so that only one page is ever held whole."""
+    digests: dict[str, Any] = {}
+    token = None
+    while True:
+        query: Raw = {"limit": _PAGE, "continue": token}
+        page = api.call("GET", kind.path, timeout=120, **query)
+        digests.update((_key(kind, raw), kind.digest(raw)) for raw in page["items"] or ())
+        if not (token := page["metadata"].get("continue")):
+            return digests, page["metadata"]["resourceVersion"]
+
+
+class Watch:
+    """`on_state` hears of the trouble that makes the view stale, or `None` once it is fresh."""
+
+    def __init__(
+        self,
+        api: Api,
+        kind: Kind,
+        stopping: threading.Event,
+        on_state: Callable[[str | None], None],
+    ) -> None:
+        self._api = api
+        self._kind = kind
+        self._stopping = stopping
+        self._on_state = on_state
+        self._version: str | None = None
+        self._fresh = False
+
+    def run(self) -> None:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(ApiError),
+            wait=tenacity.wait_random_exponential(0.2, max=5),
+            stop=tenacity.stop_when_event_set(self._stopping),
+            sleep=self._sleep,
+        )
+        with suppress(tenacity.RetryError):
+            while not self._stopping.is_set():
+                retrying(self._turn)
+
+    def _sleep(self, seconds: float) -> None:
+        self._stopping.wait(seconds)
+
+    def _turn(self) -> None:
+        try:
+            if self._fresh:
+                self._watch(_WATCH_SECONDS)
+                return
+            if self._version is None:
+                digests, self._version = list_all(self._api, self._kind)
+                self._kind.apply(digests, True)
+            else:
+                # A short watch either catches up or says that it cannot.
+                self._watch(1)
+            self._fresh = True
+            self._on_state(None)
+        except ApiError as error:
+            self._fresh = False
+            if error.status == 404 and self._kind.optional:
+                self._version = None
+                self._kind.apply({}, True)
+                self._on_state(None)
+                self._stopping.wait(10)
+                return
+            # After a restore of etcd, the version that we hold lies in the server's future.
+            if error.status == _GONE or "Too large resource version" in str(error):
+                self._version = None
+            self._on_state(f"{self._kind.path}: {error}")
+            raise
+
+    def _watch(self, seconds: int) -> None:
+        query = {"resourceVersion": self._version, "timeoutSeconds": seconds}
+        response = self._api.stream(
+            self._kind.path, _SILENCE, watch="true", allowWatchBookmarks="true", **query
+        )
+        try:
+            for events in _batches(response):
+                if self._stopping.is_set():
+                    return
+                self._take(events)
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise ApiError(NO_ANSWER, f"the watch was dropped: {error}") from None
+        finally:
+            response.close()
+            response.release_conn()
+
+    def _take(self, events: list[Raw]) -> None:
+        for event in events:
+            raw, kind = event["object"], self._kind
+            if event["type"] == "ERROR":  # It comes with HTTP 200.
+                raise ApiError(raw.get("code", NO_ANSWER), raw.get("message", ""))
+            if event["type"] != "BOOKMARK":
+                # A deletion carries the last state, which may be the only word of how a pod ended.
+                kind.apply({_key(kind, raw): kind.digest(raw)}, False)
+            if event["type"] == "DELETED":
+                kind.apply({_key(kind, raw): None}, False)
+            self._version = raw["metadata"]["resourceVersion"]
+
+
+def _batches(response: Any) -> Iterator[list[Raw]]:
+    rest = b""
+    for chunk in response.stream(1 << 20):
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield [msgspec.json.decode(line) for line in lines if line]

@@ -1,0 +1,1 @@
+"""A Mesos framework: offers in, tasks out."""

@@ -1,0 +1,81 @@
+"""Mesos resources as amounts, and amounts as pieces of the entries that were offered."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from offerkit.model.ports import Ranges, has_port, merge_ranges
+from offerkit.model.resources import CPU, GPU, MEMORY, MILLI, Amounts
+from offerkit_mesos.masters import Raw
+
+MEBIBYTE = 1 << 20
+PORTS = "ports"
+
+_NAMES = {"cpus": CPU, "mem": MEMORY, "gpus": GPU}
+# What one of Mesos's units is in ours. Except for CPUs, only whole units are counted.
+_UNITS = {CPU: MILLI, GPU: MILLI, MEMORY: MEBIBYTE, "disk": MEBIBYTE}
+# These could be taken away again, or are somebody's volume.
+_UNUSABLE = ("revocable", "disk", "shared")
+
+
+class Entry(Struct):
+    """One resource of one reservation. `raw` says whose it is, and goes back with each piece."""
+
+    name: str
+    raw: Raw
+    amount: int = 0
+    ports: Ranges = ()
+
+    @property
+    def role(self) -> str:
+        refined = self.raw.get("reservations")
+        return str(refined[-1]["role"] if refined else self.raw.get("role", "*"))
+
+
+def round_up(name: str, amount: int) -> int:
+    unit = 1 if name == CPU else _UNITS.get(name, 1)
+    return -(-amount // unit) * unit
+
+
+def read_entries(resources: Iterable[Raw]) -> list[Entry]:
+    entries = []
+    for raw in resources:
+        name: str = _NAMES.get(raw["name"]) or raw["name"]
+        if any(key in raw for key in _UNUSABLE):
+            continue
+        if raw["type"] == "SCALAR":
+            thousandths = round(raw["scalar"]["value"] * MILLI)  # Mesos keeps three decimals.
+            amount = thousandths if name == CPU else thousandths // MILLI * _UNITS.get(name, 1)
+            entries.append(Entry(name, raw, amount))
+        elif name == PORTS:
+            ranges = (
+                (int(span["begin"]), int(span["end"])) for span in raw["ranges"].get("range", ())
+            )
+            entries.append(Entry(name, raw, ports=merge_ranges(ranges)))
+    return entries
+
+
+def total(entries: list[Entry]) -> tuple[dict[str, int], Ranges]:
+    amounts: dict[str, int] = {}
+    for entry in entries:
+        if entry.amount:
+            amounts[entry.name] = amounts.get(entry.name, 0) + entry.amount
+    return amounts, merge_ranges(span for entry in entries for span in entry.ports)
+
+
+def take(entries: list[Entry], amounts: Amounts, ports: Iterable[int]) -> list[Raw]:
+    """Reserved entries are spent first, as nobody else can use them. `entries` keeps the rest."""
+    pieces = []
+    for name, wanted in amounts.items():
+        for entry in sorted((e for e in entries if e.name == name), key=lambda e: e.role == "*"):
+            if part := min(wanted, entry.amount):
+                entry.amount, wanted = entry.amount - part, wanted - part
+                pieces.append(entry.raw | {"scalar": {"value": part / _UNITS.get(name, 1)}})
+        if wanted:
+            raise ValueError(f"the offers lack {name}")
+    for port in ports:
+        holder = next((entry for entry in entries if has_port(entry.ports, port)), None)
+        if holder is None:
+            raise ValueError(f"the offers lack port {port}")
+        pieces.append(holder.raw | {"ranges": {"range": [{"begin": port, "end": port}]}})
+    return pieces

@@ -1,0 +1,141 @@
+"""All that touches pymesos.
+
+Its own thread would tear the framework down on an exception, interrupt the main thread, subscribe
+again without a pause after a fatal error, and never notice a silent master. So that thread is not
+started: `Subscription.run` drives pymesos's connection, and one subscription is never reused.
+"""
+
+import http.client
+import logging
+import selectors
+import signal
+import threading
+import time
+from collections.abc import Callable
+
+from offerkit.model.errors import OperationError
+from offerkit_mesos.masters import Credentials, MesosError, Raw
+
+_interrupt_handler = signal.getsignal(signal.SIGINT)
+from pymesos.process import Connection  # noqa: E402
+from pymesos.scheduler import MesosSchedulerDriver  # noqa: E402
+
+signal.signal(signal.SIGINT, _interrupt_handler)  # Importing replaced it.
+# It logs each lost connection with a traceback. What matters is raised here instead.
+logging.getLogger("pymesos").setLevel(logging.CRITICAL)
+logging.getLogger("kazoo").setLevel(logging.CRITICAL)
+
+_CALL_TIMEOUT = 15
+_LOOK_UP_EVERY = 0.25
+
+
+class _Driver(MesosSchedulerDriver):  # type: ignore[misc]
+    redirect: str | None = None
+
+    def __init__(self, framework: Raw, address: str, credentials: Credentials) -> None:
+        principal, secret = credentials or (None, None)
+        super().__init__(
+            None, framework, address, principal=principal, secret=secret, timeout=_CALL_TIMEOUT
+        )
+        self._master = address
+        self.events: list[Raw] = []
+
+    @property
+    def framework(self) -> Raw:
+        """As given. pymesos would drop `GPU_RESOURCES` unless it had seen the master's version."""
+        return dict(self._framework)
+
+    def process_event(self, event: Raw) -> None:
+        self.events.append(event)
+
+    def change_master(self, master: str) -> None:
+        self.redirect = master
+
+    def on_close(self) -> None:
+        with self._lock:
+            self.stream_id = None
+            self._close()
+
+
+class Subscription:
+    def __init__(self, framework: Raw, address: str, credentials: Credentials) -> None:
+        self.address = address
+        self.framework_id: str | None = None
+        self._driver = _Driver(framework, address, credentials)
+        self._ended = threading.Event()
+        self._why = "the subscription was ended"
+
+    @property
+    def redirect(self) -> str | None:
+        return self._driver.redirect
+
+    def end(self, why: str) -> None:
+        self._why = why
+        self._ended.set()
+
+    def run(self, on_events: Callable[[list[Raw]], None], silence: float) -> None:
+        """Ends only by raising: `MesosError`, or `OperationError` if trying again is no use."""
+        try:
+            connection = Connection(self.address, self._driver)
+        except (OSError, ValueError) as error:
+            raise MesosError(f"cannot connect to {self.address}: {error}") from None
+        try:
+            self._exchange(connection, on_events, silence)
+        finally:
+            connection.close()
+
+    def _exchange(
+        self, connection: Connection, on_events: Callable[[list[Raw]], None], silence: float
+    ) -> None:
+        with selectors.DefaultSelector() as selector:
+            selector.register(connection.fileno(), selectors.EVENT_WRITE)
+            while connection.want_write():
+                self._wait(selector, _CALL_TIMEOUT)
+                if (error := connection.handle_connect_event()) or not connection.write():
+                    raise MesosError(f"cannot connect to {self.address}: {error}")
+            selector.modify(connection.fileno(), selectors.EVENT_READ)
+            while True:
+                self._wait(selector, silence)
+                still_open = self._read(connection)
+                events, self._driver.events = self._driver.events, []
+                if events:
+                    on_events(events)
+                if not still_open:
+                    how = "is not the leader" if self.redirect else "closed the connection"
+                    raise MesosError(f"the master at {self.address} {how}")
+
+    def _wait(self, selector: selectors.BaseSelector, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not self._ended.is_set():
+            if selector.select(_LOOK_UP_EVERY):
+                return
+            if time.monotonic() > deadline:
+                raise MesosError(f"the master at {self.address} was silent for {seconds:g} s")
+        raise MesosError(self._why)
+
+    def _read(self, connection: Connection) -> bool:
+        try:
+            return bool(connection.read())
+        except Exception as error:  # It raises whatever comes, and a TypeError for some statuses.
+            status = connection._parser.get_status_code()
+            detail = f" ({error})" if isinstance(error, RuntimeError) else ""
+            message = (
+                f"the master at {self.address} answered {status or 'in another protocol'}{detail}"
+            )
+            if status in (400, 401, 403):
+                hint = "; check mesos.principal and its secret" if status == 401 else ""
+                raise OperationError(message + hint) from None
+            raise MesosError(message) from None
+
+    def call(self, kind: str, body: Raw | None = None) -> None:
+        """pymesos's own methods return in silence when disconnected, and lack several fields."""
+        request = {"type": kind, "framework_id": {"value": self.framework_id}}
+        try:
+            # Its default for `headers` is shared by all drivers.
+            self._driver._send(request | ({} if body is None else {kind.lower(): body}), headers={})
+        except RuntimeError as error:
+            # After its first line, the message repeats the request with its `env` values.
+            first = str(error).partition("\n")[0]
+            raise MesosError(f"{kind}: {first}", 400 if "request 400" in first else None) from None
+        except (OSError, http.client.HTTPException) as error:
+            raise MesosError(f"{kind}: {error!r}") from None

@@ -1,0 +1,163 @@
+"""Launches as tasks, and status updates as news."""
+
+import re
+from typing import Any
+
+from msgspec.structs import replace
+
+from offerkit.model.applications import Group, Process
+from offerkit.model.commands import Launch
+from offerkit.model.errors import InputError, quote, suggest
+from offerkit.model.events import ExecutorChanged
+from offerkit.model.resources import GPU, MEMORY
+from offerkit.model.runs import ExecutorState
+from offerkit_mesos.masters import Raw
+from offerkit_mesos.resources import MEBIBYTE, round_up
+from offerkit_mesos.settings import MesosSettings
+
+BLOCK = "mesos"
+
+_BLOCK_KEYS: dict[str, type] = {"containerizer": str, "container": dict, "user": str, "uris": list}
+_STATES = {
+    "TASK_STAGING": ExecutorState.STARTING,
+    "TASK_STARTING": ExecutorState.STARTING,
+    "TASK_UNREACHABLE": ExecutorState.STARTING,
+    "TASK_RUNNING": ExecutorState.RUNNING,
+    "TASK_KILLING": ExecutorState.RUNNING,
+    "TASK_FINISHED": ExecutorState.FINISHED,
+    "TASK_FAILED": ExecutorState.FAILED,
+    "TASK_ERROR": ExecutorState.FAILED,
+    "TASK_KILLED": ExecutorState.KILLED,
+}
+_DRAINED = ("REASON_AGENT_DRAINING", "REASON_AGENT_REMOVED_BY_OPERATOR")
+
+
+def prepare(group: Group, settings: MesosSettings) -> Group:
+    """Refuses what Mesos cannot run, and rounds amounts to what it counts."""
+    process, block = group.process, group.process.blocks.get(BLOCK, {})
+    for key, value in block.items():
+        if key not in _BLOCK_KEYS:
+            raise InputError(
+                f"unknown key {quote(key)} in its mesos block{suggest(key, _BLOCK_KEYS)}"
+            )
+        if not isinstance(value, _BLOCK_KEYS[key]):
+            raise InputError(f"mesos.{key} must be a {_BLOCK_KEYS[key].__name__}")
+    containerizer = block.get("containerizer", settings.containerizer)
+    if containerizer not in ("mesos", "docker"):
+        raise InputError("mesos.containerizer must be 'mesos' or 'docker'")
+    if not (process.command or process.image):
+        raise InputError("on Mesos it needs a command or an image")
+    if process.image and containerizer == "docker" and GPU in dict(group.shape.resources):
+        raise InputError("only the Mesos containerizer can give GPUs to a task")
+    try:
+        _container(process, settings)
+    except TypeError:
+        raise InputError("mesos.container is not laid out as a ContainerInfo is") from None
+    amounts = tuple((name, round_up(name, amount)) for name, amount in group.shape.resources)
+    return replace(group, shape=replace(group.shape, resources=amounts))
+
+
+def _uses_docker(process: Process, settings: MesosSettings) -> bool:
+    chosen = process.blocks.get(BLOCK, {}).get("containerizer", settings.containerizer)
+    return bool(process.image) and chosen == "docker"
+
+
+def _merge(ours: Any, theirs: Any) -> Any:
+    """Lists add up, and the group's own keys go before its block's."""
+    if isinstance(ours, dict):
+        return theirs | {
+            key: _merge(value, theirs[key]) if key in theirs else value
+            for key, value in ours.items()
+        }
+    return ours + theirs if isinstance(ours, list) else ours
+
+
+def _container(process: Process, settings: MesosSettings) -> Raw | None:
+    container: Raw = {"type": "MESOS"}
+    shm = round_up(MEMORY, process.shm or 0) // MEBIBYTE
+    if _uses_docker(process, settings):
+        parameters = [{"key": "shm-size", "value": f"{shm}m"}] if shm else []
+        container = {"type": "DOCKER", "docker": {"image": process.image, "parameters": parameters}}
+    else:
+        if process.image:
+            container["mesos"] = {"image": {"type": "DOCKER", "docker": {"name": process.image}}}
+        if shm:
+            container["linux_info"] = {"ipc_mode": "PRIVATE", "shm_size": shm}
+    if process.mounts:
+        container["volumes"] = [
+            {"host_path": m.host, "container_path": m.path, "mode": "RO" if m.read_only else "RW"}
+            for m in process.mounts
+        ]
+    merged: Raw = _merge(container, process.blocks.get(BLOCK, {}).get("container", {}))
+    return merged if len(merged) > 1 else None
+
+
+def _command(launch: Launch, settings: MesosSettings) -> Raw:
+    process = launch.group.process
+    block = process.blocks.get(BLOCK, {})
+    variables = [{"name": name, "value": value} for name, value in launch.environment().items()]
+    command: Raw = {
+        "shell": isinstance(process.command, str),
+        "environment": {"variables": variables},
+    }
+    if isinstance(process.command, str):
+        command["value"] = process.command
+    elif process.command:
+        # Docker takes the program as an entry point. Mesos wants it again, as argv[0].
+        arguments = process.command[1:] if _uses_docker(process, settings) else process.command
+        command |= {"value": process.command[0], "arguments": arguments}
+    if "user" in block:
+        command["user"] = block["user"]
+    return command | {
+        "uris": [u if isinstance(u, dict) else {"value": u} for u in block.get("uris", ())]
+    }
+
+
+def kill_policy(grace_period: float) -> Raw:
+    return {"grace_period": {"nanoseconds": int(grace_period * 1e9)}}
+
+
+def make_task(
+    launch: Launch, agent: str, resources: list[Raw], settings: MesosSettings, instance: str
+) -> Raw:
+    application = launch.application
+    labels = launch.expand(application.annotations | application.labels) | launch.labels(instance)
+    container = _container(launch.group.process, settings)
+    return {
+        "name": f"{application.name}/{launch.group.name}/{launch.index}",
+        "task_id": {"value": launch.attempt.id},
+        "agent_id": {"value": agent},
+        "resources": resources,
+        "command": _command(launch, settings),
+        "kill_policy": kill_policy(launch.group.grace_period),
+        "labels": {"labels": [{"key": key, "value": value} for key, value in labels.items()]},
+    } | ({"container": container} if container else {})
+
+
+def read_news(status: Raw) -> ExecutorChanged:
+    task, kind = status["task_id"]["value"], status["state"]
+    state, reason = _STATES.get(kind, ExecutorState.LOST), status.get("message", "")[:500] or None
+    exited = re.search(r"exited with status (\d+)", reason or "")
+    if state in (ExecutorState.LOST, ExecutorState.KILLED) and status.get("reason") in _DRAINED:
+        state, reason = ExecutorState.PREEMPTED, "drained"
+    elif exited or state in (ExecutorState.STARTING, ExecutorState.RUNNING, ExecutorState.FINISHED):
+        reason = None
+    return ExecutorChanged(
+        attempt=task,
+        state=state,
+        exit_code=int(exited[1]) if exited else (0 if state is ExecutorState.FINISHED else None),
+        reason=reason,
+        backend_id=task if "agent_id" in status else None,
+        # Only an agent's own word, or a refused launch, proves that the task does not run.
+        may_return=state is ExecutorState.LOST and kind not in ("TASK_DROPPED", "TASK_GONE"),
+        unreachable=kind == "TASK_UNREACHABLE",
+        # Updates from the master itself have no uuid, and are not acknowledged.
+        receipt=f"{status['uuid']} {status['agent_id']['value']} {task}"
+        if "uuid" in status
+        else None,
+    )
+
+
+def acknowledgement(receipt: str) -> Raw:
+    uuid, agent, task = receipt.split(" ", 2)
+    return {"uuid": uuid, "agent_id": {"value": agent}, "task_id": {"value": task}}

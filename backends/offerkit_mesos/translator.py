@@ -1,0 +1,178 @@
+"""The master's events as the core's, and the core's commands as calls. The caller locks."""
+
+from typing import NamedTuple
+
+from offerkit.model.commands import (
+    Accept,
+    Acknowledge,
+    Command,
+    DeclineOffers,
+    Kill,
+    Reconcile,
+    Revive,
+    Suppress,
+    TearDown,
+)
+from offerkit.model.events import Event, ExecutorChanged, OfferRescinded
+from offerkit.model.nodes import Offer
+from offerkit.model.runs import ON_NODE, ExecutorState
+from offerkit_mesos import tasks
+from offerkit_mesos.agents import Agent, Agents, read_window
+from offerkit_mesos.masters import Raw
+from offerkit_mesos.resources import Entry, read_entries, take, total
+from offerkit_mesos.settings import MesosSettings
+
+Call = tuple[str, Raw | None]
+
+_RECONCILE_BATCH = 1000
+
+
+class _Held(NamedTuple):
+    agent: Agent
+    pool: str
+    entries: list[Entry]
+
+
+def _ids(offers: tuple[str, ...] | list[str]) -> list[Raw]:
+    return [{"value": offer} for offer in offers]
+
+
+class Translator:
+    def __init__(self, settings: MesosSettings, instance: str) -> None:
+        self._settings = settings
+        self._instance = instance
+        self.agents = Agents(settings)
+        self.live: dict[str, str | None] = {}  # Each task's agent, where it is known.
+        self.calls: list[Call] = []
+        self._held: dict[str, _Held] = {}
+        self._by_agent: dict[str, dict[str, _Held]] = {}
+        self._events: list[Event] = []
+
+    def take_events(self) -> list[Event]:
+        events, self._events = self._events, []
+        return [*self.agents.events(), *events]
+
+    def tell(self, event: Event) -> None:
+        self._events.append(event)
+
+    def void_offers(self) -> None:
+        self._held, self._by_agent = {}, {}
+
+    def nodes_in_use(self) -> set[str]:
+        agents = self.agents.by_id
+        return {agents[agent].node.name for agent in self.live.values() if agent in agents}
+
+    def on_event(self, event: Raw) -> None:
+        body = event.get(event["type"].lower(), {})
+        match event["type"]:
+            case "OFFERS":
+                for offer in body.get("offers", ()):
+                    self._on_offer(offer)
+            case "RESCIND":
+                if held := self._release(body["offer_id"]["value"]):
+                    self.tell(OfferRescinded(held.agent.node.name, body["offer_id"]["value"]))
+            case "INVERSE_OFFERS":
+                self._on_inverse_offers(body.get("inverse_offers", ()))
+            case "UPDATE":
+                self._on_news(
+                    tasks.read_news(body["status"]), body["status"].get("agent_id", {}).get("value")
+                )
+            case "FAILURE" if "executor_id" not in body:
+                if agent := self.agents.by_id.get(body["agent_id"]["value"]):
+                    self.agents.change(agent, schedulable=False)
+
+    def _on_offer(self, raw: Raw) -> None:
+        agent, offer_id = self.agents.see_offer(raw), raw["id"]["value"]
+        held = _Held(agent, raw["allocation_info"]["role"], read_entries(raw.get("resources", ())))
+        others = self._by_agent.setdefault(agent.id, {})
+        self._held[offer_id] = others[offer_id] = held
+        pooled = [
+            entry for other in others.values() if other.pool == held.pool for entry in other.entries
+        ]
+        self.agents.see_at_least(agent, *total(pooled))
+        self.tell(Offer(offer_id, agent.node.name, *total(held.entries), pool=held.pool))
+
+    def _release(self, offer: str) -> _Held | None:
+        if held := self._held.pop(offer, None):
+            del self._by_agent[held.agent.id][offer]
+        return held
+
+    def _on_inverse_offers(self, offers: list[Raw]) -> None:
+        """They are accepted, since the core clears a node when its window begins."""
+        for offer in offers:
+            if agent := self.agents.by_id.get(offer.get("agent_id", {}).get("value")):
+                self.agents.change(agent, maintenance=read_window(offer["unavailability"]))
+            self.calls.append(("ACCEPT_INVERSE_OFFERS", {"inverse_offer_ids": [offer["id"]]}))
+
+    def _on_news(self, news: ExecutorChanged, agent: str | None = None) -> None:
+        if news.state in ON_NODE:
+            self.live[news.attempt] = agent or self.live.get(news.attempt)
+        else:
+            self.live.pop(news.attempt, None)
+        self.tell(news)
+
+    def on_command(self, command: Command) -> None:
+        match command:
+            case Accept():
+                self._accept(command)
+            case DeclineOffers(offers=offers, refuse_for=seconds):
+                self._decline([offer for offer in offers if self._release(offer)], seconds)
+            case Kill(attempt, grace_period):
+                body = {
+                    "task_id": {"value": attempt},
+                    "kill_policy": tasks.kill_policy(grace_period),
+                }
+                self.calls.append(("KILL", body))
+            case Acknowledge(receipt):
+                self.calls.append(("ACKNOWLEDGE", tasks.acknowledgement(receipt)))
+            case Reconcile(attempts):
+                self.reconcile(list(attempts))
+            case Revive() | Suppress() | TearDown():
+                self.calls.append((type(command).__name__.upper(), None))
+
+    def reconcile(self, attempts: list[str]) -> None:
+        """With no attempts, it asks for every task that the master knows."""
+        for first in range(0, len(attempts) or 1, _RECONCILE_BATCH):
+            listed = [
+                {"task_id": {"value": task}} for task in attempts[first : first + _RECONCILE_BATCH]
+            ]
+            self.calls.append(("RECONCILE", {"tasks": listed}))
+
+    def _decline(self, offers: list[str], seconds: float) -> None:
+        if offers:
+            body = {"offer_ids": _ids(offers), "filters": {"refuse_seconds": seconds}}
+            self.calls.append(("DECLINE", body))
+
+    def _accept(self, accept: Accept) -> None:
+        held = {offer: found for offer in accept.offers if (found := self._release(offer))}
+        entries = [entry for found in held.values() for entry in found.entries]
+        try:
+            if len(held) < len(accept.offers):
+                raise ValueError("offer rescinded")
+            agent, infos = held[accept.offers[0]].agent.id, []
+            for launch in accept.launches:
+                ports = (port for _, port in launch.attempt.ports)
+                pieces = take(entries, dict(launch.group.shape.resources), ports)
+                infos.append(tasks.make_task(launch, agent, pieces, self._settings, self._instance))
+        except ValueError as error:
+            self._decline(list(held), 0)
+            for launch in accept.launches:
+                self.tell(ExecutorChanged(launch.attempt.id, ExecutorState.LOST, reason=str(error)))
+            return
+        self.live.update((launch.attempt.id, agent) for launch in accept.launches)
+        operation = {"type": "LAUNCH", "launch": {"task_infos": infos}}
+        # Without a filter, the rest of the offer would be withheld for 5 s.
+        body = {
+            "offer_ids": _ids(accept.offers),
+            "operations": [operation],
+            "filters": {"refuse_seconds": 0},
+        }
+        self.calls.append(("ACCEPT", body))
+
+    def accept_refused(self, body: Raw, reason: str) -> None:
+        """The master could not read the call. Only a user's own block can have caused that."""
+        self._decline([offer["value"] for offer in body["offer_ids"]], 0)
+        for info in body["operations"][0]["launch"]["task_infos"]:
+            suspect = "container" in info or info["command"]["uris"]
+            state = ExecutorState.FAILED if suspect else ExecutorState.LOST
+            self._on_news(ExecutorChanged(info["task_id"]["value"], state, reason=reason[:500]))

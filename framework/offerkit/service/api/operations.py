@@ -1,0 +1,26 @@
+"""The routes that change the cluster rather than one application."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Response
+
+from offerkit.model.commands import TearDown
+from offerkit.model.nodes import Cordon
+from offerkit.service.api.context import Service, User, reply
+
+router = APIRouter(tags=["operations"])
+
+
+@router.post("/v1/nodes/{name}/{action}")
+def change_node(
+    name: str, action: Literal["cordon", "uncordon", "drain"], service: Service, user: User
+) -> Response:
+    """A cordoned node takes no new executor. A drained one also has its executors moved."""
+    cordon = Cordon(name, closed=action != "uncordon", drain=action == "drain")
+    return reply(service.loop.inbox.change(cordon).result())
+
+
+@router.post("/v1/teardown")
+def tear_down(service: Service, user: User) -> Response:
+    """Kills every application, removes the Mesos framework, and stops the server."""
+    return reply(service.loop.inbox.change(TearDown()).result())

@@ -1,0 +1,16 @@
+import pytest
+
+
+@pytest.fixture
+def scheduler(servers):
+    def make(kube, kubeconfig=None, **settings):
+        settings.setdefault("server", {"check_invariants_every": "100ms"})
+        flags = ("--backend", "kubernetes", "--kubeconfig", kubeconfig or kube.lab.kubeconfig)
+        return servers(*flags, **settings)
+
+    return make
+
+
+@pytest.fixture
+def server(kube, scheduler):
+    return scheduler(kube).start()

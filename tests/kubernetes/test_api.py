@@ -1,0 +1,92 @@
+"""Answers that the lab's API server cannot be made to give on demand, from a small server."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from offerkit import InputError
+from offerkit_kubernetes.api import Api
+from offerkit_kubernetes.settings import KubernetesSettings
+from offerkit_kubernetes.watch import Kind, Watch
+
+
+@pytest.fixture
+def scripted(tmp_path):
+    """Gives an `Api` whose server sends `answers` in turn, and the paths that it was asked for."""
+    answers, paths = [], []
+
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self):
+            paths.append(self.path)
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, headers, body = answers.pop(0)
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_POST = answer  # noqa: N815
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        cluster = {"name": "c", "cluster": {"server": f"http://127.0.0.1:{server.server_port}"}}
+        context = {"name": "c", "context": {"cluster": "c", "namespace": "team"}}
+        path = tmp_path / "kubeconfig"
+        path.write_text(
+            json.dumps(
+                {"current-context": "c", "clusters": [cluster], "contexts": [context], "users": []}
+            )
+        )
+        yield Api(KubernetesSettings(kubeconfig=str(path))), answers, paths
+        server.shutdown()
+
+
+def test_a_write_waits_as_long_as_a_429_says(scripted, monkeypatch):
+    api, answers, _ = scripted
+    slept = []
+    monkeypatch.setattr("time.sleep", slept.append)
+    answers += [
+        (429, {"Retry-After": "7"}, b"{}"),
+        (429, {}, b"slow down"),
+        (201, {}, b'{"ok": 1}'),
+    ]
+    assert (api.call("POST", "/x", {}), slept, api.namespace) == ({"ok": 1}, [7, 1], "team")
+
+
+def test_a_dropped_watch_resumes_from_its_last_version_and_a_410_lists_again(scripted):
+    api, answers, paths = scripted
+
+    def listed(version):
+        return (
+            200,
+            {},
+            json.dumps({"items": [], "metadata": {"resourceVersion": version}}).encode(),
+        )
+
+    def line(kind, raw):
+        return json.dumps({"type": kind, "object": raw}).encode() + b"\n"
+
+    added = line("ADDED", {"metadata": {"name": "a", "resourceVersion": "2"}})
+    cut_short = (200, {"Transfer-Encoding": "chunked"}, b"%x\r\n%s\r\n9\r\n{" % (len(added), added))
+    answers += [listed("1"), cut_short, (200, {}, line("ERROR", {"code": 410})), listed("9")]
+    stopping, fresh, applied = threading.Event(), [], []
+
+    def on_state(trouble):
+        fresh.append(trouble is None)
+        if not answers:
+            stopping.set()
+
+    Watch(api, Kind("/k", bool, lambda *change: applied.append(change)), stopping, on_state).run()
+    assert "resourceVersion=2" in paths[2]
+    assert applied == [({}, True), ({"a": True}, False), ({}, True)]
+    assert fresh == [True, False, False, True]
+
+
+def test_a_broken_kubeconfig_is_named_and_not_quoted(tmp_path):
+    (tmp_path / "k").write_text("users: [{token: hunter2")
+    with pytest.raises(InputError, match="cannot load the kubeconfig") as error:
+        Api(KubernetesSettings(kubeconfig=str(tmp_path / "k")))
+    assert "hunter2" not in str(error.value)

@@ -1,0 +1,183 @@
+import os
+import subprocess
+
+import pytest
+
+from tests.labs.kubernetes.lab import REAL_NODE, container, node, pod
+from tests.support.commands import OFFERKIT
+from tests.support.waiting import eventually
+from tests.support.world import app_document
+
+pytestmark = pytest.mark.kubernetes
+
+
+def pod_of(kube, executor):
+    return kube.get("pods", executor["attempts"][-1]["backend_id"].split("/")[1])
+
+
+def created(server, name, count=1):
+    def look():
+        executors = server.status(name)["executors"]
+        named = [
+            e for e in executors if e["state"] == "starting" and e["attempts"][-1]["backend_id"]
+        ]
+        return len(named) == count and named
+
+    return eventually(look)
+
+
+def test_an_application_becomes_pods(kube, server):
+    models = [
+        node(name, gpu=2, labels={"nvidia.com/gpu.product": name.upper()})
+        for name in ("a100", "h100")
+    ]
+    kube.create("nodes", *models)
+    kube.create(
+        "pods",
+        pod(
+            "theirs",
+            nodeName="h100",
+            scheduler="x",
+            containers=[container(ports=[{"containerPort": 1, "hostPort": 31000}])],
+        ),
+    )
+    eventually(lambda: len(server.get("/v1/nodes")["nodes"]) >= 2)
+    template = {
+        "metadata": {"labels": {"tier": 1}},
+        "spec": {"volumes": [{"name": "v", "emptyDir": {}}]},
+    }
+    run = server.submit(
+        "My_App",
+        labels={"id": "{{APP_ID}}"},
+        annotations={"executor": "{{EXECUTOR_ID}}"},
+        cpu="500m",
+        memory="1Gi",
+        gpu=2,
+        gpu_models=["H100"],
+        ports={"ui": 0},
+        env={"A": "$(B)"},
+        kubernetes={"pod_template": template},
+    )
+    [executor] = created(server, "My_App")
+    made = pod_of(kube, executor)
+    [main] = made["spec"]["containers"]
+    assert (made["spec"]["nodeName"], executor["ports"]) == ("h100", {"ui": 31001})
+    amounts = {"cpu": "500m", "memory": "1Gi", "nvidia.com/gpu": "2"}
+    assert main["resources"] == {"requests": amounts, "limits": amounts}
+    assert main["ports"] == [{"containerPort": 31001, "hostPort": 31001, "protocol": "TCP"}]
+    assert {"name": "PORT_UI", "value": "31001"} in main["env"]
+    assert (
+        made["metadata"]["labels"].items()
+        >= {"id": run["id"], "offerkit/run": run["id"], "tier": "1"}.items()
+    )
+    assert made["metadata"]["annotations"] == {"executor": "0"}
+    assert made["spec"]["volumes"][0]["name"] == "v"
+    assert len(eventually(lambda: kube.events("Scheduled"))) == 1
+
+
+def test_a_pod_counts_as_the_server_admits_it(kube, server):
+    kube.create("nodes", node("n", cpu=4))
+    defaults = {"type": "Container", "defaultRequest": {"cpu": "1"}}
+    kube.create("limitranges", {"metadata": {"name": "l"}, "spec": {"limits": [defaults]}})
+    template = {"spec": {"containers": [{"name": "main"}, container(name="helper")]}}
+    server.submit("a", cpu=1, count=4, kubernetes={"pod_template": template})
+    created(server, "a", 2)
+    assert server.states("a") == ["starting", "starting", "pending", "pending"]
+    assert server.metric("offerkit_over_committed_nodes") == 0
+
+
+def test_what_kubernetes_cannot_run_is_refused_at_submission(server):
+    def spec(**fields):
+        return {"cpu": 1, "kubernetes": {"pod_template": {"spec": fields}}}
+
+    for fields, message in [
+        ({"gpu": 0.5}, "no GPU shares"),
+        (spec(serviceAcount="x"), "serviceAcount"),
+        (spec(nodeName="n"), "bypass"),
+        (spec(containers="x"), "not laid out as a pod"),
+        ({"cpu": 1, "kubernetes": {"pod_templat": {}}}, "did you mean 'pod_template'"),
+        ({"cpu": 1, "labels": {"a": "not a label"}}, "metadata.labels"),
+    ]:
+        response = server.post("a", **fields)
+        assert (response.status_code, response.json()["field"][:12]) == (422, "executors[0]")
+        assert message in response.json()["message"]
+
+
+def test_a_quota_refusal_shows_in_status_and_uses_no_retry(kube, server):
+    kube.create("nodes", node("n"))
+    kube.create("resourcequotas", {"metadata": {"name": "q"}, "spec": {"hard": {"pods": "0"}}})
+    kube.patch(
+        "resourcequotas", "q/status", {"status": {"hard": {"pods": "0"}, "used": {"pods": "0"}}}
+    )
+    server.submit("a", cpu=1, retries=0)
+    eventually(lambda: "exceeded quota" in server.run("status", "a").stdout)
+    kube.delete("resourcequotas")
+    created(server, "a")
+
+
+def test_ended_pods_are_cleared_and_failed_ones_kept(kube, scheduler):
+    kube.create("nodes", node("n"))
+    server = scheduler(kube, kubernetes={"keep_finished_pods": 0}).start()
+    for name, phase in (("bad", "Failed"), ("good", "Succeeded")):
+        server.submit(name, cpu=1, retries=0)
+        kube.set_phase(pod_of(kube, created(server, name)[0])["metadata"]["name"], phase)
+    server.until("good", "finished")
+    eventually(lambda: [name.split("-")[0] for name in kube.placements()] == ["bad"])
+    assert server.status("bad")["state"] == "failed"
+
+
+def test_a_kubelets_refusal_is_relaunched_without_charge(kube, server):
+    kube.create("nodes", node("n"))
+    server.submit("a", cpu=1, retries=0)
+    first = pod_of(kube, created(server, "a")[0])["metadata"]["name"]
+    kube.set_phase(first, "Failed", reason="OutOfcpu")
+    eventually(lambda: list(kube.placements()) == [first[:-1] + "1"])
+    assert "OutOfcpu" in server.status("a")["executors"][0]["attempts"][0]["reason"]
+
+
+def test_a_pod_of_ours_that_the_state_lacks_is_counted_and_left_alone(kube, scheduler):
+    kube.create("nodes", node("n", cpu=4))
+    first = scheduler(kube).start()
+    first.submit("a", cpu=3)
+    created(first, "a")
+    first.stop()
+    second = scheduler(kube).start()
+    second.submit("b", cpu=1, count=2)
+    created(second, "b")
+    assert (second.states("b"), second.metric("offerkit_unknown_executors")) == (
+        ["starting", "pending"],
+        1,
+    )
+    assert not any("deletionTimestamp" in made["metadata"] for made in kube.list("pods"))
+
+
+def test_an_application_really_runs_and_its_exit_code_and_logs_come_back(real_kubelet, server):
+    script = 'echo "attempt $OFFERKIT_ATTEMPT: $TEXT $((6 * 7))"; exit 3'
+    job = app_document(
+        "a", cpu=0.1, retries=1, env={"TEXT": "$(HOME) $$"}, **real_kubelet.runs(script)
+    )
+    status = server.json("submit", server.write("w.yaml", job), "--wait", status=1)
+    [executor] = status["executors"]
+    assert [(a["node"], a["exit_code"]) for a in executor["attempts"]] == [(REAL_NODE, 3)] * 2
+    assert server.run("logs", "a").stdout == "attempt 1: $(HOME) $$ 42\n"
+    assert server.run("logs", "a", "w/0", "--attempt", 0).stdout.startswith("attempt 0")
+    assert "no attempt 5" in server.run("logs", "a", "--attempt", 5, status=1).stderr
+
+
+def test_kill_ends_it_after_sigterm_and_a_followed_log_shows_that(kube, real_kubelet, server):
+    script = "trap 'echo stopping; exit 0' TERM; echo up; while true; do sleep 0.1; done"
+    server.submit("a", cpu=0.1, **real_kubelet.runs(script) | {"grace_period": 20})
+    server.until("a", "running")
+    command, env = [OFFERKIT, "logs", "a", "-f"], os.environ | server.env
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as follower:
+        assert follower.stdout.readline() == "up\n"
+        server.run("kill", "a")
+        assert follower.stdout.read() == "stopping\n"
+    server.until("a", "killed")
+    eventually(lambda: kube.placements() == {})
+
+
+def test_a_failing_image_shows_in_status(real_kubelet, server):
+    template = {"spec": {"hostNetwork": True, "containers": [{"imagePullPolicy": "Never"}]}}
+    server.submit("a", cpu=0.1, image="localhost/missing:1", kubernetes={"pod_template": template})
+    eventually(lambda: "ErrImageNeverPull" in server.run("status", "a").stdout)

@@ -1,0 +1,129 @@
+import threading
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from offerkit.model.resources import parse_amount
+from tests.labs.common import unavailable
+from tests.labs.kubernetes.lab import (
+    IMAGE,
+    PROGRAMS,
+    REAL_NODE,
+    Kube,
+    Lab,
+    missing_for_kubelet,
+    node,
+)
+from tests.support.waiting import eventually
+
+
+def need_programs():
+    if not (PROGRAMS / "bin/kube-apiserver").exists():
+        unavailable("the Kubernetes lab is not installed: `make labs` needs micromamba")
+
+
+@pytest.fixture(scope="session")
+def kubernetes_lab():
+    """One control plane for the whole run, with the real node where the machine allows it."""
+    need_programs()
+    lab = Lab()
+    lab.no_kubelet = missing_for_kubelet()
+    try:
+        if not lab.no_kubelet:
+            try:
+                lab.up("--kubelet")
+            except OSError as error:
+                lab.no_kubelet = str(error)
+        yield lab.up() if lab.no_kubelet else lab
+    finally:
+        lab.remove()
+
+
+@pytest.fixture
+def kube(kubernetes_lab):
+    """An empty cluster. The real node is cordoned unless a test asks for it."""
+    kube = Kube(kubernetes_lab)
+    if not kubernetes_lab.no_kubelet:
+        kube.patch("nodes", REAL_NODE, {"spec": {"unschedulable": True}})
+    kube.clear()
+    return kube
+
+
+@pytest.fixture
+def own_kube():
+    """A control plane that the test may restart."""
+    need_programs()
+    lab = Lab()
+    try:
+        yield Kube(lab.up())
+    finally:
+        lab.remove()
+
+
+def _runs(command):
+    template = {"spec": {"hostNetwork": True}}
+    return {
+        "image": IMAGE,
+        "command": command,
+        "grace_period": 1,
+        "kubernetes": {"pod_template": template},
+    }
+
+
+@pytest.fixture
+def real_kubelet(kube):
+    if kube.lab.no_kubelet:
+        pytest.skip(f"the lab's kubelet needs {kube.lab.no_kubelet}")
+    kube.patch(
+        "nodes",
+        REAL_NODE,
+        {"metadata": {"labels": {"rack": "r1"}}, "spec": {"unschedulable": False}},
+    )
+    kube.patch("nodes", f"{REAL_NODE}/status", {"status": {"capacity": {"nvidia.com/gpu": "2"}}})
+
+    def allocatable():
+        listed = kube.get("nodes", REAL_NODE)["status"]["allocatable"]
+        return "nvidia.com/gpu" in listed and listed
+
+    amounts = {name: parse_amount(name, text) for name, text in eventually(allocatable).items()}
+    yield SimpleNamespace(node=REAL_NODE, cpu=amounts["cpu"], memory=amounts["memory"], runs=_runs)
+    # Gracefully, or the kubelet would refuse the next test's pods while these still run.
+    kube.call("DELETE", "pods", gracePeriodSeconds=1, fieldSelector=f"spec.nodeName={REAL_NODE}")
+    eventually(lambda: REAL_NODE not in kube.placements().values(), 60)
+
+
+@pytest.fixture
+def kubelet(request, kube):
+    """The real kubelet, or where that cannot run, a stand-in that only moves pods' phases."""
+    if not kube.lab.no_kubelet:
+        yield request.getfixturevalue("real_kubelet")
+        return
+    kube.create("nodes", node("n", cpu=4, gpu=2, memory="4Gi", labels={"rack": "r1"}))
+    stop = threading.Event()
+    thread = threading.Thread(target=_stand_in, args=(kube, stop))
+    thread.start()
+    yield SimpleNamespace(node="n", cpu=4000, memory=4 << 30, runs=_runs)
+    stop.set()
+    thread.join()
+
+
+def _stand_in(kube, stop):
+    """It understands the command `sleep SECONDS; exit CODE`."""
+    started = {}
+    while not stop.wait(0.05):
+        for pod in kube.list("pods"):
+            name, main = pod["metadata"]["name"], pod["spec"]["containers"][0]
+            _, seconds, _, code = main["command"][-1].replace(";", "").split()
+            if "deletionTimestamp" in pod["metadata"]:
+                kube.delete("pods", name)
+            elif name not in started:
+                started[name] = time.monotonic()
+                kube.set_phase(name, "Running")
+            elif pod["status"]["phase"] == "Running" and time.monotonic() > started[name] + float(
+                seconds
+            ):
+                status = {"name": main["name"], "state": {"terminated": {"exitCode": int(code)}}}
+                kube.set_phase(
+                    name, "Failed" if int(code) else "Succeeded", containerStatuses=[status]
+                )

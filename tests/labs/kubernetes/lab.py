@@ -1,0 +1,167 @@
+"""The lab as an object, and a plain client of its API server that shares no code with offerkit."""
+
+import os
+import shutil
+import ssl
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+
+from tests.labs.common import INSTALLED, free_ports
+
+SCRIPT = Path(__file__).parent / "k8s-lab"
+PROGRAMS = INSTALLED / "kubernetes" / "env"
+REAL_NODE = "127.0.0.1"
+IMAGE = "localhost/busybox:lab"
+GROUPS = {
+    "leases": "apis/coordination.k8s.io/v1",
+    "storageclasses": "apis/storage.k8s.io/v1",
+    "priorityclasses": "apis/scheduling.k8s.io/v1",
+    "poddisruptionbudgets": "apis/policy/v1",
+    "runtimeclasses": "apis/node.k8s.io/v1",
+    "podgroups": "apis/scheduling.x-k8s.io/v1alpha1",
+    "customresourcedefinitions": "apis/apiextensions.k8s.io/v1",
+    "clusterrolebindings": "apis/rbac.authorization.k8s.io/v1",
+}
+CLUSTER_WIDE = {
+    *("nodes", "namespaces", "persistentvolumes", "storageclasses", "priorityclasses"),
+    *("runtimeclasses", "customresourcedefinitions", "clusterrolebindings"),
+}
+
+
+def missing_for_kubelet():
+    tools = [t for t in ("containerd", "runc", "busybox", "socat", "ip") if not shutil.which(t)]
+    if os.geteuid():
+        return "root"
+    if ":memory:" not in Path("/proc/self/cgroup").read_text():
+        return "cgroup v1"
+    return ", ".join(tools)
+
+
+class Lab:
+    def __init__(self, *flags):
+        # A short path, since Unix sockets live under it.
+        self.folder = Path(tempfile.mkdtemp(prefix="k8s-"))
+        (self.folder / "env").symlink_to(PROGRAMS)
+        self.kubeconfig = self.folder / "kubeconfig"
+        self.flags = flags
+        self.port = free_ports(4)
+
+    def up(self, *flags):
+        command = [SCRIPT, "up", self.folder, "--port", str(self.port), *self.flags, *flags]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            raise OSError(done.stderr)
+        return self
+
+    def down(self):
+        subprocess.run([SCRIPT, "down", self.folder], check=True)
+
+    def remove(self):
+        self.down()
+        shutil.rmtree(self.folder)
+
+    def scheduler(self):
+        return subprocess.Popen([SCRIPT, "scheduler", self.folder], stderr=subprocess.DEVNULL)
+
+
+def container(cpu=None, name="main", **fields):
+    requests = ({"cpu": str(cpu)} if cpu else {}) | fields.pop("requests", {})
+    resources = {"requests": requests, "limits": fields.pop("limits", {})}
+    return {"name": name, "image": IMAGE, "resources": resources, **fields}
+
+
+def pod(name, cpu=1, gpu=0, scheduler="offerkit", labels=None, annotations=None, **spec):
+    main = container(cpu, limits={"nvidia.com/gpu": str(gpu)} if gpu else {})
+    metadata = {"name": name, "labels": labels or {}, "annotations": annotations or {}}
+    return {
+        "metadata": metadata,
+        "spec": {"schedulerName": scheduler, "containers": [main], **spec},
+    }
+
+
+def node(name, cpu=4, gpu=0, pods=110, memory="64Gi", labels=None, **spec):
+    capacity = {"cpu": str(cpu), "memory": memory, "pods": str(pods), "nvidia.com/gpu": str(gpu)}
+    metadata = {"name": name, "labels": {"kubernetes.io/hostname": name} | (labels or {})}
+    return {"metadata": metadata, "spec": spec, "status": {"capacity": capacity}}
+
+
+class Kube:
+    def __init__(self, lab):
+        self.lab = lab
+        name, value = (lab.folder / "run/admin.header").read_text().strip().split(": ")
+        self.http = httpx.Client(
+            base_url=f"https://127.0.0.1:{lab.port}",
+            headers={name: value},
+            verify=ssl.create_default_context(cafile=lab.folder / "run/tls.crt"),
+            trust_env=False,
+            timeout=120,
+        )
+
+    def call(
+        self, method, kind, name="", body=None, namespace="default", missing_ok=False, **query
+    ):
+        scope = "" if kind in CLUSTER_WIDE or not namespace else f"/namespaces/{namespace}"
+        path = f"/{GROUPS.get(kind, 'api/v1')}{scope}/{kind}/{name}".rstrip("/")
+        headers = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
+        response = self.http.request(method, path, json=body, params=query, headers=headers)
+        if missing_ok and response.status_code == 404:
+            return None
+        assert response.is_success, response.text
+        return response.json()
+
+    def create(self, kind, *bodies, namespace="default"):
+        with ThreadPoolExecutor(8 if len(bodies) > 20 else 1) as pool:
+            return list(pool.map(lambda body: self.call("POST", kind, "", body, namespace), bodies))
+
+    def get(self, kind, name, **options):
+        return self.call("GET", kind, name, missing_ok=True, **options)
+
+    def list(self, kind, **options):
+        return self.call("GET", kind, **options)["items"]
+
+    def patch(self, kind, name, body, **options):
+        return self.call("PATCH", kind, name, body, **options)
+
+    def delete(self, kind, name="", **options):
+        return self.call("DELETE", kind, name, missing_ok=True, gracePeriodSeconds=0, **options)
+
+    def set_phase(self, name, phase, **status):
+        self.patch("pods", f"{name}/status", {"status": {"phase": phase, **status}})
+
+    def placements(self, **options):
+        pods = self.list("pods", **options)
+        return {pod["metadata"]["name"]: pod["spec"].get("nodeName") for pod in pods}
+
+    def node_of(self, name):
+        return self.get("pods", name)["spec"].get("nodeName")
+
+    def condition(self, name):
+        listed = self.get("pods", name)["status"].get("conditions", ())
+        return next(
+            (c for c in listed if c["type"] == "PodScheduled" and c["status"] == "False"), None
+        )
+
+    def events(self, reason):
+        return self.list("events", fieldSelector=f"reason={reason}")
+
+    def clear(self):
+        for namespace in self.list("namespaces"):
+            self.delete("pods", namespace=namespace["metadata"]["name"])
+        for kind in ("persistentvolumeclaims", "persistentvolumes"):
+            self.delete(kind)
+            for item in self.list(kind):
+                self.patch(kind, item["metadata"]["name"], {"metadata": {"finalizers": None}})
+        for kind in (
+            "events",
+            "resourcequotas",
+            "limitranges",
+            "storageclasses",
+            "poddisruptionbudgets",
+        ):
+            self.delete(kind)
+        self.delete("leases", "offerkit", namespace="kube-system")
+        self.delete("nodes", fieldSelector=f"metadata.name!={REAL_NODE}")
