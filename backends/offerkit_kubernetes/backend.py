@@ -4,14 +4,23 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 import urllib3
 from msgspec.structs import replace
 
-from offerkit.backend import Backend, Emit, Logs, Store, instance_id, start_thread
+from offerkit.backend import (
+    Backend,
+    Bounds,
+    Emit,
+    Logs,
+    Store,
+    each_group,
+    instance_id,
+    start_thread,
+)
 from offerkit.model.applications import Application, Group
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import Command
@@ -19,6 +28,7 @@ from offerkit.model.errors import InputError, NotFoundError
 from offerkit.model.runs import Attempt
 from offerkit_kubernetes import templates
 from offerkit_kubernetes.api import Api, ApiError, Raw, path_of
+from offerkit_kubernetes.bounds import check_annotations, check_template
 from offerkit_kubernetes.commands import Commands
 from offerkit_kubernetes.kinds import PODS, kinds
 from offerkit_kubernetes.lease import Lease
@@ -86,29 +96,37 @@ class KubernetesBackend(Backend):
             thread.join(max(deadline - time.monotonic(), 0))
         self._lease.release()
 
-    def prepare(self, application: Application) -> Application:
-        groups, namespaces = [], set()
-        for place, group in enumerate(application.groups):
-            try:
-                groups.append(self._prepare_group(application, group))
-            except InputError as error:
-                raise InputError(str(error), f"executors[{place}]") from None
-            except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
-                message = f"the pod template is not laid out as a pod is ({error})"
-                raise InputError(message, f"executors[{place}].kubernetes") from None
-            namespaces.add(templates.own_template(groups[-1])["metadata"]["namespace"])
+    def prepare(self, application: Application, bounds: Bounds) -> Application:
+        admit = partial(self._admit, application, bounds)
+        pairs = each_group(application, admit)
+        namespaces = {pod["metadata"]["namespace"] for _, pod in pairs}
         if len(namespaces) > 1:
             raise InputError("all groups of an application run in one namespace", "executors")
         [namespace] = namespaces
-        labels = self._shared.view.namespaces.get(namespace, ())
         return replace(
-            application, groups=tuple(groups), namespace=namespace, namespace_labels=labels
+            application,
+            groups=tuple(group for group, _ in pairs),
+            # A priority class counts where the application names no priority, or a lower one.
+            priority=max(
+                [
+                    application.priority,
+                    *filter(None, (pod["spec"].get("priority") for _, pod in pairs)),
+                ]
+            ),
+            namespace=namespace,
+            namespace_labels=self._shared.view.namespaces.get(namespace, ()),
         )
 
-    def _prepare_group(self, application: Application, group: Group) -> Group:
+    def _admit(self, application: Application, bounds: Bounds, group: Group) -> tuple[Group, Raw]:
         """A dry run shows what admission adds to the pod, or why it would refuse it."""
-        merged = templates.merge(group, self._settings, self._api.namespace)
+        namespace = bounds.namespace or self._api.namespace
+        with _as_input_error():
+            if not bounds.admin:
+                check_template(templates.own_template(group), namespace)
+            merged = templates.merge(group, self._settings, namespace)
         pod = templates.trial_pod(application, merged)
+        if not bounds.admin:
+            check_annotations(pod["metadata"]["annotations"])
         path = path_of("pods", pod["metadata"]["namespace"])
         try:
             pod = self._api.call("POST", path, pod, dryRun="All", fieldValidation="Strict")
@@ -116,7 +134,8 @@ class KubernetesBackend(Backend):
             # A full quota or an outage passes, and the application can wait for that.
             if not (error.in_doubt or error.status in (401, 429) or "exceeded quota" in str(error)):
                 raise InputError(f"Kubernetes refuses its pod: {error}") from None
-        return templates.as_admitted(group, merged, pod)
+        with _as_input_error():
+            return templates.as_admitted(group, merged, pod), pod
 
     def logs(self, attempt: Attempt, follow: bool) -> Logs:
         path = path_of("pods", *attempt.backend_id.split("/")) if attempt.backend_id else None
@@ -135,6 +154,17 @@ class KubernetesBackend(Backend):
                 response.shutdown()
 
         return Logs(_chunks(response), close)
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    """A template is the user's own data, and may have any structure."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"the pod template is not laid out as a pod is ({error})") from None
 
 
 def _chunks(response: Any) -> Iterator[bytes]:

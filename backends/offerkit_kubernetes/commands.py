@@ -5,12 +5,13 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from offerkit.model.commands import Accept, Acknowledge, Command, Kill, Reconcile, Report
 from offerkit.model.events import ExecutorChanged
 from offerkit.model.runs import ON_NODE, ExecutorState
-from offerkit_kubernetes.api import Api, ApiError
+from offerkit_kubernetes.api import STRATEGIC_PATCH, Api, ApiError
 from offerkit_kubernetes.launcher import Launcher
 from offerkit_kubernetes.pods import Pod
 from offerkit_kubernetes.reporter import Reporter
@@ -20,6 +21,11 @@ from offerkit_kubernetes.shared import Shared
 log = logging.getLogger(__name__)
 
 _CLEAR_AGAIN_AFTER = 60.0
+
+
+def _grace(kill: Kill) -> int:
+    """A grace of 0 would free the room before the containers have stopped."""
+    return max(math.ceil(kill.grace_period), 1)
 
 
 class Commands:
@@ -84,8 +90,10 @@ class Commands:
         if flight:
             self.launcher.cancel(flight)
         if pod and not (pod.news and pod.news.state not in ON_NODE):
-            # A grace of 0 would free the room before the containers have stopped.
-            self._shared.add(partial(self._delete, pod, max(math.ceil(kill.grace_period), 1)))
+            if kill.preempted and not pod.presence.terminating:
+                self._shared.add(partial(self._evict, pod, kill))
+                return
+            self._shared.add(partial(self._delete, pod, _grace(kill)))
         elif not flight or flight.sent:
             self._reconcile(kill.attempt)
 
@@ -98,6 +106,20 @@ class Commands:
                 ExecutorState.FAILED: settings.keep_failed_pods,
             }.get(pod.news.state, 0)
             heapq.heappush(self._to_clear, ((pod.finished_at or time.time()) + keep, uid))
+
+    def _evict(self, pod: Pod, kill: Kill) -> None:
+        """The condition tells the pod's controller that the end is no failure of the pod."""
+        target = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+        patch = {
+            "metadata": {"uid": pod.uid},
+            "status": {"conditions": [target | {"message": kill.preempted}]},
+        }
+        with suppress(ApiError):
+            self._api.call("PATCH", pod.path("status"), patch, STRATEGIC_PATCH)
+        self._delete(pod, _grace(kill))
+        self._reporter.event(
+            (pod.namespace, pod.name, pod.uid), "Normal", "Preempted", kill.preempted or ""
+        )
 
     def _delete(self, pod: Pod, grace: int) -> None:
         options = {"gracePeriodSeconds": grace, "preconditions": {"uid": pod.uid}}

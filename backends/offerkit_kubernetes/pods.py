@@ -41,6 +41,11 @@ class Pod(Struct, gc=False):
         return path_of("pods", self.namespace, self.name, *rest)
 
 
+def _came_bound(uid: str) -> str:
+    """The attempt of a pod that got its node from someone else."""
+    return f"{uid}.bound"
+
+
 def attempt_of(raw: Raw) -> str | None:
     metadata = raw["metadata"]
     if not raw["spec"].get("nodeName"):
@@ -50,7 +55,7 @@ def attempt_of(raw: Raw) -> str | None:
         return ".".join(labels[label] for label in ATTEMPT_LABELS)
     # The annotation may have been copied from another pod.
     noted: str = (metadata.get("annotations") or {}).get(BOUND_AS, "")
-    return noted if noted.startswith(metadata["uid"]) else f"{metadata['uid']}.bound"
+    return noted if noted.startswith(metadata["uid"]) else _came_bound(metadata["uid"])
 
 
 def read_pod(raw: Raw, settings: KubernetesSettings) -> Pod | None:
@@ -79,7 +84,7 @@ def read_pod(raw: Raw, settings: KubernetesSettings) -> Pod | None:
     if pod.attempt and not pod.attempt.startswith(pod.uid):
         pod.instance = labels[INSTANCE_LABEL]
     elif not ended and (node or not (terminating or spec.get("schedulingGates"))):
-        pod.workload = read_workload(raw, identity, settings)
+        pod.workload = read_workload(raw, identity, settings, pod.attempt != _came_bound(pod.uid))
         if scheduled := condition(raw, "PodScheduled"):
             pod.reported = (scheduled.get("reason", ""), scheduled.get("message", ""))
     return pod

@@ -112,7 +112,14 @@ def as_admitted(group: Group, merged: Raw, admitted: Raw) -> Group:
     )
     process = replace(group.process, blocks=group.process.blocks | {BLOCK: {TEMPLATE: merged}})
     shape = replace(shape, ports=group.shape.ports, rules=rules)
-    return replace(group, shape=shape, process=process, labels=merged["metadata"]["labels"])
+    may_preempt = admitted["spec"].get("preemptionPolicy") != "Never"
+    return replace(
+        group,
+        shape=shape,
+        process=process,
+        may_preempt=may_preempt,
+        labels=merged["metadata"]["labels"],
+    )
 
 
 def trial_pod(application: Application, merged: Raw) -> Raw:

@@ -6,6 +6,8 @@ from itertools import count
 from msgspec.structs import replace
 
 from offerkit.model.events import (
+    BudgetChanged,
+    BudgetRemoved,
     Event,
     ExecutorChanged,
     NodeChanged,
@@ -37,12 +39,14 @@ class View:
         self.pods: dict[str, Pod] = {}
         self.by_attempt: dict[str, Pod] = {}
         self.namespaces: dict[str, Labels] = {}
+        self.pod_groups: dict[str, int] = {}  # Each one's `minMember`.
         self.volumes = Volumes()
         self.events: list[Event] = []
         self.on_landed: Callable[[str], None] = lambda attempt: None
         self._on_node: dict[str, dict[str, Pod]] = {}
         self._used: dict[str, dict[str, int]] = {}
         self._changed: dict[str, None] = {}
+        self._budgets: set[str] = set()
         self._numbers = count()
 
     def take_events(self) -> list[Event]:
@@ -81,6 +85,24 @@ class View:
         for pod in self.pods.values() if changed else ():
             if pod.namespace in changed:
                 self._tell(None, pod)
+
+    def apply_pod_groups(self, groups: dict[str, int | None], complete: bool) -> None:
+        known = ({} if complete else self.pod_groups) | groups
+        old, self.pod_groups = (
+            self.pod_groups,
+            {key: size for key, size in known.items() if size is not None},
+        )
+        changed = {key for key, _ in old.items() ^ self.pod_groups.items()}
+        for pod in self.pods.values() if changed else ():
+            if pod.workload and f"{pod.namespace}/{pod.workload.gang}" in changed:
+                self._tell(None, pod)
+
+    def apply_budgets(self, budgets: dict[str, BudgetChanged | None], complete: bool) -> None:
+        for name, budget in (
+            dict.fromkeys(self._budgets) | budgets if complete else budgets
+        ).items():
+            self._budgets.add(name) if budget else self._budgets.discard(name)
+            self.events.append(budget or BudgetRemoved(name))
 
     def apply_pods(self, pods: dict[str, Pod | None], complete: bool) -> None:
         changes = list((dict.fromkeys(self.pods) | pods if complete else pods).items())
@@ -132,7 +154,10 @@ class View:
             presence = replace(pod.presence, identity=identity)
             self.events.append(OccupantChanged(pod.attempt or pod.uid, pod.node, presence))
         if pod.workload and workload != was_workload:
-            seen = replace(pod.workload, identity=identity)
+            size = pod.workload.gang_min or self.pod_groups.get(
+                f"{pod.namespace}/{pod.workload.gang}"
+            )
+            seen = replace(pod.workload, identity=identity, gang_min=size)
             self.events.append(WorkloadSeen(seen, pod.attempt, pod.node))
         if pod.news and pod.news != (old and old.news):
             if pod.instance is None and pod.workload is None:

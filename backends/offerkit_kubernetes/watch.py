@@ -15,6 +15,7 @@ _PAGE = 1000
 _WATCH_SECONDS = 240
 _SILENCE = 90  # The server sends a bookmark each minute, so a longer silence is a dead connection.
 _GONE = 410
+_LOOK_FOR_KIND_EVERY = 5
 
 
 class Kind(NamedTuple):
@@ -95,7 +96,7 @@ class Watch:
                 self._version = None
                 self._kind.apply({}, True)
                 self._on_state(None)
-                self._stopping.wait(10)
+                self._stopping.wait(_LOOK_FOR_KIND_EVERY)
                 return
             # After a restore of etcd, the version that we hold lies in the server's future.
             if error.status == _GONE or "Too large resource version" in str(error):

@@ -7,10 +7,13 @@ from offerkit.model.applications import DEFAULT_GRACE_PERIOD, DEFAULT_QUEUE, Gro
 from offerkit.model.neighbours import Identity
 from offerkit.model.outside import Workload
 from offerkit_kubernetes.api import Raw
-from offerkit_kubernetes.settings import Key, KubernetesSettings
+from offerkit_kubernetes.gangs import gang_name, with_gang
+from offerkit_kubernetes.settings import YUNIKORN, Key, KubernetesSettings
 from offerkit_kubernetes.shapes import read_shape
 
 DEFAULT_GROUP = "pod"
+
+_ALLOW_PREEMPTION = f"{YUNIKORN}/allow-preemption"
 
 
 def look_up(metadata: Raw, keys: Sequence[Key]) -> str | None:
@@ -25,22 +28,30 @@ def as_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9._-]+", "-", text)[:253].strip("._-") or DEFAULT_GROUP
 
 
-def read_workload(pod: Raw, identity: Identity, settings: KubernetesSettings) -> Workload:
+def read_workload(
+    pod: Raw, identity: Identity, settings: KubernetesSettings, placed_by_us: bool
+) -> Workload:
     metadata, spec = pod["metadata"], pod["spec"]
     owners = (
         owner["name"] for owner in metadata.get("ownerReferences") or () if owner.get("controller")
     )
-    application = look_up(metadata, settings.application_keys) or next(owners, metadata["name"])
+    application = (
+        look_up(metadata, settings.application_keys)
+        or gang_name(metadata)
+        or next(owners, metadata["name"])
+    )
     name = as_name(look_up(metadata, settings.group_keys) or DEFAULT_GROUP)
     group = Group(
         name=name,
         shape=read_shape(pod),
         leader=name in settings.leader_groups,
         retries=0,
+        preemptible=(metadata.get("annotations") or {}).get(_ALLOW_PREEMPTION) != "false",
+        may_preempt=spec.get("preemptionPolicy") != "Never",
         max_runtime=spec.get("activeDeadlineSeconds"),
         grace_period=spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE_PERIOD),
     )
-    return Workload(
+    workload = Workload(
         id=metadata["uid"],
         name=f"{metadata['namespace']}/{metadata['name']}",
         application=as_name(application),
@@ -49,4 +60,6 @@ def read_workload(pod: Raw, identity: Identity, settings: KubernetesSettings) ->
         # YuniKorn's queues all lie under `root`.
         queue=(look_up(metadata, settings.queue_keys) or DEFAULT_QUEUE).removeprefix("root."),
         priority=spec.get("priority") or 0,
+        placed_by_us=placed_by_us,
     )
+    return with_gang(workload, metadata)

@@ -11,11 +11,20 @@ from contextlib import contextmanager, suppress
 import tenacity
 from msgspec.structs import replace
 
-from offerkit.backend import Backend, Emit, Logs, Store, instance_id, start_thread
+from offerkit.backend import (
+    Backend,
+    Bounds,
+    Emit,
+    Logs,
+    Store,
+    each_group,
+    instance_id,
+    start_thread,
+)
 from offerkit.model.applications import Application
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import Command
-from offerkit.model.errors import InputError, NotFoundError, OperationError
+from offerkit.model.errors import NotFoundError, OperationError
 from offerkit.model.events import Connected, Disconnected
 from offerkit.model.runs import Attempt
 from offerkit_mesos import tasks
@@ -211,13 +220,8 @@ class MesosBackend(Backend):
             raise OperationError("the framework was torn down")
         return True
 
-    def prepare(self, application: Application) -> Application:
-        groups = []
-        for place, group in enumerate(application.groups):
-            try:
-                groups.append(tasks.prepare(group, self._settings))
-            except InputError as error:
-                raise InputError(str(error), f"executors[{place}]") from None
+    def prepare(self, application: Application, bounds: Bounds) -> Application:
+        groups = each_group(application, lambda group: tasks.prepare(group, self._settings, bounds))
         return replace(application, groups=tuple(groups))
 
     def logs(self, attempt: Attempt, follow: bool) -> Logs:

@@ -5,9 +5,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from offerkit.backend import Bounds
 from offerkit.model.applications import Group, Process
 from offerkit.model.commands import Launch
-from offerkit.model.errors import InputError, quote, suggest
+from offerkit.model.errors import ForbiddenError, InputError, quote, suggest
 from offerkit.model.events import ExecutorChanged
 from offerkit.model.resources import GPU, MEMORY
 from offerkit.model.runs import ExecutorState
@@ -32,7 +33,17 @@ _STATES = {
 _DRAINED = ("REASON_AGENT_DRAINING", "REASON_AGENT_REMOVED_BY_OPERATOR")
 
 
-def prepare(group: Group, settings: MesosSettings) -> Group:
+def _check_bounds(block: Raw) -> None:
+    """The container's other settings can all lead to the host, and so can a path as a URI."""
+    uris = (uri.get("value") if isinstance(uri, dict) else uri for uri in block.get("uris", ()))
+    refused = [f"container.{key}" for key in block.get("container", {}).keys() - {"hostname"}]
+    refused += ["user"] if "user" in block else []
+    refused += ["uris other than http(s)" for uri in uris if not re.match("https?://", str(uri))]
+    if refused:
+        raise ForbiddenError(f"only an admin may set mesos.{refused[0]}")
+
+
+def prepare(group: Group, settings: MesosSettings, bounds: Bounds) -> Group:
     """Refuses what Mesos cannot run, and rounds amounts to what it counts."""
     process, block = group.process, group.process.blocks.get(BLOCK, {})
     for key, value in block.items():
@@ -42,6 +53,10 @@ def prepare(group: Group, settings: MesosSettings) -> Group:
             )
         if not isinstance(value, _BLOCK_KEYS[key]):
             raise InputError(f"mesos.{key} must be a {_BLOCK_KEYS[key].__name__}")
+    if not bounds.admin:
+        _check_bounds(block)
+    if bounds.user:
+        process = replace(process, blocks=process.blocks | {BLOCK: {"user": bounds.user} | block})
     containerizer = block.get("containerizer", settings.containerizer)
     if containerizer not in ("mesos", "docker"):
         raise InputError("mesos.containerizer must be 'mesos' or 'docker'")
@@ -54,7 +69,7 @@ def prepare(group: Group, settings: MesosSettings) -> Group:
     except TypeError:
         raise InputError("mesos.container is not laid out as a ContainerInfo is") from None
     amounts = tuple((name, round_up(name, amount)) for name, amount in group.shape.resources)
-    return replace(group, shape=replace(group.shape, resources=amounts))
+    return replace(group, process=process, shape=replace(group.shape, resources=amounts))
 
 
 def _uses_docker(process: Process, settings: MesosSettings) -> bool:

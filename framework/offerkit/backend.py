@@ -6,11 +6,11 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import entry_points
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 
-from offerkit.model.applications import Application
+from offerkit.model.applications import Application, Group
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import Command
 from offerkit.model.errors import InputError, OperationError, quote, suggest
@@ -20,6 +20,7 @@ from offerkit.model.runs import Attempt
 
 ENTRY_POINTS = "offerkit.backends"
 
+T = TypeVar("T")
 Emit = Callable[[Sequence[Event]], None]
 
 
@@ -49,6 +50,14 @@ class VirtualCluster(Protocol):
         """When the next refusal ends."""
 
 
+class Bounds(Struct, frozen=True):
+    """What the queue sets. Only an admin's backend block may leave it, or gain privileges."""
+
+    admin: bool = True
+    namespace: str | None = None
+    user: str | None = None
+
+
 class Logs(NamedTuple):
     chunks: Iterator[bytes]
     close: Callable[[], None]  # From another thread, it ends a read that is waiting.
@@ -59,7 +68,7 @@ class Backend(ABC):
 
     capabilities: Capabilities
 
-    def prepare(self, application: Application) -> Application:
+    def prepare(self, application: Application, bounds: Bounds) -> Application:
         """Raises `InputError` for what it cannot run, and adds what its own block implies."""
         return application
 
@@ -88,6 +97,17 @@ class Plugin(Struct, frozen=True):
     settings: type  # A dataclass, read from the section named after the backend.
     # Takes nodes, whether offers are exclusive, and the backend's own description of faults.
     virtual_cluster: Callable[[Sequence[Node], bool, Any], VirtualCluster] | None = None
+
+
+def each_group(application: Application, prepare: Callable[[Group], T]) -> list[T]:
+    """Names the group in any `InputError`."""
+    results = []
+    for place, group in enumerate(application.groups):
+        try:
+            results.append(prepare(group))
+        except InputError as error:
+            raise type(error)(str(error), f"executors[{place}]") from None
+    return results
 
 
 def instance_id(store: Store) -> str:

@@ -1,17 +1,10 @@
 import pytest
 
+from tests.kubernetes.support import bound, waits
 from tests.labs.kubernetes.lab import container, node, pod
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.kubernetes
-
-
-def bound(kube, name):
-    return eventually(lambda: kube.node_of(name))
-
-
-def waits(kube, name, text=""):
-    return eventually(lambda: (c := kube.condition(name)) and text in c["message"] and c)
 
 
 def spark(name, role, **fields):

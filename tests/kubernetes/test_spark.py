@@ -8,21 +8,14 @@ import pytest
 
 from tests.labs.common import INSTALLED
 from tests.labs.kubernetes.lab import node
+from tests.support.commands import CONFIG
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.spark
 
 SPARK = INSTALLED / "spark" / "bin"
-GPU_JOB = {
-    "spark.kubernetes.scheduler.name": "offerkit",
-    "spark.kubernetes.container.image": "localhost/spark",
-    "spark.executor.resource.gpu.amount": 1,
-    "spark.executor.resource.gpu.vendor": "nvidia.com",
-    "spark.executor.resource.gpu.discoveryScript": "/opt/gpus.sh",
-    "spark.task.resource.gpu.amount": 1,
-    "spark.executor.instances": 3,
-    "spark.ui.enabled": "false",
-}
+EXAMPLE = ("--properties-file", CONFIG / "spark.conf")
+GPU_JOB = {"spark.ui.enabled": "false"}
 CLIENT = {"spark.driver.host": "127.0.0.1", "spark.scheduler.minRegisteredResourcesRatio": 0}
 
 
@@ -33,7 +26,7 @@ def spark_submit(kube, tmp_path, conf, *arguments):
     env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     env |= {"KUBECONFIG": str(kube.lab.kubeconfig), "SPARK_LOCAL_IP": "127.0.0.1"}
     env["PATH"] = f"{SPARK}:{env['PATH']}"
-    command = [SPARK / "spark-submit", "--master", master, *flags, *arguments]
+    command = [SPARK / "spark-submit", "--master", master, *EXAMPLE, *flags, *arguments]
     with (tmp_path / "spark.log").open("w") as log:
         process = subprocess.Popen(
             command, env=env, cwd=tmp_path, stdin=subprocess.PIPE, stdout=log, stderr=log

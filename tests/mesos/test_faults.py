@@ -127,7 +127,7 @@ def test_a_redirect_to_the_leader_is_followed(mesos, framework):
 
 @pytest.mark.spark
 def test_the_leader_is_found_through_zookeeper(mesos, framework, tmp_path):
-    """ZooKeeper is real, from Spark's jars. The lab's master cannot write its entry, so this does."""
+    """ZooKeeper is real, from Spark's jars. The test writes the master's entry."""
     from kazoo.client import KazooClient
 
     lab, port = mesos(*AGENTS), free_ports(1)

@@ -15,6 +15,10 @@ RESERVED = (
 )
 
 
+def role(entry):
+    return entry["reservations"][-1]["role"] if "reservations" in entry else "*"
+
+
 def pieces(task, name):
     def amount(entry):
         return (
@@ -22,9 +26,7 @@ def pieces(task, name):
         )
 
     return sorted(
-        (entry.get("role", "*"), amount(entry))
-        for entry in task["resources"]
-        if entry["name"] == name
+        (role(entry), amount(entry)) for entry in task["resources"] if entry["name"] == name
     )
 
 
@@ -58,7 +60,7 @@ def test_a_task_draws_on_reserved_entries_first_and_each_piece_keeps_its_role(me
     assert (pieces(task, "cpus"), pieces(task, "mem")) == ([("*", 2), ("prod", 2)], [("*", 96)])
     ports = [entry for entry in task["resources"] if entry["name"] == "ports"]
     ends = {
-        (e["role"], port) for e in ports for span in e["ranges"]["range"] for port in span.values()
+        (role(e), port) for e in ports for span in e["ranges"]["range"] for port in span.values()
     }
     assert ends == {("*", 31000), ("*", 31005), ("prod", 80), ("prod", 81)}
 
@@ -164,10 +166,7 @@ def test_a_large_ask_starts_through_a_reservation_under_a_stream_of_small_ones(m
     )
     eventually(lambda: "finished" in server.states("stream"))
     server.submit("big", cpu=4, retries=0, command="true")
-    assert (
-        eventually(lambda: server.get("/v1/reservations")["reservations"])[0]["application"]
-        == "big"
-    )
+    eventually(lambda: server.get("/v1/nodes")["nodes"][0]["reserved_for"] == "big")
     server.until("big", "finished")
     assert server.states("stream").count("pending") > 450
 

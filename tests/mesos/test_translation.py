@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from offerkit import InputError
+from offerkit.backend import Bounds
 from offerkit.model.events import NodeChanged
 from offerkit_mesos.masters import Masters
 from offerkit_mesos.settings import MesosSettings
@@ -57,7 +58,7 @@ def test_an_image_for_docker():
 )
 def test_what_mesos_cannot_run_is_refused(fields, message):
     with pytest.raises(InputError, match=message):
-        prepare(app("a", **DATA, **fields).groups[0], MesosSettings())
+        prepare(app("a", **DATA, **fields).groups[0], MesosSettings(), Bounds())
 
 
 def test_without_the_agent_list_a_total_is_the_most_seen():

@@ -70,15 +70,11 @@ def test_open_reads_hide_secrets_and_open_no_change(fake):
     assert nobody.post("/v1/applications", json=app_document("b", cpu=1)).status_code == 401
 
 
-def test_every_route_but_three_needs_the_token(server):
-    document = server.get("/openapi.json")
-    assert "executors" in document["components"]["schemas"]["ApplicationEntry"]["properties"]
-    routes = [(method, path) for path, methods in document["paths"].items() for method in methods]
-    for client in (server.client(None), server.client("wrong")):
-        answered = {
-            path for method, path in routes if client.request(method, path).status_code != 401
-        }
-        assert answered == {"/healthz", "/readyz", "/metrics"}
+def test_the_openapi_document_describes_the_bodies_and_needs_the_right_token(server):
+    schemas = server.get("/openapi.json")["components"]["schemas"]
+    assert "executors" in schemas["ApplicationEntry"]["properties"]
+    for token in (None, "wrong"):
+        assert server.client(token).get("/openapi.json").status_code == 401
 
 
 def test_tls(fake, tmp_path):

@@ -96,3 +96,10 @@ def test_help_loads_no_heavy_package():
     code = "import sys, offerkit.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "pydantic", "yaml", "fastapi", "httpx", "kubernetes"} & set(loaded)
+
+
+@pytest.mark.parametrize(("example", "executors"), [("dask", 3), ("torchrun", 2)])
+def test_the_examples_start_whole(example, executors):
+    files = ("--cluster", CONFIG / "cluster.yaml", "--workload", CONFIG / f"{example}.yaml")
+    done = offerkit("simulate", *files, "--config", CONFIG / "settings.yaml", "--json")
+    assert [p["start"] for p in json.loads(done.stdout)["placements"]] == [0] * executors

@@ -2,6 +2,7 @@
 
 import uuid
 
+from offerkit.backend import Bounds
 from offerkit.model.commands import Accept, Acknowledge, Launch
 from offerkit.model.events import Connected, ExecutorChanged, NodeChanged, OfferRescinded
 from offerkit.model.nodes import Offer
@@ -63,7 +64,7 @@ class Probe:
         return ids
 
     def make_launch(self, application, *place):
-        return make_launch(self.backend.prepare(application), *place)
+        return make_launch(self.backend.prepare(application, Bounds()), *place)
 
     def launch(self, application, node, gpus=(), ports=()):
         launch = self.make_launch(application, node, gpus, ports)

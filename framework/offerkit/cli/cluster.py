@@ -50,6 +50,38 @@ def nodes(as_json: JsonOption = False) -> None:
     print_json(data) if as_json else print(table(header, rows))
 
 
+def _amounts(amounts: dict[str, int]) -> str:
+    return ",".join(f"{name}={show_amount(name, amount)}" for name, amount in amounts.items())
+
+
+def queues(as_json: JsonOption = False) -> None:
+    """List the queues, with what each uses against its share."""
+    data = _get("/v1/queues")
+    rows = (
+        [
+            queue["name"],
+            f"{queue['weight']:g}",
+            *(f"{queue[key]:.0%}" for key in ("share", "fair_share")),
+            _amounts({name: amount for name, amount in queue["used"].items() if amount}),
+            *(_amounts(queue[key]) for key in ("guaranteed", "max")),
+            *(queue[key] for key in ("running_applications", "pending_executors")),
+        ]
+        for queue in data["queues"]
+    )
+    header = [
+        "name",
+        "weight",
+        "share",
+        "fair share",
+        "used",
+        "guaranteed",
+        "max",
+        "applications",
+        "pending",
+    ]
+    print_json(data) if as_json else print(table(header, rows))
+
+
 def declines(as_json: JsonOption = False) -> None:
     """Show the ledger of declined offers."""
     data = _get("/v1/declines")

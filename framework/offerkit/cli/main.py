@@ -19,6 +19,7 @@ for command in (
     applications.kill,
     logs.logs,
     cluster.nodes,
+    cluster.queues,
     cluster.declines,
     operations.cordon,
     operations.uncordon,

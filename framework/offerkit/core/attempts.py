@@ -1,16 +1,17 @@
 """Attempts from launch to end. Every launch and every stop has a deadline."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from offerkit.core.asks import Ask, Placed
 from offerkit.core.journal import Journal
 from offerkit.core.neighbours import Neighbours
 from offerkit.core.nodes import NodeState
-from offerkit.core.planner import Spot
+from offerkit.core.queues import Queues
 from offerkit.core.set_aside import SetAside
 from offerkit.core.table import NodeTable
+from offerkit.core.trial import Spot
 from offerkit.model.commands import Acknowledge, Kill, Launch, Reconcile
 from offerkit.model.events import ExecutorChanged
 from offerkit.model.resources import GPU, MILLI
@@ -19,6 +20,7 @@ from offerkit.model.settings import FailureSettings
 
 KEPT_ATTEMPTS = 100  # Per executor. Preemptions and refused launches have no other bound.
 WRITTEN_OFF_FOR = 14 * 86400.0  # As long as a Mesos master remembers an unreachable agent.
+_ASK_AGAIN_AFTER = 3.0
 _CHASE = ("chase", "")
 
 
@@ -27,15 +29,17 @@ class Attempts:
         self,
         journal: Journal,
         table: NodeTable,
+        queues: Queues,
         set_aside: SetAside,
         neighbours: Neighbours,
         settings: FailureSettings,
     ) -> None:
         self._journal = journal
         self._table = table
+        self._queues = queues
         self._set_aside = set_aside
         self._neighbours = neighbours
-        self._settings = settings
+        self.settings = settings
         self.on_end: Callable[[Placed], None] = lambda placed: None
         self.connected = False
         self.live: dict[str, Placed] = {}
@@ -45,7 +49,7 @@ class Attempts:
         self.written_off: dict[str, WrittenOff] = {}
         self.strays: set[str] = set()  # Ours by their labels, but unknown. Never killed unasked.
         self.overdrawn = 0  # Launches that did not fit their room. Any is a fault of the core.
-        self._stopping: dict[str, Placed] = {}
+        self.stopping: dict[str, Placed] = {}
 
     def _begin(self, ask: Ask, executor: Executor, spot: Spot, known_id: str = "") -> Attempt:
         node, earlier = spot.node, executor.attempts
@@ -59,7 +63,8 @@ class Attempts:
         self._add(Placed(ask, executor, attempt, node))
         return attempt
 
-    def launch(self, ask: Ask, spots: list[Spot]) -> None:
+    def launch(self, ask: Ask, spots: list[Spot], peers: dict[str, str]) -> None:
+        """`peers` may be filled in until the step ends."""
         run, workload = ask.run.record, ask.id if ask.workload else None
         for spot in spots:
             executor = ask.executors[heapq.heappop(ask.indexes)]
@@ -67,7 +72,14 @@ class Attempts:
             self.in_doubt[attempt.id] = attempt.start
             self.launches.setdefault(spot.node, []).append(
                 Launch(
-                    run.id, run.application, ask.group, executor.index, ask.count, attempt, workload
+                    run.id,
+                    run.application,
+                    ask.group,
+                    executor.index,
+                    ask.count,
+                    attempt,
+                    peers,
+                    workload,
                 )
             )
         for node in {spot.node for spot in spots}:
@@ -91,15 +103,20 @@ class Attempts:
         self._table.touch(placed.node)
         self._limit_runtime(placed)
         if attempt.stop:
-            self._stopping[attempt.id] = placed
+            self.stopping[attempt.id] = placed
 
     def _add(self, placed: Placed) -> None:
         self.live[placed.attempt.id] = placed
         placed.node.add(placed)
-        placed.ask.count_on(placed.node.name, 1)
+        placed.ask.count_on(placed.node, 1)
+        placed.ask.up += placed.attempt.stop is None
         self._neighbours.place(
             placed.attempt.id, placed.node.name, placed.ask, placed.attempt.ports
         )
+
+    def of(self, asks: Iterable[Ask]) -> list[Placed]:
+        executors = (executor for ask in asks for executor in ask.executors)
+        return [self.live[e.attempts[-1].id] for e in executors if e.state in ON_NODE]
 
     def connect(self) -> None:
         self.connected = True
@@ -107,7 +124,15 @@ class Attempts:
         self.in_doubt = dict.fromkeys(self.live, self._journal.now)
         self._journal.timers.cancel(_CHASE)
         if self.live or self.written_off:
-            self._journal.commands.append(Reconcile((*self.live, *self.written_off)))
+            self._ask_again((*self.live, *self.written_off))
+
+    def _ask_again(self, attempts: tuple[str, ...] = ()) -> None:
+        """A Mesos master that has just started leaves some questions unanswered."""
+        if self.connected and (attempts := attempts or tuple(sorted(self.unreconciled))):
+            self._journal.commands.append(Reconcile(attempts))
+            self._journal.renewals.set(
+                ("reconcile", ""), self._journal.now + _ASK_AGAIN_AFTER, self._ask_again
+            )
 
     def update(self, news: ExecutorChanged) -> None:
         if news.receipt is not None:
@@ -139,6 +164,8 @@ class Attempts:
             attempt.reason = news.reason
             self._journal.record(placed.executor)
             if news.state is ExecutorState.RUNNING:
+                if placed.node.hold:
+                    self._table.touch(placed.node)  # The time by which it is met may change.
                 attempt.running_since = self._journal.now
                 self._limit_runtime(placed)
 
@@ -169,13 +196,18 @@ class Attempts:
         """The attempt keeps its room until the backend says that it has ended."""
         if placed.attempt.stop is None:
             placed.attempt.stop = Stop(state, reason, self._journal.now)
+            placed.ask.up -= 1
             self._journal.record(placed.executor)
-            self._stopping[placed.attempt.id] = placed
+            self.stopping[placed.attempt.id] = placed
             self._kill(placed)
 
     def _kill(self, placed: Placed) -> None:
         if self.connected:
-            self._journal.commands.append(Kill(placed.attempt.id, placed.ask.group.grace_period))
+            stop = placed.attempt.stop
+            why = stop.reason if stop and stop.state is ExecutorState.PREEMPTED else None
+            self._journal.commands.append(
+                Kill(placed.attempt.id, placed.ask.group.grace_period, why)
+            )
 
     def write_off(self, placed: Placed, reason: str | None) -> None:
         # An outside workload is never replaced, so one that turns up is no duplicate.
@@ -195,7 +227,7 @@ class Attempts:
         if attempt.stop:
             # How a process answers SIGTERM says nothing about why it was stopped.
             state, reason = attempt.stop.state, attempt.stop.reason
-            del self._stopping[attempt.id]
+            del self.stopping[attempt.id]
         attempt.state, attempt.reason, attempt.end = state, reason, self._journal.now
         del self.live[attempt.id]
         self.in_doubt.pop(attempt.id, None)
@@ -204,7 +236,11 @@ class Attempts:
             self._journal.timers.cancel(("runtime", attempt.id))
         node.remove(placed)
         self._table.grow(node)
-        ask.count_on(node.name, -1)
+        ask.count_on(node, -1)
+        ask.up -= attempt.stop is None
+        self._queues.eased |= ask.run.queue.limited
+        if ask.run.queue.fair:
+            self._queues.reranked[ask.run] = None
         self._neighbours.unplace(attempt.id)
         self._journal.record(placed.executor)
         self.on_end(placed)
@@ -212,17 +248,17 @@ class Attempts:
     def set_deadline(self) -> None:
         """One timer serves all launches and stops that await an answer."""
         timers = self._journal.timers
-        if not (self.connected and (self.in_doubt or self._stopping)):
+        if not (self.connected and (self.in_doubt or self.stopping)):
             timers.cancel(_CHASE)
         elif _CHASE not in timers:
-            due = self._journal.now + self._settings.confirm_timeout
+            due = self._journal.now + self.settings.confirm_timeout
             timers.set(_CHASE, due, partial(self._chase, due))
 
     def _chase(self, due: float) -> None:
         """A launch in doubt is reconciled, never sent again. A kill is safe to repeat."""
         if not self.connected:
             return
-        now, settings = self._journal.now, self._settings
+        now, settings = self._journal.now, self.settings
         self.unreconciled.clear()
         if now - due > settings.confirm_timeout:
             # The scheduler itself stood still, which says nothing about the cluster.
@@ -235,7 +271,7 @@ class Attempts:
                 overdue.append(attempt_id)
         if overdue:
             self._journal.commands.append(Reconcile(tuple(overdue)))
-        for placed in self._stopping.values():
+        for placed in self.stopping.values():
             stop = placed.attempt.stop
             if stop and stop.asked + placed.ask.group.grace_period <= now:
                 self._kill(placed)

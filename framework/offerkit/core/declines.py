@@ -1,6 +1,7 @@
 """The decline ledger: which offers went unused, why, and until when they are refused."""
 
 from collections import Counter
+from collections.abc import Container
 
 from offerkit.core.asks import Ask
 from offerkit.core.filters import Filters
@@ -61,8 +62,12 @@ class Ledger:
         entry = self._refusals.get(node)
         return entry is not None and (entry.refused_until or 0) > self._journal.now
 
-    def refused(self) -> list[str]:
-        return list(filter(self.is_refused, self._refusals))
+    def refused(self, reasons: Container[Reason] = frozenset(Reason)) -> list[str]:
+        return [
+            node
+            for node, e in self._refusals.items()
+            if e.reason in reasons and self.is_refused(node)
+        ]
 
     def lapse(self, node: str) -> None:
         if entry := self._refusals.pop(node, None):

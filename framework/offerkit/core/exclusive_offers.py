@@ -1,7 +1,8 @@
 """Taking offers in and answering them, for backends where holding one starves others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
+from offerkit.core.asks import total_of
 from offerkit.core.declines import Ledger, Verdict
 from offerkit.core.journal import Journal
 from offerkit.core.nodes import NodeState
@@ -31,8 +32,9 @@ class ExclusiveOffers(Offers):
         self, journal: Journal, table: NodeTable, ledger: Ledger, settings: OfferSettings
     ) -> None:
         super().__init__(journal, table, ledger)
-        self._settings = settings
+        self.settings = settings
         self._hands: dict[str, _Hand] = {}
+        self.kept: dict[str, float] = {}  # For a gang, until then.
         self.held_since: dict[str, float] = {}
 
     def add(self, offer: Offer) -> None:
@@ -65,6 +67,7 @@ class ExclusiveOffers(Offers):
         if not hand.pools:
             del self._hands[name]
             self.held_since.pop(name, None)
+            self.kept.pop(name, None)
             self._journal.renewals.cancel(("hold", name))
         return tuple(offer.id for offer in offers)
 
@@ -85,6 +88,13 @@ class ExclusiveOffers(Offers):
             self._journal.commands.append(Accept(node.name, offers, tuple(listed)))
             self.accepted += len(offers)
 
+    def keep(self, nodes: Iterable[NodeState]) -> None:
+        until = self._journal.now + 3 * self.settings.revive_interval
+        for node in nodes:
+            if node.name in self._hands and node.name not in self.kept:
+                self.kept[node.name] = until
+                self._journal.renewals.set(("keep", node.name), until)
+
     def next_pools(self) -> bool:
         waiting = [(name, min(hand.unseen)) for name, hand in self._hands.items() if hand.unseen]
         for name, pool in waiting:
@@ -96,13 +106,13 @@ class ExclusiveOffers(Offers):
         unused = []
         for name, hand in self._hands.items():
             node = self._table.node(name)
-            if node.hold is None:
+            if members := node.promised or (node.hold and node.hold.members):
+                unused += self._gather(node, hand, total_of([(ask, 1) for ask in members]))
+            elif self.kept.get(name, 0) <= self._journal.now:
                 unused += [(name, pool, judge(node)) for pool in hand.pools]
-            else:
-                unused += self._gather(node, hand, node.hold.ask.demand.amounts)
         for name, pool, verdict in unused:
             lasting = verdict[0] in LASTING
-            seconds = self._settings.long_refusal if lasting else self._settings.short_refusal
+            seconds = self.settings.long_refusal if lasting else self.settings.short_refusal
             self._journal.commands.append(DeclineOffers(name, self._drop(name, pool), seconds))
             self._ledger.write(name, verdict, seconds)
 
@@ -111,7 +121,7 @@ class ExclusiveOffers(Offers):
     ) -> list[tuple[str, str, Verdict]]:
         """Keeps the pool nearest to what is wanted, for a bounded time. Returns the others."""
         since = self.held_since.setdefault(node.name, self._journal.now)
-        until = since + self._settings.max_hold
+        until = since + self.settings.max_hold
         if until <= self._journal.now:
             return [(node.name, pool, (Reason.HELD_TOO_LONG, None)) for pool in hand.pools]
         if ("hold", node.name) not in self._journal.renewals:

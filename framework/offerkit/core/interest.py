@@ -9,9 +9,11 @@ from offerkit.core.lines import Lines
 from offerkit.core.nodes import NO_ROW
 from offerkit.core.table import NodeTable
 from offerkit.model.commands import Revive, Suppress
+from offerkit.model.reasons import Reason
 from offerkit.model.settings import OfferSettings
 
 _REVIVE = ("revive", "")
+_DEPENDING_ON_OTHERS = (Reason.QUEUE_LIMIT, Reason.AFFINITY, Reason.ANTI_AFFINITY, Reason.SPREAD)
 
 
 class InterestState(Struct):
@@ -36,7 +38,7 @@ class Interest:
         self._filters = filters
         self._lines = lines
         self._ledger = ledger
-        self._settings = settings
+        self.settings = settings
         self.state = InterestState()
 
     def connect(self) -> None:
@@ -64,7 +66,7 @@ class Interest:
             self._journal.timers.set(_REVIVE, due)
 
     def _due(self) -> float | None:
-        state, settings = self.state, self._settings
+        state, settings = self.state, self.settings
         if not (state.wanted or state.repeat):
             return None
         if state.last_revive is None:
@@ -80,9 +82,16 @@ class Interest:
         state.repeat = state.wanted
         state.suppressed, state.wanted, state.last_revive = False, False, self._journal.now
 
+    def _limit_eased(self) -> bool:
+        """An executor's end on one node can lift a queue's limit, or a neighbour's, on another."""
+        woken, self._lines.woken = self._lines.woken, False
+        return woken and bool(self._ledger.refused(_DEPENDING_ON_OTHERS))
+
     def _reason_lapsed(self) -> bool:
         """Freed room needs no revive: a refusal covers only as much as was declined."""
         if any(self._ledger.is_refused(node.name) for node in self._table.reopened):
+            return True
+        if self._limit_eased():
             return True
         heads = [line.asks[0] for line in self._lines.opened if line.asks]
         if not heads:

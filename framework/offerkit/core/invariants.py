@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from offerkit.core.asks import Ask
+from offerkit.core.exclusive_offers import ExclusiveOffers
 from offerkit.core.nodes import NodeState
 from offerkit.core.parts import Parts
-from offerkit.model.resources import MILLI
+from offerkit.model.resources import MILLI, add_amounts
 from offerkit.model.runs import ON_NODE, ExecutorState
 
 
@@ -18,7 +19,7 @@ def violations(parts: Parts) -> list[str]:
     found += [f"ask {ask.id}: {text}" for ask in asks for text in _check_ask(parts, ask)]
     if sum(len(node.live) for node in nodes) != len(parts.attempts.live):
         found.append("the nodes and the runs disagree on the live attempts")
-    return [*found, *_check_holds(parts, set(asks)), *_check_offers(parts)]
+    return [*found, *_check_holds(parts, set(asks)), *_check_offers(parts), *_check_queues(parts)]
 
 
 def _check_node(node: NodeState) -> Iterator[str]:
@@ -45,6 +46,8 @@ def _check_ask(parts: Parts, ask: Ask) -> Iterator[str]:
         yield "a running executor takes no room"
     if Counter(attempt.node for attempt in on_node) != Counter(ask.per_node):
         yield "its count per node is wrong"
+    if ask.up != sum(attempt.stop is None for attempt in on_node):
+        yield "its count of running executors is wrong"
     most = ask.group.shape.rules.max_per_node
     if most is not None and max(ask.per_node.values(), default=0) > most:
         yield "it is over max_per_node"
@@ -61,10 +64,17 @@ def _check_ask(parts: Parts, ask: Ask) -> Iterator[str]:
 def _check_holds(parts: Parts, asks: set[Ask]) -> Iterator[str]:
     holds = parts.reservations.holds
     for name, hold in holds.items():
-        if hold.ask not in asks or not hold.ask.indexes:
+        if hold.claim.lead not in asks or not hold.claim.lead.indexes:
             yield f"node {name} is held for a dead ask"
-        if hold.node.hold is not hold or hold.ask.hold is not hold:
+        if (
+            hold.node.hold is not hold
+            or parts.reservations.claim_of(hold.claim.lead) is not hold.claim
+        ):
             yield f"the reservation on {name} is not linked to its node and ask"
+    for ask in parts.promises.records:
+        waiting = len(ask.indexes) if ask in asks else ask.group.min
+        if ask.run.record.ended is not None or len(ask.promised) > waiting:
+            yield f"room is promised to the dead ask {ask.id}"
     most = parts.table.share_of_nodes(parts.settings.reservations.max_fraction)
     if parts.attempts.connected and len(holds) > most:
         yield "more nodes are reserved than max_fraction allows"
@@ -75,7 +85,21 @@ def _check_offers(parts: Parts) -> Iterator[str]:
         yield "a launch was counted and never sent"
     if parts.attempts.overdrawn:
         yield f"{parts.attempts.overdrawn} placements exceeded what was free"
-    if parts.capabilities.exclusive_offers and parts.attempts.connected:
+    if isinstance(parts.offers, ExclusiveOffers) and parts.attempts.connected:
         for offer in parts.offers.in_hand():
-            if parts.table.node(offer.node).hold is None:
+            node = parts.table.node(offer.node)
+            if not (node.hold or node.promised or offer.node in parts.offers.kept):
                 yield f"offer {offer.id} is neither answered nor gathered for a reservation"
+
+
+def _check_queues(parts: Parts) -> Iterator[str]:
+    """A queue may be over its max after a reload or an adoption, so only its books are checked."""
+    counts = Counter(placed.ask for placed in parts.attempts.live.values())
+    counts.update({ask: len(ask.promised) for ask in parts.promises.records})
+    usage: dict[str, dict[str, int]] = {}
+    for ask, count in counts.items():
+        for queue in ask.run.queue.chain:
+            add_amounts(usage.setdefault(queue.path, {}), ask.demand.amounts, count)
+    for path, queue in parts.queues.by_path.items():
+        if Counter(queue.usage) != Counter(usage.get(path, {})):
+            yield f"queue {path}: its usage does not match its executors"

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from offerkit.model.commands import Command
 from offerkit.model.nodes import Cordon
-from offerkit.model.reservations import Reservation
+from offerkit.model.reservations import Promise, Reservation
 from offerkit.model.runs import Executor, Run, WrittenOff
 
-Record = Run | Executor | Reservation | WrittenOff | Cordon
+Record = Run | Executor | Reservation | WrittenOff | Cordon | Promise
 TimerKey = tuple[str, str]
 
 
@@ -27,6 +27,9 @@ class Timers:
         heapq.heappush(self._heap, (at, key))
         if len(self._heap) > 2 * len(self._set) + 64:
             self._heap = sorted((at, key) for key, (at, _) in self._set.items())
+
+    def when(self, key: TimerKey) -> float:
+        return self._set[key][0] if key in self._set else float("inf")
 
     def cancel(self, key: TimerKey) -> None:
         self._set.pop(key, None)
@@ -58,6 +61,10 @@ class Journal:
 
     def record(self, record: Record) -> None:
         self._records[id(record)] = record
+
+    @property
+    def has_records(self) -> bool:
+        return bool(self._records)
 
     def flush(self) -> tuple[list[Record], list[Command]]:
         records, commands = list(self._records.values()), self.commands

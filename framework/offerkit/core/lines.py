@@ -2,13 +2,16 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Hashable, Iterator
+from itertools import islice
 from operator import attrgetter
 
 import numpy as np
 
 from offerkit.core.asks import Ask
 from offerkit.core.filters import Filters
+from offerkit.core.gangs import Gang
 from offerkit.core.nodes import NO_ROW, NodeState
+from offerkit.core.queues import dominant_share
 from offerkit.core.room import GPU_SHARE, WHOLE_GPUS
 from offerkit.core.table import NodeTable
 from offerkit.model.resources import CPU, MEMORY
@@ -22,18 +25,18 @@ _FEW_NODES = 16  # Above this, one scan of the table beats looking at each grown
 class Line:
     """Asks in order, of which none fits unless the first does."""
 
-    __slots__ = ("asks", "hint", "key", "large", "possible", "slot")
+    __slots__ = ("asks", "bounded", "hint", "key", "large", "possible", "slot")
 
     def __init__(self, key: Hashable, slot: int) -> None:
         self.key = key
         self.slot = slot
         self.asks: list[Ask] = []
         self.possible = self.large = False  # As in `Eligibility`.
+        self.bounded = 0  # Asks with a span, which may backfill.
         self.hint: list[NodeState] | None = None  # When set, no other node can fit.
 
-    def behind(self, ask: Ask) -> Ask | None:
-        place = bisect_right(self.asks, ask.key, key=_ORDER)
-        return self.asks[place] if place < len(self.asks) else None
+    def after(self, ask: Ask) -> Iterator[Ask]:
+        return islice(self.asks, bisect_right(self.asks, ask.key, key=_ORDER), None)
 
 
 class Lines:
@@ -48,6 +51,7 @@ class Lines:
         self._needs = np.empty((0, len(_WAKE_ON)), np.int64)
         self._ranked: tuple[list[Line], list[Line]] | None = None
         self.joined: list[Ask] = []  # In this step.
+        self.woken = False  # Some line was, by a change of rules.
         self.opened: list[Line] = []  # In this step.
 
     def __bool__(self) -> bool:
@@ -80,6 +84,7 @@ class Lines:
         if key is not None and ask.line is None:
             ask.line = self._lines.get(key) or self._open(key)
             insort(ask.line.asks, ask, key=_ORDER)
+            ask.line.bounded += ask.span is not None
             self.joined.append(ask)
             self._ranked = None
             self.wake(ask.line)
@@ -98,6 +103,7 @@ class Lines:
     def _leave(self, ask: Ask, line: Line) -> None:
         del line.asks[bisect_left(line.asks, ask.key, key=_ORDER)]
         ask.line = self._ranked = None
+        line.bounded -= ask.span is not None
         if not line.asks:
             del self._lines[line.key]
             self._awake.pop(line, None)
@@ -109,6 +115,28 @@ class Lines:
         line.hint = None
         self._awake[line] = None
 
+    def wake_gang(self, gang: Gang) -> None:
+        """One member's turn tries the whole gang, and the turn's end wakes or lulls the others."""
+        if line := next((ask.line for ask in gang.members() if ask.line), None):
+            self.wake(line)
+            self.joined.append(line.asks[0])
+            self.opened.append(line)
+
+    def regroup(self) -> None:
+        """After a change of settings, any ask may belong in another line."""
+        for ask in self.asks():
+            self._rerank(ask)
+
+    def _rerank(self, ask: Ask) -> None:
+        queues, run = self._filters.queues, ask.run
+        share = dominant_share(run.usage, queues.totals()) if run.queue.fair else 0.0
+        if line := ask.line:
+            self._leave(ask, line)
+            if line.asks:
+                self.wake(line)
+        ask.key = (ask.key[0], share, *ask.key[2:])
+        self.update(ask)
+
     def wake_all(self) -> None:
         for line in self:
             self.wake(line)
@@ -116,11 +144,14 @@ class Lines:
     def sleep(self, line: Line) -> None:
         """A line that no node could ever take sleeps until `wake_all`."""
         line.hint = []
+        self._awake.pop(line, None)
         eligibility = self._filters.eligibility(line.asks[0])
         if line.possible != eligibility.possible:
             self._ranked = None
         line.possible, line.large = eligibility.possible, eligibility.large
-        columns = line.asks[0].demand.columns
+        head = line.asks[0]
+        # With room promised to it, it must look at any change, since that room shows as taken.
+        columns = {} if head.promised or (head.gang and head.workload) else head.demand.columns
         self._needs[line.slot] = (
             [columns.get(name, 0) for name in _WAKE_ON] if line.possible else _NEVER
         )
@@ -148,25 +179,50 @@ class Lines:
         return list(due)
 
     def _key(self, ask: Ask) -> Hashable:
-        own = ask.hold or ask.group.shape.rules.max_per_node is not None
+        queue, rules = ask.run.queue, ask.group.shape.rules
+        own = ask.reserving or ask.promised or ask.gang or rules.max_per_node is not None
         # What fits such an ask depends on the ask itself, so it stands alone.
-        kind = ask if own else (ask.group.shape, ask.priority)
+        kind = (
+            ask
+            if own
+            else (
+                ask.group.shape,
+                ask.priority,
+                queue,
+                queue.counts_runs and ask.run in queue.running,
+            )
+        )
         return (kind, self._filters.neighbours.signature(ask))
 
     def _follow_rules(self) -> None:
-        """Wakes the lines that a change among neighbours or volumes may have let through."""
+        """Wakes the lines that a change of queues, neighbours or volumes may let through."""
         filters, neighbours = self._filters, self._filters.neighbours
+        queues = filters.queues
+        runs, queues.reranked = queues.reranked, {}
+        for ask in (ask for run in runs for ask in run.asks.values()):
+            self._rerank(ask)
         if neighbours.terms_changed:
             for ask in self.asks():
                 self.update(ask)
         for line in self:
             head = line.asks[0]
-            if (filters.volumes_changed and head.group.shape.rules.volumes) or (
-                neighbours.changed and neighbours.signature(head) is not None
+            if (
+                (queues.eased and head.run.queue.limited)
+                or (filters.volumes_changed and head.group.shape.rules.volumes)
+                or (neighbours.changed and neighbours.signature(head) is not None)
             ):
                 self.wake(line)
-        neighbours.changed = neighbours.terms_changed = filters.volumes_changed = False
+                self.woken = True
+        neighbours.changed = neighbours.terms_changed = filters.volumes_changed = queues.eased = (
+            False
+        )
 
     def _rules_changed(self) -> bool:
-        neighbours = self._filters.neighbours
-        return neighbours.changed or neighbours.terms_changed or self._filters.volumes_changed
+        neighbours, queues = self._filters.neighbours, self._filters.queues
+        return (
+            queues.eased
+            or bool(queues.reranked)
+            or neighbours.changed
+            or neighbours.terms_changed
+            or self._filters.volumes_changed
+        )

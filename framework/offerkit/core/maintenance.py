@@ -22,7 +22,7 @@ class Maintenance:
         self._journal = journal
         self._table = table
         self._attempts = attempts
-        self._settings = settings
+        self.settings = settings
         self.reported: dict[str, Node] = {}
         self.cordons: dict[str, Cordon] = {}  # They outlast their node, which may come back.
 
@@ -60,7 +60,7 @@ class Maintenance:
         """Whether the node is closed now, and whether it is to be cleared."""
         assert node.maintenance is not None
         now, (start, end) = self._journal.now, node.maintenance
-        closes, clears = start - self._settings.close_before, start - self._settings.drain_before
+        closes, clears = start - self.settings.close_before, start - self.settings.drain_before
         if coming := [at for at in (closes, clears, end) if at is not None and at > now]:
             self._journal.timers.set(
                 ("maintenance", node.name), min(coming), partial(self._apply, node.name)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from offerkit.core.asks import Placed
+from offerkit.core.asks import Ask, Placed
 from offerkit.core.room import Demand, Devices, NamedPorts, Room
 from offerkit.model.nodes import Node
 from offerkit.model.ports import Ranges, with_ports, without_ports
 from offerkit.model.resources import GPU, MAX_AMOUNT, MILLI, PODS, Amounts, add_amounts
 
 if TYPE_CHECKING:
-    from offerkit.core.reservations import Hold
+    from offerkit.core.claims import Hold
 
 NO_ROW = -1
 _UNLIMITED_PODS = {PODS: MAX_AMOUNT}
@@ -21,6 +22,7 @@ class NodeState:
     """`room` and `open` derive from the rest, in `refresh`."""
 
     __slots__ = (
+        "absent",
         "device_use",
         "free",
         "free_ports",
@@ -31,6 +33,7 @@ class NodeState:
         "offered",
         "open",
         "port_use",
+        "promised",
         "room",
         "row",
         "trial",
@@ -50,6 +53,8 @@ class NodeState:
         self.offered = False
         self.uncounted: set[str] = set()  # Live attempts that `free` does not reflect.
         self.trial: list[tuple[Demand, Devices, NamedPorts]] = []  # Planned, not launched.
+        self.absent: list[Placed] = []  # Taken to have ended, in a trial.
+        self.promised: list[Ask] = []
         self.hold: Hold | None = None
         self.room = Room({}, [], ())
         self.open = self.room  # What the hold leaves to other asks.
@@ -59,26 +64,41 @@ class NodeState:
         return Room(_UNLIMITED_PODS | self.node.resources, devices, self.node.ports)
 
     def refresh(self) -> None:
-        amounts = dict(self.free)
+        self.room = self.open = self.room_without(())
+        if self.hold:
+            self.open = self.room.copy()
+            for ask in self.hold.members:
+                self.open.hold(ask.demand)
+
+    def room_without(self, ended: Sequence[Placed]) -> Room:
+        amounts, ports = dict(self.free), self.free_ports
         if PODS not in self.node.resources:
             amounts[PODS] = MAX_AMOUNT
-        taken = self.port_use
+        taken, device_use = self.port_use, self.device_use
         for attempt in self.uncounted:
             demand = self.live[attempt].ask.demand
             add_amounts(amounts, demand.amounts, -1)
             if demand.host_ports:
                 taken = taken.union(demand.host_ports)
-        ports = without_ports(self.free_ports, taken) if taken else self.free_ports
-        self.room = self.open = Room(amounts, self._free_devices(amounts.get(GPU, 0)), ports)
+        if taken:
+            ports = without_ports(ports, taken)
+        if ended or self.absent:
+            device_use = dict(device_use)
+            for placed in (*self.absent, *ended):
+                add_amounts(amounts, placed.ask.demand.amounts)
+                ports = with_ports(ports, [port for _, port in placed.attempt.ports])
+                for device in placed.attempt.gpus:
+                    device_use[device] -= placed.ask.demand.per_device
+        room = Room(amounts, self._free_devices(amounts.get(GPU, 0), device_use), ports)
         for planned in self.trial:
-            self.room.take(*planned)
-        if self.hold:
-            self.open = self.room.copy()
-            self.open.hold(self.hold.ask.demand)
+            room.take(*planned)
+        for ask in self.promised:
+            room.hold(ask.demand)
+        return room
 
-    def _free_devices(self, free_gpu: int) -> list[int]:
+    def _free_devices(self, free_gpu: int, device_use: dict[int, int]) -> list[int]:
         devices = [MILLI] * (self.node.resources.get(GPU, 0) // MILLI)
-        for device, used in self.device_use.items():
+        for device, used in device_use.items():
             if device < len(devices):
                 devices[device] -= used
         # GPUs that are neither ours nor offered are someone else's: count them from the top.

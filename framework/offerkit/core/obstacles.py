@@ -6,9 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from offerkit.core.asks import Ask
-from offerkit.core.filters import Filters
+from offerkit.core.filters import NEVER_FORMS, Filters
+from offerkit.core.gangs import forming
 from offerkit.core.nodes import NodeState
 from offerkit.core.planner import Planner
+from offerkit.core.reservations import Reservations
 from offerkit.core.rules import Check, subject_of
 from offerkit.core.table import NodeTable
 from offerkit.model.reasons import Obstacle, Reason, Wait
@@ -16,7 +18,10 @@ from offerkit.model.resources import GPU
 
 
 class Obstacles:
-    def __init__(self, table: NodeTable, filters: Filters, planner: Planner) -> None:
+    def __init__(
+        self, table: NodeTable, filters: Filters, reservations: Reservations, planner: Planner
+    ) -> None:
+        self._reservations = reservations
         self._table = table
         self._filters = filters
         self._planner = planner
@@ -43,24 +48,41 @@ class Obstacles:
         return tuple(Obstacle(*cause, nodes) for cause, nodes in counts.most_common() if nodes)
 
     def wait(self, ask: Ask) -> Wait:
-        obstacles = self.count(ask)
-        nodes, listed = len(self._table.rows), ", ".join(map(str, obstacles))
+        obstacles, run = self.count(ask), ask.run.record
         blocked = self._filters.blocked(ask)
-        if blocked:
-            summary = blocked
-        elif not nodes:
-            summary = "the cluster has no nodes"
-        elif not self._filters.eligibility(ask).possible:
-            summary = f"no node can ever take it: {listed}"
-        elif sum(obstacle.nodes for obstacle in obstacles) < nodes:
-            summary = "it fits, but the scheduler is paused or not connected"
-        else:
-            summary = f"0/{nodes} nodes have room: {listed}"
-        if ask.hold:
-            summary += f"; room is reserved on {ask.hold.node.name}"
-        run = ask.run.record
-        count, name = len(ask.indexes), run.application.name
-        return Wait(run.id, name, ask.group.name, count, obstacles, summary, not blocked)
+        summary = blocked or self._describe(ask, obstacles)
+        if ask.promised:
+            summary, blocked = (
+                f"it waits for room that is being freed on {_some(ask.promised)}",
+                "promised",
+            )
+        elif claim := self._reservations.claim_of(ask):
+            summary += f"; room is reserved on {_some([hold.node for hold in claim.holds])}"
+            if not claim.whole:
+                summary += ", and reservations.max_fraction allows no more"
+        needs_node = blocked in (None, NEVER_FORMS)
+        return Wait(
+            run.id,
+            run.application.name,
+            ask.group.name,
+            len(ask.indexes),
+            obstacles,
+            summary,
+            needs_node,
+        )
+
+    def _describe(self, ask: Ask, obstacles: tuple[Obstacle, ...]) -> str:
+        nodes, listed = len(self._table.rows), ", ".join(map(str, obstacles))
+        fitting = nodes - sum(obstacle.nodes for obstacle in obstacles)
+        if not nodes:
+            return "the cluster has no nodes"
+        if not self._filters.eligibility(ask).possible:
+            return f"no node can ever take it: {listed}"
+        room = f"{fitting}/{nodes} nodes have room" + (f": {listed}" if listed else "")
+        if gang := forming(ask):
+            size = sum(count for _, count in gang.needs())
+            return f"its gang of {size} does not fit at once; {room}"
+        return "it fits, but the scheduler is paused or not connected" if fitting else room
 
     def on_node(self, ask: Ask, node: NodeState) -> Reason:
         """The first reason why `node` does not take `ask`."""
@@ -70,4 +92,11 @@ class Obstacles:
         for check in self._filters.changing_checks(ask):
             if not check.passes[node.row]:
                 return check.reason
+        if node.open.fits(ask.demand) and ask.gang:
+            return Reason.GANG
         return Reason.RESERVED if node.hold and node.room.fits(ask.demand) else Reason.TOO_FULL
+
+
+def _some(nodes: list[NodeState]) -> str:
+    names = sorted({node.name for node in nodes})
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

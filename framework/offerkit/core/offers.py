@@ -1,7 +1,7 @@
 """Taking offers in and answering them, for backends where holding one costs nobody anything."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from offerkit.core.declines import Ledger, Verdict
 from offerkit.core.journal import Journal
@@ -33,6 +33,9 @@ class Offers(ABC):
 
     @abstractmethod
     def in_hand(self) -> list[Offer]: ...
+
+    def keep(self, nodes: Iterable[NodeState]) -> None:  # noqa: B027
+        """Leaves these nodes' offers unanswered for a moment, while a gang's others arrive."""
 
     def next_pools(self) -> bool:
         """Puts room on the table that the cycle has not seen yet, if there is any."""

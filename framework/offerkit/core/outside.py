@@ -1,16 +1,18 @@
 """Outside workloads as runs. Each is an ask of its own, for one executor."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
 from offerkit.core.asks import Ask, LiveRun, Placed
 from offerkit.core.attempts import Attempts
+from offerkit.core.endings import Endings
+from offerkit.core.gangs import DeclaredGang, NamedGang
 from offerkit.core.journal import Journal
 from offerkit.core.runs import Runs
-from offerkit.model.applications import DEFAULT_QUEUE, Application
+from offerkit.model.applications import Application
 from offerkit.model.commands import Kill
-from offerkit.model.errors import quote
 from offerkit.model.events import WorkloadSeen
 from offerkit.model.outside import Workload
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, RunState
@@ -20,17 +22,20 @@ _RESULTS = (RunState.KILLED, RunState.FINISHED, RunState.FAILED)
 
 
 class Outside:
-    def __init__(self, journal: Journal, runs: Runs, attempts: Attempts) -> None:
+    def __init__(self, journal: Journal, runs: Runs, attempts: Attempts, endings: Endings) -> None:
+        self._endings = endings
         self._journal = journal
         self._runs = runs
         self._attempts = attempts
         self.asks: dict[str, Ask] = {}  # By workload id.
         self._by_key: dict[tuple[str, str], LiveRun] = {}
         self._emptied: dict[LiveRun, None] = {}
+        self._gangs: dict[tuple[str, str], NamedGang] = {}
 
     def restore(self, record: Run, executors: Iterable[Executor]) -> None:
         run = self._register(record)
-        for executor in executors:
+        for executor in sorted(executors, key=lambda executor: executor.place):
+            self._declare(run, executor)
             if executor.state in ON_NODE:
                 self._attempts.adopt(self._ask_for(run, executor), executor)
             elif executor.state is ExecutorState.PENDING:
@@ -51,7 +56,8 @@ class Outside:
         names = (name, f"{name}.{namespace}", f"{name}.{namespace}.{sequence}")
         name = next((name for name in names if name not in self._runs.by_name), names[-1])
         application = Application(name, (), workload.queue, workload.priority, namespace=namespace)
-        record = Run(f"{name}-{sequence}", application, sequence, self._journal.now, {}, namespace)
+        owner = f"namespace:{namespace}"
+        record = Run(f"{name}-{sequence}", application, sequence, self._journal.now, {}, owner)
         record.outside = workload.application
         return self._register(record)
 
@@ -59,18 +65,56 @@ class Outside:
         workload = executor.workload
         assert workload is not None
         group = workload.group
-        if refusal := self._refusal(run):
+        if refusal := _refusal(run, workload):
             rules = replace(group.shape.rules, blocked=refusal)
             group = replace(group, shape=replace(group.shape, rules=rules))
         ask = Ask(run, group, executor.place, workload)
         ask.executors, ask.count = [executor], 1
         self._runs.executors += workload.id not in self.asks
+        self._leave_gang(self.asks.get(workload.id))
         run.asks[workload.id] = self.asks[workload.id] = ask
+        if workload.gang:
+            key = (workload.identity.namespace, workload.gang)
+            gang = ask.named_gang = self._gangs.setdefault(key, NamedGang(workload.gang))
+            gang.asks[ask.id], gang.minimum = ask, workload.gang_min
         return ask
 
-    def _refusal(self, run: LiveRun) -> str | None:
-        queue = run.record.application.queue
-        return None if queue == DEFAULT_QUEUE else f"no queue is named {quote(queue)}"
+    def _declare(self, run: LiveRun, executor: Executor) -> None:
+        workload = executor.workload
+        if workload and workload.declares and run.gang is None:
+            earlier = [ask for ask in run.asks.values() if ask.indexes]
+            run.gang = DeclaredGang(run, workload.declares, workload.declared_timeout)
+            for ask in earlier:
+                self._runs.unqueue(ask)
+                self._runs.queue(ask, ask.executors)
+
+    def _leave_gang(self, ask: Ask | None, finished: bool = False) -> None:
+        gang = ask.named_gang if ask else None
+        if ask and isinstance(gang, NamedGang):
+            del gang.asks[ask.id]
+            gang.finished += finished
+            if not gang.asks:
+                del self._gangs[ask.presence.identity.namespace, gang.name]
+
+    def _complete_or_roll_back(self, ask: Ask) -> None:
+        """A member's binding failed. The others are bound, so they wait a while for it."""
+        gang, timers = ask.named_gang, self._journal.timers
+        if isinstance(gang, NamedGang) and (key := ("roll back", ask.id)) not in timers:
+            until = self._journal.now + self._runs.settings.gangs.timeout
+            timers.set(key, until, partial(self._roll_back, gang))
+
+    def _roll_back(self, gang: NamedGang) -> None:
+        for placed in self._attempts.of(gang.members()) if gang.needs() else ():
+            self._attempts.stop(placed, ExecutorState.KILLED, "its gang could not be completed")
+
+    def review_queues(self) -> None:
+        """After a reload, a queue may admit other namespaces and priorities than before."""
+        for ask in [ask for ask in self.asks.values() if ask.indexes]:
+            assert ask.workload is not None
+            refusal = _refusal(ask.run, ask.workload) or ask.workload.group.shape.rules.blocked
+            if refusal != ask.group.shape.rules.blocked:
+                self._runs.unqueue(ask)
+                self._runs.queue(self._ask_for(ask.run, ask.executors[0]), ask.executors)
 
     def seen(self, event: WorkloadSeen) -> None:
         workload = event.workload
@@ -92,6 +136,7 @@ class Outside:
             else:
                 self._attempts.discover(ask, event.attempt, event.node)
                 self._runs.mark_running(ask.run)
+                self._runs.gang_changed(ask)
         # Once on a node it can never be placed again.
         executor.removed |= event.attempt is not None
         self._journal.record(executor)
@@ -103,6 +148,7 @@ class Outside:
         executor = Executor(record.id, name, index, workload=workload, place=record.size)
         record.sizes[name] = index + 1
         self._journal.record(record)
+        self._declare(run, executor)
         ask = self._ask_for(run, executor)
         self._runs.queue(ask, [executor])
         return ask
@@ -135,12 +181,17 @@ class Outside:
         if executor.removed:
             self._drop(ask)
         else:
-            self._runs.retry_free(placed)
+            self._endings.retry_free(placed)
+            self._complete_or_roll_back(ask)
 
     def _drop(self, ask: Ask) -> None:
         run, record, executor = ask.run, ask.run.record, ask.executors[0]
         del self.asks[ask.id], run.asks[ask.id]
         self._runs.executors -= 1
+        self._leave_gang(ask, executor.state is ExecutorState.FINISHED)
+        self._runs.gang_changed(ask)
+        if ask.workload and ask.workload.declares and ask.group.leader:
+            self._runs.drop_declared(run)
         if record.ended is not None:
             self._runs.drop_if_stopped(run)
             return
@@ -160,6 +211,15 @@ class Outside:
             if not run.asks and run.record.ended is None and run.record.result:
                 del self._by_key[_key(run.record)]
                 self._runs.end(run, run.record.result[1], None)
+
+
+def _refusal(run: LiveRun, workload: Workload) -> str | None:
+    settings, namespace = run.queue.settings, workload.identity.namespace
+    if settings.pod_namespaces is not None and namespace not in settings.pod_namespaces:
+        return f"queue {run.queue.path} takes no pods from the namespace {namespace}"
+    if settings.max_priority is not None and workload.priority > settings.max_priority:
+        return f"queue {run.queue.path} allows a priority of at most {settings.max_priority}"
+    return None
 
 
 def _key(record: Run) -> tuple[str, str]:

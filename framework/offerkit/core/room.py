@@ -101,6 +101,15 @@ class Room:
         if ports or demand.host_ports:
             self.ports = without_ports(self.ports, [port for _, port in ports] + demand.host_ports)
 
+    def try_take(self, demand: Demand) -> bool:
+        fits = self.fits(demand)
+        if fits:
+            self.take(demand, self.tightest_devices(demand), self.first_ports(demand))
+        return fits
+
+    def columns(self) -> dict[str, int]:
+        return self.amounts | {PORTS: count_ports(self.ports)}
+
     def hold(self, demand: Demand) -> None:
         """Takes away as much of `demand` as is free."""
         add_amounts(self.amounts, demand.amounts, -1)

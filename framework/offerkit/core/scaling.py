@@ -10,7 +10,7 @@ from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run
 
 
 def scale(request: Scale, runs: Runs, journal: Journal) -> Run:
-    run = runs.find(request.application)
+    run = runs.find(request.application, request.run)
     if run.record.outside:
         raise InputError("this application makes its own executors, so it cannot be scaled here")
     ask = run.asks.get(request.group)
@@ -19,6 +19,11 @@ def scale(request: Scale, runs: Runs, journal: Journal) -> Run:
         raise NotFoundError(message, "group")
     _check(request, ask)
     removed = _to_remove(request, ask)
+    running = sum(executor.state in ON_NODE for executor in removed)
+    if run.gang and not run.gang.needs() and ask.up + ask.finished - running < ask.group.min:
+        raise InputError(
+            f"that would leave fewer than the min of {ask.group.min} running", "remove"
+        )
     for executor in removed:
         executor.removed = True
         ask.finished -= executor.state is ExecutorState.FINISHED

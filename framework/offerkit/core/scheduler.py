@@ -1,6 +1,5 @@
 """The seam: events and requests go in; records, commands and the next wake-up come out."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -9,12 +8,15 @@ from msgspec import Struct
 from offerkit.core.cycle import Cycle
 from offerkit.core.journal import Record
 from offerkit.core.parts import Parts
+from offerkit.core.restoring import restore
 from offerkit.core.scaling import scale
-from offerkit.model.applications import DEFAULT_QUEUE, Application
+from offerkit.model.applications import Application
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import Command, TearDown
-from offerkit.model.errors import ConflictError, InputError, quote, suggest
+from offerkit.model.errors import ConflictError, InputError, quote
 from offerkit.model.events import (
+    BudgetChanged,
+    BudgetRemoved,
     Connected,
     Disconnected,
     Event,
@@ -31,13 +33,12 @@ from offerkit.model.events import (
 )
 from offerkit.model.nodes import Cordon, Offer
 from offerkit.model.reasons import Wait
-from offerkit.model.requests import KillRun, Request, Scale, Submit
-from offerkit.model.reservations import Reservation
+from offerkit.model.requests import KillRun, Reload, Request, Scale, Submit
 from offerkit.model.resources import GPU, MILLI
-from offerkit.model.runs import Executor, ExecutorState, Run, RunState, WrittenOff
+from offerkit.model.runs import ExecutorState, Run, RunState
 from offerkit.model.settings import Settings
 
-Reply = Run | Cordon | TearDown | InputError
+Reply = Run | Cordon | Reload | TearDown | InputError
 
 
 class Step(Struct):
@@ -71,6 +72,8 @@ class Core:
             WorkloadWithdrawn: lambda event: parts.outside.withdraw(event.workload),
             OccupantChanged: lambda e: parts.neighbours.report(e.id, e.node, e.presence),
             OccupantRemoved: lambda event: parts.neighbours.remove(event.id),
+            BudgetChanged: lambda event: parts.preemption.set_budget(event.name, event),
+            BudgetRemoved: lambda event: parts.preemption.set_budget(event.name, None),
             VolumeChanged: lambda event: parts.filters.set_volume(event.name, event),
             VolumeRemoved: lambda event: parts.filters.set_volume(event.name, None),
         }
@@ -83,23 +86,8 @@ class Core:
 
     def restore(self, records: Iterable[Record], now: float) -> None:
         """Takes up the stored records of runs that were live. It comes before the first step."""
-        parts, listed = self.parts, list(records)
-        parts.journal.now = now
-        executors = defaultdict(list)
-        for record in listed:
-            if isinstance(record, Executor):
-                executors[record.run].append(record)
-        for run in sorted((r for r in listed if isinstance(r, Run)), key=lambda r: r.sequence):
-            (parts.outside.restore if run.outside else parts.runs.add)(run, executors[run.id])
-        for record in listed:
-            if isinstance(record, Reservation):
-                parts.reservations.resume(
-                    parts.runs.by_id[record.run].asks[record.workload or record.group], record
-                )
-            elif isinstance(record, WrittenOff):
-                parts.attempts.remember(record)
-            elif isinstance(record, Cordon):
-                parts.maintenance.cordons[record.node] = record
+        self.parts.journal.now = now
+        restore(self.parts, records)
 
     def step(self, inputs: Iterable[Event | Request], now: float) -> Step:
         journal = self.parts.journal
@@ -123,10 +111,12 @@ class Core:
         return Step(*journal.flush(), replies, journal.timers.next(), journal.renewals.next())
 
     def check(self, application: Application) -> None:
-        """Raises `InputError` for an application that this scheduler could never take."""
-        if application.queue != DEFAULT_QUEUE:
-            hint = suggest(application.queue, [DEFAULT_QUEUE])
-            raise InputError(f"no queue is named {quote(application.queue)}{hint}", "queue")
+        """Raises `InputError` for what it could never take. Any thread may call this."""
+        most = self.parts.queues.leaf(application.queue).settings.max_priority
+        if most is not None and application.priority > most:
+            raise InputError(
+                f"queue {application.queue} allows a priority of at most {most}", "priority"
+            )
         for place, group in enumerate(application.groups):
             gpu = dict(group.shape.resources).get(GPU, 0)
             if gpu % MILLI and not self.parts.capabilities.gpu_shares:
@@ -142,8 +132,8 @@ class Core:
             match request:
                 case Submit(run):
                     return self._submit(run)
-                case KillRun(name):
-                    live = self.parts.runs.find(name)
+                case KillRun(name, run_id):
+                    live = self.parts.runs.find(name, run_id)
                     if live.record.outside:
                         self.parts.outside.kill(live)
                     else:
@@ -153,6 +143,9 @@ class Core:
                     return scale(request, self.parts.runs, self.parts.journal)
                 case Cordon():
                     return self.parts.maintenance.set(request)
+                case Reload(settings):
+                    self.parts.reload(settings)
+                    return request
                 case TearDown():
                     self._tear_down()
                     return request
@@ -199,7 +192,9 @@ class Core:
         for placed in list(node.live.values()):
             parts.attempts.write_off(placed, "node lost")
         if node.hold:
-            parts.reservations.end(node.hold.ask, "node lost")
+            parts.reservations.release(node.hold.claim, "node lost")
+        for ask in list(node.promised):
+            parts.promises.drop(ask)
         parts.offers.rescind(node.name)
         parts.set_aside.forget(node.name)
         parts.ledger.forget(node.name)

@@ -12,7 +12,7 @@ class SetAside:
     def __init__(self, journal: Journal, table: NodeTable, settings: FailureSettings) -> None:
         self._journal = journal
         self._table = table
-        self._settings = settings
+        self.settings = settings
         self.failures: dict[str, list[float]] = {}  # Per node, since its last success.
         self.until: dict[str, float] = {}
         self.changes = 0
@@ -21,7 +21,7 @@ class SetAside:
         self.failures.pop(node.name, None)
 
     def failed(self, node: NodeState) -> None:
-        now, settings = self._journal.now, self._settings
+        now, settings = self._journal.now, self.settings
         recent = [
             at for at in self.failures.get(node.name, ()) if at > now - settings.set_aside_for
         ]

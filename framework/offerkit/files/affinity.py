@@ -5,8 +5,9 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from offerkit.files.validation import FieldError, Schema
+from offerkit.files.validation import Schema
 from offerkit.files.values import TextMap
+from offerkit.model.errors import FieldError
 from offerkit.model.fields import Positive, Text
 from offerkit.model.selectors import NODE_NAME, Requirement
 

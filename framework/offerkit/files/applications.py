@@ -9,8 +9,8 @@ from pydantic.alias_generators import to_camel, to_snake
 from offerkit.files.affinity import Affinity, SpreadEntry, TolerationEntry
 from offerkit.files.documents import typed
 from offerkit.files.limits import MAX_GROUPS
-from offerkit.files.validation import FieldError, Schema
-from offerkit.files.values import Name, Resources, TextMap, map_of, one_vendor, resources_field
+from offerkit.files.validation import Schema
+from offerkit.files.values import Name, Resources, TextMap, one_vendor, resources_field
 from offerkit.model.applications import (
     DEFAULT_GRACE_PERIOD,
     DEFAULT_QUEUE,
@@ -24,16 +24,18 @@ from offerkit.model.applications import (
 )
 from offerkit.model.commands import variable_name
 from offerkit.model.constraints import Constraint, parse_constraints
-from offerkit.model.errors import quote
+from offerkit.model.errors import FieldError, quote
 from offerkit.model.fields import (
     QUANTITY,
     SCALAR,
+    AbsolutePath,
     Duration,
     Parsed,
     Period,
     Positive,
     Text,
     as_text,
+    map_of,
 )
 from offerkit.model.pod_rules import RULE_KEYS, add_pod_rules
 from offerkit.model.ports import ANY_PORT, MAX_PORT
@@ -70,15 +72,8 @@ def _read_block(value: Any) -> Any:
     return typed(value)
 
 
-def _read_path(value: Any) -> str:
-    if not as_text(value).startswith("/"):
-        raise ValueError(f"{quote(value)} is not an absolute path")
-    return as_text(value)
-
-
 Count = Annotated[int, Field(ge=0, le=MAX_EXECUTORS)]
 Block = Annotated[dict[str, Any], Parsed(_read_block, {"type": "object"})]
-AbsolutePath = Annotated[str, Parsed(_read_path, {"type": "string"})]
 Bytes = Annotated[int, Parsed(lambda value: parse_amount(MEMORY, as_text(value)), QUANTITY)]
 CommandLine = Annotated[Any, Parsed(_read_command, {"type": ["string", "array"], "items": SCALAR})]
 Constraints = Annotated[

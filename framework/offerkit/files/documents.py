@@ -49,11 +49,6 @@ class Mapping(dict[str, Any]):
             self[key] = value
 
 
-def with_blanks(value: Any) -> Any:
-    """For a map whose keys are the user's own, where `null` is a value like any other."""
-    return {**value, **value.blank} if isinstance(value, Mapping) else value
-
-
 def typed(value: Any) -> Any:
     """Data for another program, with unquoted numbers and booleans as such."""
     if isinstance(value, dict):
@@ -208,7 +203,7 @@ class _Builder:
         for source in merged:
             if not isinstance(source, Mapping):
                 self._refuse(start, "only a mapping can be merged with <<")
-            for key, value in with_blanks(source).items():
+            for key, value in (source | source.blank).items():
                 if key not in mapping.lines:
                     mapping.add(key, value, source.lines[key])
         return mapping

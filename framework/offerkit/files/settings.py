@@ -16,6 +16,7 @@ class SettingsFile(NamedTuple):
     core: Settings
     server: ServerSettings
     backends: dict[str, Any]
+    path: FilePath | None
 
 
 @cache
@@ -31,4 +32,4 @@ def read_settings(path: FilePath | None) -> SettingsFile:
         raise mistake(path, line_of(documents[1], []), "a settings file has one document")
     sections = dict(vars(validate(settings_schema(), documents[0] if documents else {}, path)))
     core = Settings(**{field.name: sections.pop(field.name) for field in fields(Settings)})
-    return SettingsFile(core, sections.pop("server"), sections)
+    return SettingsFile(core, sections.pop("server"), sections, path)

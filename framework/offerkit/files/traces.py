@@ -10,11 +10,10 @@ from typing import TypeVar
 
 from offerkit.files.limits import MAX_WORKLOAD_EXECUTORS
 from offerkit.files.source import FilePath, mistake, read_text
-from offerkit.files.validation import FieldError
 from offerkit.files.values import read_name, read_node_name
 from offerkit.model.applications import Application, Group, Process
 from offerkit.model.durations import MAX_DURATION
-from offerkit.model.errors import quote
+from offerkit.model.errors import FieldError, quote
 from offerkit.model.nodes import Node
 from offerkit.model.resources import CPU, GPU, MAX_DEVICES, MEMORY, MILLI
 from offerkit.model.shapes import Rules, Shape, make_shape

@@ -33,14 +33,6 @@ class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class FieldError(ValueError):
-    """For a check of several fields, which knows the one to blame."""
-
-    def __init__(self, cause: str, *location: str | int) -> None:
-        super().__init__(cause)
-        self.location = location
-
-
 @cache
 def adapter(schema: Any) -> TypeAdapter[Any]:
     return TypeAdapter(schema)

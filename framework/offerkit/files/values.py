@@ -4,17 +4,11 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
-from offerkit.files.documents import with_blanks
-from offerkit.files.validation import FieldError
-from offerkit.model.errors import quote
-from offerkit.model.fields import QUANTITY, SCALAR, Parsed, as_text
-from offerkit.model.resources import CPU, GPU, MEMORY, parse_amount
+from offerkit.model.errors import FieldError, quote
+from offerkit.model.fields import QUANTITY, SCALAR, Parsed, as_text, map_of, read_amount, read_map
+from offerkit.model.resources import GPU
 
 _NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?")
-_RESOURCE = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/-]{0,252}")
-# Any other name is counted, so these would wait for ever for a resource that no node has.
-_MISSPELT = {"cpus": CPU, "vcore": CPU, "cores": CPU, "gpus": GPU, "mem": MEMORY, "ram": MEMORY}
-_MISSPELT |= {name: name for name in (CPU, MEMORY, GPU)}
 
 
 def read_name(value: object, longest: int = 63) -> str:
@@ -32,42 +26,13 @@ def read_node_name(value: object) -> str:
     return read_name(value, longest=253)
 
 
-def read_map(value: Any, read: Callable[[str, str], Any]) -> dict[str, Any]:
-    """Reads a mapping of the user's own keys, and blames the key whose value is wrong."""
-    if not isinstance(value, dict):
-        raise ValueError("expected a mapping of keys to values")
-    result = {}
-    for key, item in with_blanks(value).items():
-        try:
-            if not as_text(key):
-                raise ValueError("the key is empty")
-            result[as_text(key)] = read(as_text(key), as_text(item))
-        except ValueError as error:
-            raise FieldError(str(error), str(key)) from None
-    return result
-
-
-def map_of(read: Callable[[str, str], Any], values: dict[str, Any]) -> Parsed:
-    schema = {"type": "object", "additionalProperties": values}
-    return Parsed(lambda value: read_map(value, read), schema)
-
-
 class Resources(NamedTuple):
     amounts: dict[str, int]
     gpu_vendor: str | None  # Where GPUs were spelt as `nvidia.com/gpu`.
 
 
-def _read_amount(name: str, text: str) -> int:
-    meant = _MISSPELT.get(name.lower(), name)
-    if meant != name:
-        raise ValueError(f"unknown resource; did you mean {meant!r}?")
-    if not _RESOURCE.fullmatch(name):
-        raise ValueError("not a resource name")
-    return parse_amount(GPU if name.endswith("/gpu") else name, text)
-
-
 def read_resources(value: Any, check_gpu: Callable[[int], None]) -> Resources:
-    amounts = read_map(value, _read_amount)
+    amounts = read_map(value, read_amount)
     keys = [name for name in amounts if name == GPU or name.endswith("/gpu")]
     if not keys:
         return Resources(amounts, None)

@@ -48,6 +48,7 @@ class Group(Struct, frozen=True):
     max_runtime: float | None = None
     grace_period: float = DEFAULT_GRACE_PERIOD
     preemptible: bool = True
+    may_preempt: bool = True
     process: Process = Process()
     labels: dict[str, str] = {}  # Beside the application's, from a backend's own block.
 
@@ -63,3 +64,7 @@ class Application(Struct, frozen=True, omit_defaults=True):
     submit_at: float = 0.0
     namespace: str = DEFAULT_NAMESPACE
     namespace_labels: Labels = ()
+
+    @property
+    def is_gang(self) -> bool:
+        return self.on_failure is OnFailure.RESTART_GANG or any(group.min for group in self.groups)

@@ -16,6 +16,12 @@ def variable_name(name: str) -> str:
     return re.sub(r"[^A-Z0-9]", "_", name.upper())
 
 
+def peer_variables(group: str, attempt: Attempt) -> dict[str, str]:
+    prefix = f"OFFERKIT_{variable_name(group)}"
+    ports = {f"{prefix}_PORT_{variable_name(name)}": str(port) for name, port in attempt.ports}
+    return {f"{prefix}_HOST": attempt.host, **ports}
+
+
 class Launch(Struct, frozen=True, gc=False):
     """One attempt to start. Of `attempt`, only the id, number, node, devices and ports apply."""
 
@@ -25,6 +31,7 @@ class Launch(Struct, frozen=True, gc=False):
     index: int
     count: int  # Executors in the group.
     attempt: Attempt
+    peers: dict[str, str] = {}  # Where the gang's groups are, as variables.
     workload: str | None = None  # An outside workload exists already, and only needs its node.
 
     def expand(self, texts: dict[str, str]) -> dict[str, str]:
@@ -41,6 +48,7 @@ class Launch(Struct, frozen=True, gc=False):
         return {
             **self.expand(self.group.process.env),
             **{f"PORT_{variable_name(name)}": str(port) for name, port in self.attempt.ports},
+            **self.peers,
             "OFFERKIT_APP": self.application.name,
             "OFFERKIT_GROUP": self.group.name,
             "OFFERKIT_INDEX": str(self.index),
@@ -68,6 +76,7 @@ class DeclineOffers(Struct, frozen=True, gc=False):
 class Kill(Struct, frozen=True):
     attempt: str  # Or an outside workload that has none.
     grace_period: float
+    preempted: str | None = None  # Why, if it is an eviction.
 
 
 class Acknowledge(Struct, frozen=True, gc=False):

@@ -16,8 +16,20 @@ class NotFoundError(InputError):
     """The request names something that does not exist."""
 
 
+class ForbiddenError(InputError):
+    """The caller may not do this."""
+
+
 class ConflictError(InputError):
     """The request clashes with a live application."""
+
+
+class FieldError(ValueError):
+    """For a check of several fields, which knows the one to blame."""
+
+    def __init__(self, cause: str, *location: str | int) -> None:
+        super().__init__(cause)
+        self.location = location
 
 
 class OperationError(Exception):

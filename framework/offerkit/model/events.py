@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from offerkit.model.neighbours import Presence
+from offerkit.model.neighbours import Presence, Selector
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.outside import Workload
 from offerkit.model.runs import ExecutorState
@@ -93,6 +93,18 @@ class VolumeRemoved(Struct, frozen=True):
     name: str
 
 
+class BudgetChanged(Struct, frozen=True):
+    """How many of the selected executors may be evicted now."""
+
+    name: str
+    selector: Selector
+    allowed: int
+
+
+class BudgetRemoved(Struct, frozen=True):
+    name: str
+
+
 Event = (
     Connected
     | Disconnected
@@ -107,4 +119,6 @@ Event = (
     | OccupantRemoved
     | VolumeChanged
     | VolumeRemoved
+    | BudgetChanged
+    | BudgetRemoved
 )

@@ -11,7 +11,9 @@ from typing import Annotated, Any, ClassVar
 from annotated_types import Ge, Gt, Le
 
 from offerkit.model.durations import parse_duration
+from offerkit.model.errors import FieldError, quote
 from offerkit.model.ports import Ranges, parse_ranges
+from offerkit.model.resources import GPU, parse_amount, resource_name
 
 
 def as_text(value: object) -> str:
@@ -58,13 +60,52 @@ def _read_ranges(value: object) -> Ranges:
     return parse_ranges(",".join(map(as_text, parts))) if parts else ()
 
 
+def _read_path(value: object) -> str:
+    if not as_text(value).startswith("/"):
+        raise ValueError(f"{quote(value)} is not an absolute path")
+    return as_text(value)
+
+
+def read_map(value: Any, read: Callable[[str, str], Any]) -> dict[str, Any]:
+    """Reads a mapping of the user's own keys, and blames the key whose value is wrong."""
+    if not isinstance(value, dict):
+        raise ValueError("expected a mapping of keys to values")
+    result = {}
+    # Here a key that was left blank, or `null`, has a value like any other.
+    for key, item in (value | getattr(value, "blank", {})).items():
+        try:
+            if not as_text(key):
+                raise ValueError("the key is empty")
+            result[as_text(key)] = read(as_text(key), as_text(item))
+        except ValueError as error:
+            raise FieldError(str(error), str(key)) from None
+    return result
+
+
+def map_of(read: Callable[[str, str], Any], values: dict[str, Any]) -> Parsed:
+    schema = {"type": "object", "additionalProperties": values}
+    return Parsed(lambda value: read_map(value, read), schema)
+
+
+def read_amount(name: str, text: str) -> int:
+    return parse_amount(resource_name(name), text)
+
+
+def _read_amounts(value: object) -> dict[str, int]:
+    return {resource_name(name): amount for name, amount in read_map(value, read_amount).items()}
+
+
 SCALAR = {"type": ["string", "number", "boolean"]}
 QUANTITY = {"type": ["string", "number"]}
 
 Text = Annotated[str, Parsed(as_text, SCALAR)]
+AbsolutePath = Annotated[str, Parsed(_read_path, {"type": "string"})]
 Duration = Annotated[float, Parsed(_read_duration, QUANTITY)]
 Period = Annotated[float, Parsed(_read_period, QUANTITY)]  # A duration above zero.
 PortRanges = Annotated[Ranges, Parsed(_read_ranges, {"type": ["string", "integer", "array"]})]
+_AMOUNTS = {"type": "object", "additionalProperties": QUANTITY}
+Amounts = Annotated[dict[str, int], Parsed(_read_amounts, _AMOUNTS)]
+GpusByModel = Annotated[dict[str, int], map_of(lambda _, text: parse_amount(GPU, text), QUANTITY)]
 Share = Annotated[float, Ge(0), Le(1)]
 Positive = Annotated[int, Gt(0), Le(10**9)]
 

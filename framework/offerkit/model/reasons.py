@@ -24,6 +24,8 @@ class Reason(StrEnum):
     ANTI_AFFINITY = "anti-affinity"
     SPREAD = "spread"
     VOLUME = "volume"
+    QUEUE_LIMIT = "queue-limit"
+    GANG = "gang"
     TOO_FULL = "too-full"
     RESERVED = "reserved"
     NOT_OFFERED = "not-offered"
@@ -64,6 +66,7 @@ _PHRASES = {
     Reason.ANTI_AFFINITY: "ruled out by anti-affinity",
     Reason.SPREAD: "ruled out by topology spread",
     Reason.VOLUME: "out of reach of volume {}",
+    Reason.QUEUE_LIMIT: "beyond the queue's limit",
     Reason.TOO_FULL: "with too little free {}",
     Reason.RESERVED: "reserved for another ask",
     Reason.NOT_OFFERED: "not on offer at the moment",

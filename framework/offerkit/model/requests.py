@@ -5,6 +5,7 @@ from msgspec import Struct
 from offerkit.model.commands import TearDown
 from offerkit.model.nodes import Cordon
 from offerkit.model.runs import Run
+from offerkit.model.settings import Settings
 
 
 class Submit(Struct, frozen=True):
@@ -13,6 +14,7 @@ class Submit(Struct, frozen=True):
 
 class KillRun(Struct, frozen=True):
     application: str
+    run: str | None = None  # So that a later run of the same name is left alone.
 
 
 class Scale(Struct, frozen=True):
@@ -20,6 +22,11 @@ class Scale(Struct, frozen=True):
     group: str
     count: int
     remove: tuple[int, ...] = ()  # The indexes to drop first.
+    run: str | None = None
 
 
-Request = Submit | KillRun | Scale | Cordon | TearDown
+class Reload(Struct, frozen=True):
+    settings: Settings
+
+
+Request = Reload | Submit | KillRun | Scale | Cordon | TearDown

@@ -10,6 +10,16 @@ class Reservation(Struct, gc=False, omit_defaults=True):
     node: str
     start: float
     score: float  # The shortfall when it was made, as a share of the node.
+    ask: str  # The id of the ask that it was made for.
+    members: tuple[str, ...]  # That of each executor's ask. Only a gang's has several.
+    whole: bool  # With its gang's other reservations, it holds all that the gang needs.
     end: float | None = None
     outcome: str | None = None
-    workload: str | None = None
+
+
+class Promise(Struct):
+    """Room that is kept for an ask: one entry of `nodes` for each executor."""
+
+    ask: str
+    nodes: tuple[str, ...]
+    until: float

@@ -19,6 +19,10 @@ DEFAULT_GPU_VENDOR = "nvidia.com"
 
 Amounts = Mapping[str, int]
 
+# Any other name is counted, so these would wait for ever for a resource that no node has.
+_MISSPELT = {"cpus": CPU, "vcore": CPU, "cores": CPU, "gpus": GPU, "mem": MEMORY, "ram": MEMORY}
+_MISSPELT |= {name: name for name in (CPU, MEMORY, GPU)}
+
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {
     suffix: Fraction(1000) ** power
@@ -43,6 +47,16 @@ def parse_quantity(text: str) -> Fraction:
         hint = f"; did you mean {number}{binary}?" if binary in _BINARY else ""
         raise ValueError(f"{quote(text)} has the unknown unit {suffix!r}{hint}")
     return Fraction(number) * factor
+
+
+def resource_name(typed: str) -> str:
+    """The name under which a resource that a person typed is counted."""
+    meant = _MISSPELT.get(typed.lower(), typed)
+    if meant != typed:
+        raise ValueError(f"unknown resource; did you mean {meant!r}?")
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._/-]{0,252}", typed):
+        raise ValueError("not a resource name")
+    return GPU if typed.endswith("/gpu") else typed
 
 
 def is_bytes(name: str) -> bool:

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from annotated_types import Ge, Le
+from annotated_types import Ge, Le, MinLen
 
+from offerkit.model.applications import DEFAULT_QUEUE
 from offerkit.model.fields import Duration, Period, Positive, Section, Share
+from offerkit.model.queues import QueueSettings, check_names
 from offerkit.model.resources import CPU, GPU, MEMORY
 
 DEFAULT_WEIGHTS = {CPU: 1.0, GPU: 1.0, MEMORY: 0.0}
@@ -24,6 +26,18 @@ class ReservationSettings(Section):
     delay: Duration = 2.0
     timeout: Period = 7200.0
     max_fraction: Share = 0.1
+
+
+@dataclass(frozen=True)
+class PreemptionSettings(Section):
+    enabled: bool = True
+    delay: Duration = 30.0
+
+
+@dataclass(frozen=True)
+class GangSettings(Section):
+    # For room declared for later pods, and for completing a gang of pods that is bound in part.
+    timeout: Period = 900.0
 
 
 @dataclass(frozen=True)
@@ -62,3 +76,9 @@ class Settings(Section):
     offers: OfferSettings = OfferSettings()
     failures: FailureSettings = FailureSettings()
     maintenance: MaintenanceSettings = MaintenanceSettings()
+    preemption: PreemptionSettings = PreemptionSettings()
+    gangs: GangSettings = GangSettings()
+    queues: Annotated[tuple[QueueSettings, ...], MinLen(1)] = (QueueSettings(DEFAULT_QUEUE),)
+
+    def __post_init__(self) -> None:
+        check_names(self.queues)

@@ -1,6 +1,7 @@
 """Turning submissions into runs, which are on disk before the core hears of them."""
 
 import secrets
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ class Receipt(NamedTuple):
 
 
 class Admission:
-    def __init__(self, core: Core, store: RecordStore, max_executors: int) -> None:
+    def __init__(self, core: Core, store: RecordStore, max_executors: Callable[[], int]) -> None:
         self._core = core
         self._store = store
         self._max_executors = max_executors
@@ -60,7 +61,9 @@ class Admission:
         run_id = f"{application.name[:40]}-{secrets.token_hex(5)}"
         run = new_run(run_id, application, runs.next_sequence(), now, submission.owner)
         run.fingerprint = submission.fingerprint
-        if runs.executors + sum(r.size for r in (*new.values(), run)) > self._max_executors:
-            raise BusyError(f"the server is at its limit of {self._max_executors:,} live executors")
+        if runs.executors + sum(r.size for r in (*new.values(), run)) > (
+            most := self._max_executors()
+        ):
+            raise BusyError(f"the server is at its limit of {most:,} live executors")
         new[application.name] = run
         return Receipt(run, created=True)

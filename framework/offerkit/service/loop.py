@@ -38,8 +38,8 @@ class Loop:
         self._core = core
         self._backend = backend
         self._store = store
-        self._settings = settings
-        self._admission = Admission(core, store, settings.max_executors)
+        self.settings = settings
+        self._admission = Admission(core, store, lambda: self.settings.max_executors)
         self._wake_at: float | None = None
         self._turned = time.monotonic()
         self._check_at = self._prune_at = 0.0
@@ -140,7 +140,7 @@ class Loop:
                 log.info("application %s is %s", record.id, record.state)
 
     def _keep_house(self) -> None:
-        now, settings = time.monotonic(), self._settings
+        now, settings = time.monotonic(), self.settings
         if now >= self._check_at and self.steps != self._checked_steps:
             self._check_at, self._checked_steps = now + settings.check_invariants_every, self.steps
             self._violations = violations(self._core.parts)

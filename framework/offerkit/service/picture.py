@@ -6,11 +6,19 @@ from typing import Any
 
 import msgspec
 
+from offerkit.core.claims import Hold
 from offerkit.core.scheduler import Core
 from offerkit.model.nodes import Node
 from offerkit.model.resources import GPU, MILLI, add_amounts
 
 Data = dict[str, Any]
+
+
+def _reservation(hold: Hold, now: float) -> Data:
+    shown = {
+        key: getattr(hold.record, key) for key in ("application", "group", "node", "start", "score")
+    }
+    return shown | {"executors": len(hold.members), "met_by": hold.claim.met_by(now)}
 
 
 class Picture:
@@ -23,7 +31,7 @@ class Picture:
         self._placed = list(parts.attempts.live.values())
         self._set_aside = dict(parts.set_aside.until)
         self.reservations = [
-            msgspec.structs.asdict(h.record) for h in parts.reservations.holds.values()
+            _reservation(hold, parts.journal.now) for hold in parts.reservations.holds.values()
         ]
         self.pending_asks = sum(len(line.asks) for line in parts.lines)
         self.pending_executors = sum(len(ask.indexes) for line in parts.lines for ask in line.asks)

@@ -19,12 +19,14 @@ from offerkit.files.settings import SettingsFile
 from offerkit.model.errors import InputError, OperationError, quote
 from offerkit.model.ports import MAX_PORT
 from offerkit.model.server_settings import ServerSettings
+from offerkit.service.access import Tokens
 from offerkit.service.api.app import make_app
 from offerkit.service.api.context import Context
 from offerkit.service.database import Database
 from offerkit.service.folder import hold_folder, own_token, token_from_environment
 from offerkit.service.logs import start_logging
 from offerkit.service.loop import Loop
+from offerkit.service.reloading import Reloader
 from offerkit.service.status import Statuses
 from offerkit.service.store import Keys, RecordStore
 
@@ -54,9 +56,16 @@ def serve(
         core.restore(store.load(), time.time())
         core.parts.runs.sequence = store.last_sequence()
         loop = Loop(core, backend, store, settings.server)
-        web = _web_server(
-            Context(loop, backend, Statuses(database), settings.server, token, core.check)
+        context = Context(
+            loop=loop,
+            backend=backend,
+            statuses=Statuses(database),
+            settings=settings.server,
+            tokens=Tokens(token, settings.server),
+            check=core.check,
+            queue=lambda path: core.parts.queues.leaf(path).settings,
         )
+        web, reloader = _web_server(context), Reloader(settings, context, token)
         listener = stack.enter_context(_listen(listen, settings.server))
 
         sys.setswitchinterval(_SWITCH_INTERVAL)
@@ -68,6 +77,10 @@ def serve(
         stack.callback(thread.join)
         stack.callback(setattr, web, "should_exit", True)
         stack.callback(loop.inbox.close)
+        stopping = threading.Event()
+        threading.Thread(target=reloader.run, args=(stopping,), daemon=True).start()
+        stack.callback(stopping.set)
+        signal.signal(signal.SIGHUP, lambda *_: reloader.force())
         for signal_number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(signal_number, lambda *_: loop.stop())
         if paused:

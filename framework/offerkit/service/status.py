@@ -43,6 +43,9 @@ class Statuses:
         places = ((group, index) for group, size in run.sizes.items() for index in range(size))
         return run, [stored.get(place) or Executor(run.id, *place) for place in places]
 
+    def run(self, name: str) -> Run:
+        return self._latest("NULL", name, None)[0]
+
     def brief(self, name: str, run_id: str | None = None) -> Data:
         return _brief(*self._latest(_STATES, name, run_id))
 

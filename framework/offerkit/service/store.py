@@ -8,7 +8,7 @@ import msgspec
 from offerkit.core.journal import Record
 from offerkit.model.errors import OperationError
 from offerkit.model.nodes import Cordon
-from offerkit.model.reservations import Reservation
+from offerkit.model.reservations import Promise, Reservation
 from offerkit.model.runs import Executor, Run, WrittenOff
 from offerkit.service.database import Database
 
@@ -18,6 +18,7 @@ _ENTRY_TYPES: dict[str, type[Record]] = {
     "reservation": Reservation,
     "written off": WrittenOff,
     "cordon": Cordon,
+    "promise": Promise,
 }
 _PRUNE_BATCH = 200  # Runs per transaction, so that pruning never holds up the loop for long.
 
@@ -80,6 +81,8 @@ class RecordStore:
                 )
             elif isinstance(r, Reservation):
                 entries["reservation"][r.node] = _json(r) if r.end is None else None
+            elif isinstance(r, Promise):
+                entries["promise"][r.ask] = _json(r) if r.nodes else None
             elif isinstance(r, Cordon):
                 entries["cordon"][r.node] = _json(r) if r.closed else None
             else:

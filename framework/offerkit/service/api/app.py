@@ -12,12 +12,19 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from offerkit.files.applications import ApplicationEntry
-from offerkit.model.errors import ConflictError, InputError, NotFoundError, OperationError
+from offerkit.model.errors import (
+    ConflictError,
+    ForbiddenError,
+    InputError,
+    NotFoundError,
+    OperationError,
+)
 from offerkit.service.api import applications, cluster, logs, operations
 from offerkit.service.api.context import Context, Reader, Service, reply
 from offerkit.service.inbox import BusyError, StorageError
 
 _STATUSES: dict[type[Exception], int] = {
+    ForbiddenError: 403,
     NotFoundError: 404,
     ConflictError: 409,
     InputError: 422,

@@ -10,13 +10,15 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
+from offerkit.backend import Bounds
 from offerkit.files.applications import ApplicationEntry, Count
 from offerkit.files.validation import Schema
 from offerkit.files.values import Name
 from offerkit.model.errors import NotFoundError
 from offerkit.model.requests import KillRun, Scale
-from offerkit.model.runs import RunState
-from offerkit.service.api.context import Context, Reader, Service, User, read_body, reply, takes
+from offerkit.model.runs import Run, RunState
+from offerkit.service.access import User, with_allowed_mounts
+from offerkit.service.api.context import Caller, Context, Reader, Service, read_body, reply, takes
 from offerkit.service.inbox import Submission
 from offerkit.service.status import status
 
@@ -32,20 +34,30 @@ class ScaleEntry(Schema):
 
 
 def _status(
-    service: Context, name: str, run_id: str | None, user: str | None, code: int = 200
+    service: Context, name: str, run_id: str | None, user: User | None, code: int = 200
 ) -> Response:
-    return reply(status(*service.statuses.read(name, run_id), show_secrets=user is not None), code)
+    run, executors = service.statuses.read(name, run_id)
+    return reply(status(run, executors, show_secrets=user is not None and user.owns(run)), code)
 
 
-def _submission(service: Context, entry: ApplicationEntry, user: str) -> Submission:
-    application = entry.to_application()
+def _own_run(service: Context, name: str, user: User) -> Run:
+    run = service.statuses.run(name)
+    user.must_own(run)
+    return run
+
+
+def _submission(service: Context, entry: ApplicationEntry, user: User) -> Submission:
+    application = with_allowed_mounts(entry.to_application(), service.settings.allowed_mounts)
     service.check(application)
+    user.must_have_queue(application.queue)
+    queue = service.queue(application.queue)
     fingerprint = hashlib.sha256(msgspec.json.encode(application, order="sorted")).hexdigest()
-    return Submission(service.backend.prepare(application), user, fingerprint)
+    bounds = Bounds(user.admin, queue.namespace, queue.mesos_user)
+    return Submission(service.backend.prepare(application, bounds), user.name, fingerprint)
 
 
 @router.post("", status_code=201, openapi_extra=takes(ApplicationEntry))
-async def submit(request: Request, service: Service, user: User) -> Response:
+async def submit(request: Request, service: Service, user: Caller) -> Response:
     """201 once it is on disk; 200 if the same one is live; 409 if another has its name."""
     entry = await read_body(request, service, ApplicationEntry)
     submission = await run_in_threadpool(_submission, service, entry, user)
@@ -86,18 +98,19 @@ def get_application(
 
 
 @router.delete("/{name}")
-def kill(name: str, service: Service, user: User) -> Response:
+def kill(name: str, service: Service, user: Caller) -> Response:
     """Killing an application that has ended changes nothing."""
-    run_id = None
+    run = _own_run(service, name, user)
     with suppress(NotFoundError):
-        run_id = service.loop.inbox.change(KillRun(name)).result().id
-    return _status(service, name, run_id, user)
+        service.loop.inbox.change(KillRun(name, run.id)).result()
+    return _status(service, name, run.id, user)
 
 
 @router.post("/{name}/scale", openapi_extra=takes(ScaleEntry))
-async def scale(name: str, request: Request, service: Service, user: User) -> Response:
+async def scale(name: str, request: Request, service: Service, user: Caller) -> Response:
     """Sets a group's count. `remove` names the indexes to drop first."""
+    run = await run_in_threadpool(_own_run, service, name, user)
     entry = await read_body(request, service, ScaleEntry)
-    change = Scale(name, entry.group, entry.count, tuple(entry.remove))
-    run = await wrap_future(service.loop.inbox.change(change))
+    change = Scale(name, entry.group, entry.count, tuple(entry.remove), run.id)
+    await wrap_future(service.loop.inbox.change(change))
     return await run_in_threadpool(_status, service, name, run.id, user)

@@ -8,6 +8,7 @@ from offerkit.core.scheduler import Core
 from offerkit.model.reasons import Decline
 from offerkit.service import utilisation
 from offerkit.service.api.context import Service, reader, reply
+from offerkit.service.shares import describe_queues
 
 router = APIRouter(tags=["cluster"], dependencies=[Depends(reader)])
 
@@ -16,6 +17,12 @@ router = APIRouter(tags=["cluster"], dependencies=[Depends(reader)])
 def nodes(service: Service) -> Response:
     """Amounts are thousandths of a CPU or GPU, bytes, or counts."""
     return reply({"nodes": service.picture().describe_nodes()})
+
+
+@router.get("/v1/queues")
+def queues(service: Service) -> Response:
+    """`share` is a queue's largest share of any resource, `fair_share` what its weight earns."""
+    return reply({"queues": service.loop.inbox.look(describe_queues).result()})
 
 
 @router.get("/v1/reservations")

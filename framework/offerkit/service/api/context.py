@@ -1,6 +1,5 @@
 """What the routes share: the service's parts, who is calling, and how bodies come and go."""
 
-import hmac
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
@@ -14,14 +13,14 @@ from offerkit.backend import Backend
 from offerkit.files.documents import parse_json
 from offerkit.files.validation import validate
 from offerkit.model.applications import Application
+from offerkit.model.queues import QueueSettings
 from offerkit.model.server_settings import ServerSettings
+from offerkit.service.access import Tokens, User
 from offerkit.service.loop import Loop
 from offerkit.service.picture import Picture
 from offerkit.service.status import Statuses
 
 T = TypeVar("T")
-
-ADMIN = "admin"
 
 
 @dataclass
@@ -30,8 +29,9 @@ class Context:
     backend: Backend
     statuses: Statuses
     settings: ServerSettings
-    token: str
-    check: Callable[[Application], None]  # The core's, which reads only its settings.
+    tokens: Tokens
+    check: Callable[[Application], None]
+    queue: Callable[[str], QueueSettings]
     _picture: tuple[int, Picture] | None = None
 
     def picture(self) -> Picture:
@@ -50,20 +50,20 @@ Service = Annotated[Context, Depends(_context)]
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-async def _user(service: Service, bearer: _Bearer) -> str:
-    if bearer and hmac.compare_digest(bearer.credentials.encode(), service.token.encode()):
-        return ADMIN
+async def _user(service: Service, bearer: _Bearer) -> User:
+    if bearer and (user := service.tokens.user(bearer.credentials)):
+        return user
     message = "the token is wrong" if bearer else "send the header Authorization: Bearer TOKEN"
     raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
 
 
-async def reader(service: Service, bearer: _Bearer) -> str | None:
+async def reader(service: Service, bearer: _Bearer) -> User | None:
     """Nobody, where the settings open the read-only routes and no token was sent."""
     return None if service.settings.open_reads and not bearer else await _user(service, bearer)
 
 
-User = Annotated[str, Depends(_user)]
-Reader = Annotated[str | None, Depends(reader)]
+Caller = Annotated[User, Depends(_user)]
+Reader = Annotated[User | None, Depends(reader)]
 
 
 async def read_body(request: Request, service: Context, schema: type[T]) -> T:

@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from offerkit.backend import Logs
 from offerkit.model.errors import NotFoundError, quote, suggest
 from offerkit.model.runs import Attempt, Executor
-from offerkit.service.api.context import Service, User
+from offerkit.service.api.context import Caller, Service
 
 router = APIRouter(tags=["applications"])
 
@@ -48,13 +48,14 @@ async def _pass_on(logs: Logs) -> AsyncIterator[bytes]:
 def logs(
     name: str,
     service: Service,
-    user: User,
+    user: Caller,
     group: Annotated[str | None, Query(description="The first group, if left out.")] = None,
     index: int = 0,
     attempt: Annotated[int | None, Query(description="From 0; the latest, if left out.")] = None,
     follow: bool = False,
 ) -> StreamingResponse:
-    _, executors = service.statuses.read(name)
+    run, executors = service.statuses.read(name)
+    user.must_own(run)
     stream = service.backend.logs(_choose(executors, group, index, attempt), follow)
     headers = {"X-Content-Type-Options": "nosniff"}
     return StreamingResponse(_pass_on(stream), media_type="text/plain", headers=headers)

@@ -6,21 +6,23 @@ from fastapi import APIRouter, Response
 
 from offerkit.model.commands import TearDown
 from offerkit.model.nodes import Cordon
-from offerkit.service.api.context import Service, User, reply
+from offerkit.service.api.context import Caller, Service, reply
 
 router = APIRouter(tags=["operations"])
 
 
 @router.post("/v1/nodes/{name}/{action}")
 def change_node(
-    name: str, action: Literal["cordon", "uncordon", "drain"], service: Service, user: User
+    name: str, action: Literal["cordon", "uncordon", "drain"], service: Service, user: Caller
 ) -> Response:
     """A cordoned node takes no new executor. A drained one also has its executors moved."""
+    user.must_be_admin()
     cordon = Cordon(name, closed=action != "uncordon", drain=action == "drain")
     return reply(service.loop.inbox.change(cordon).result())
 
 
 @router.post("/v1/teardown")
-def tear_down(service: Service, user: User) -> Response:
+def tear_down(service: Service, user: Caller) -> Response:
     """Kills every application, removes the Mesos framework, and stops the server."""
+    user.must_be_admin()
     return reply(service.loop.inbox.change(TearDown()).result())

@@ -1,0 +1,181 @@
+"""The queue tree: what each queue uses, what it may still take, and whose turn it is."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from offerkit.model.errors import InputError, quote, suggest
+from offerkit.model.queues import INHERITED, QueueSettings
+from offerkit.model.resources import GPU, MAX_AMOUNT, PODS, Amounts, add_amounts, show_amount
+
+if TYPE_CHECKING:
+    from offerkit.core.asks import Ask, LiveRun
+    from offerkit.core.table import NodeTable
+
+
+def dominant_share(usage: Amounts, totals: Amounts) -> float:
+    return max((usage.get(name, 0) / total for name, total in totals.items()), default=0.0)
+
+
+class Queue:
+    """One that is not `known` stands for a name that the settings lack, and may take nothing."""
+
+    def __init__(
+        self, path: str, settings: QueueSettings, parent: Queue | None, known: bool = True
+    ) -> None:
+        if parent:
+            unset = (key for key in INHERITED if getattr(settings, key) is None)
+            settings = replace(settings, **{key: getattr(parent.settings, key) for key in unset})
+        self.path = path
+        self.settings: QueueSettings = settings
+        self.known = known
+        self.chain: tuple[Queue, ...] = (
+            (*parent.chain, self) if parent else (self,)
+        )  # From the top.
+        self.fair = settings.order == "fair"
+        self.by_model = any(queue.settings.max_per_gpu_model for queue in self.chain)
+        self.counts_runs = any(queue.settings.max_applications for queue in self.chain)
+        has_max = any(queue.settings.max for queue in self.chain)
+        self.limited = has_max or self.by_model or self.counts_runs or not known
+        self.usage: dict[str, int] = {}  # With the room that is promised to its asks.
+        self.gpus_by_model: Counter[str] = Counter()
+        self.priorities: Counter[int] = Counter()  # Of what runs in this very queue.
+        self.running: set[LiveRun] = set()
+
+    def count(self, amounts: Amounts, model: str, change: int) -> None:
+        for queue in self.chain:
+            add_amounts(queue.usage, amounts, change)
+            if self.by_model:
+                queue.gpus_by_model[model] += change * amounts.get(GPU, 0)
+
+    def headroom(self, amounts: Amounts) -> int:
+        """How many more executors of this size the queue may take."""
+        return min(
+            (
+                max(most - queue.usage.get(name, 0), 0) // amounts[name]
+                for queue in self.chain
+                for name, most in queue.settings.max.items()
+                if name in amounts
+            ),
+            default=MAX_AMOUNT,
+        )
+
+    def refusal(self, run: LiveRun, amounts: Amounts) -> str | None:
+        """Why the queue lets the run have no more, on any node."""
+        if not self.known:
+            return f"no queue is named {quote(self.path)}"
+        for queue in self.chain:
+            most = queue.settings.max_applications
+            if most and len(queue.running) >= most and run not in queue.running:
+                return f"queue {queue.path} is at its limit of {most} running applications"
+            for name, limit in queue.settings.max.items():
+                if name in amounts and queue.usage.get(name, 0) + amounts[name] > limit:
+                    how = "can never fit in" if amounts[name] > limit else "would pass"
+                    return f"it {how} queue {queue.path}'s max of {show_amount(name, limit)} {name}"
+        return None
+
+    def full_models(self, gpus: int) -> list[str]:
+        return [
+            model
+            for queue in self.chain
+            for model, most in queue.settings.max_per_gpu_model.items()
+            if queue.gpus_by_model[model] + gpus > most
+        ]
+
+    def guarantee_used(self, change: Amounts | None = None) -> float:
+        """The highest share of any guaranteed amount that is in use, after a change."""
+        guaranteed = {name: amount for name, amount in self.settings.guaranteed.items() if amount}
+        usage = dict(self.usage)
+        add_amounts(usage, change or {})
+        return dominant_share(usage, guaranteed)
+
+    def guarantees_any(self, amounts: Amounts) -> bool:
+        return any(self.settings.guaranteed.get(name) for name in amounts)
+
+    def is_owed(self, amounts: Amounts) -> bool:
+        """Taking this much more stays within the guarantee."""
+        return self.guarantees_any(amounts) and self.guarantee_used(amounts) <= 1
+
+
+class Queues:
+    def __init__(self, table: NodeTable, settings: tuple[QueueSettings, ...]) -> None:
+        self._table = table
+        self._totals: tuple[int, dict[str, int]] = (-1, {})
+        self.eased = False  # A limit may have stopped applying to some ask.
+        self.reranked: dict[LiveRun, None] = {}  # Runs whose asks belong elsewhere in line.
+        self.build(settings)
+
+    def build(self, settings: tuple[QueueSettings, ...]) -> None:
+        self.by_path = {queue.path: queue for queue in _walk(settings, None)}
+        self._unknown: dict[str, Queue] = {}
+
+    def leaf(self, path: str) -> Queue:
+        """Raises `InputError` unless applications can be in it."""
+        by_path = self.by_path  # Read once: other threads ask, and a reload replaces it.
+        leaves = [name for name, queue in by_path.items() if not queue.settings.queues]
+        if path not in leaves:
+            parent = f"{quote(path)} only holds other queues"
+            message = parent if path in by_path else f"no queue is named {quote(path)}"
+            raise InputError(message + suggest(path, leaves), "queue")
+        return by_path[path]
+
+    def get(self, path: str) -> Queue:
+        queue = self.by_path.get(path)
+        if queue and not queue.settings.queues:
+            return queue
+        return self._unknown.setdefault(
+            path, Queue(path, QueueSettings("unknown"), None, known=False)
+        )
+
+    def totals(self) -> dict[str, int]:
+        if self._totals[0] != self._table.version:
+            totals: dict[str, int] = {}
+            for node in self._table.rows:
+                add_amounts(totals, node.node.resources)
+            shared = {name: total for name, total in totals.items() if total and name != PODS}
+            self._totals = (self._table.version, shared)
+        return self._totals[1]
+
+    def set_running(self, run: LiveRun, running: bool) -> None:
+        for queue in run.queue.chain:
+            queue.running.add(run) if running else queue.running.discard(run)
+        if run.queue.counts_runs:
+            self.eased = True
+            self.reranked[run] = None
+
+    def standing(self, queue: Queue, ask: Ask) -> tuple[bool, float]:
+        """Lowest first: queues under their guarantee, then by dominant share over weight."""
+        if queue.guarantees_any(ask.demand.amounts) and (used := queue.guarantee_used()) < 1:
+            return (False, used)
+        return (True, dominant_share(queue.usage, self.totals()) / queue.settings.weight)
+
+    def choose(self, heads: Mapping[Queue, Ask]) -> tuple[Queue, float]:
+        """The leaf whose turn it is, and its part of the weights of those that contend."""
+        leaves, part, depth = list(heads), 1.0, 0
+        while len(leaves) > 1:
+            branches: dict[Queue, list[Queue]] = {}
+            for leaf in leaves:
+                branches.setdefault(leaf.chain[depth], []).append(leaf)
+            firsts = {
+                b: min((heads[leaf] for leaf in under), key=lambda a: a.key)
+                for b, under in branches.items()
+            }
+            best = min(
+                firsts,
+                key=lambda branch: (self.standing(branch, firsts[branch]), firsts[branch].key),
+            )
+            part *= best.settings.weight / sum(branch.settings.weight for branch in branches)
+            leaves, depth = branches[best], depth + 1
+        return leaves[0], part
+
+
+def _walk(listed: Iterable[QueueSettings], parent: Queue | None) -> Iterator[Queue]:
+    for settings in listed:
+        queue = Queue(
+            f"{parent.path}.{settings.name}" if parent else settings.name, settings, parent
+        )
+        yield queue
+        yield from _walk(settings.queues, queue)

@@ -1,0 +1,59 @@
+"""The queues of a settings file."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from annotated_types import Gt, Le
+
+from offerkit.model.errors import FieldError, quote
+from offerkit.model.fields import Amounts, GpusByModel, Positive, Section, Text
+from offerkit.model.resources import format_amount
+
+
+@dataclass(frozen=True)
+class QueueSettings(Section):
+    name: Text
+    weight: Annotated[float, Gt(0), Le(10**6)] = 1.0
+    guaranteed: Amounts = field(default_factory=dict)
+    max: Amounts = field(default_factory=dict)
+    max_per_gpu_model: GpusByModel = field(default_factory=dict)
+    max_applications: Positive | None = None
+    # A queue that leaves one of these out has its parent's.
+    order: Literal["fifo", "fair"] | None = None
+    max_priority: int | None = None
+    namespace: Text | None = None
+    mesos_user: Text | None = None
+    pod_namespaces: tuple[Text, ...] | None = None
+    queues: tuple["QueueSettings", ...] = ()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", self.name):
+            raise ValueError(
+                f"{quote(self.name)} is not a queue's name: use letters, digits, '-' and '_'"
+            )
+        check_names(self.queues)
+        for name in self.max.keys() | self.guaranteed.keys():
+            most, own = self.max.get(name), self.guaranteed.get(name)
+            if most is not None and own is not None and own > most:
+                raise ValueError(f"{self.name} is guaranteed more {name} than its max")
+            bound = most if own is None else own
+            inner = sum(queue.promised(name) for queue in self.queues)
+            if bound is not None and inner > bound:
+                raise ValueError(
+                    f"its queues are guaranteed {format_amount(name, inner)} {name}, "
+                    f"and it has only {format_amount(name, bound)}"
+                )
+
+    def promised(self, resource: str) -> int:
+        return self.guaranteed.get(resource, sum(queue.promised(resource) for queue in self.queues))
+
+
+INHERITED = ("order", "max_priority", "namespace", "mesos_user", "pod_namespaces")
+
+
+def check_names(queues: tuple[QueueSettings, ...]) -> None:
+    names = [queue.name for queue in queues]
+    for place, name in enumerate(names):
+        if name in names[:place]:
+            raise FieldError(f"the name {name!r} is repeated", "queues", place, "name")

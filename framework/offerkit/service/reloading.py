@@ -1,0 +1,71 @@
+"""Taking up a changed settings file, or changed tokens, without a restart."""
+
+import logging
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from offerkit.files.settings import SettingsFile, read_settings
+from offerkit.model.errors import InputError, OperationError
+from offerkit.model.requests import Reload
+from offerkit.service.access import Tokens
+from offerkit.service.api.context import Context
+
+log = logging.getLogger(__name__)
+
+_LOOK_EVERY = 0.5
+_NEED_RESTART = ("tls_certificate", "tls_key", "log_format", "log_level")
+
+
+class Reloader:
+    def __init__(self, settings: SettingsFile, context: Context, admin_token: str) -> None:
+        self._started_with = settings
+        self._context = context
+        self._admin_token = admin_token
+        self._loaded: object = self._stamps()
+
+    def force(self) -> None:
+        self._loaded = None
+
+    def _stamps(self) -> dict[object, tuple[int, int, int]]:
+        stamps: dict[object, tuple[int, int, int]] = {}
+        for path in (
+            self._started_with.path,
+            *(user.token_file for user in self._context.settings.users),
+        ):
+            with suppress(OSError):
+                if path and Path(path).is_file():
+                    stat = Path(path).stat()
+                    stamps[path] = (stat.st_ino, stat.st_mtime_ns, stat.st_size)
+        return stamps
+
+    def run(self, stopping: threading.Event) -> None:
+        seen = self._stamps()
+        while not stopping.wait(_LOOK_EVERY):
+            # Unchanged for one look, so that a file is not read while it is being written.
+            earlier, seen = seen, self._stamps()
+            if seen == earlier and seen != self._loaded and self._started_with.path in seen:
+                try:
+                    self._reload()
+                except (InputError, OperationError) as error:
+                    log.error("the old settings stay in force: %s", error)
+                self._loaded = seen
+
+    def _reload(self) -> None:
+        first, context = self._started_with, self._context
+        settings = read_settings(first.path)
+        tokens = Tokens(self._admin_token, settings.server)
+        context.loop.inbox.change(Reload(settings.core)).result()
+        context.settings = context.loop.settings = settings.server
+        context.tokens = tokens
+        log.info("reloaded the settings")
+        fixed = [
+            f"server.{key}"
+            for key in _NEED_RESTART
+            if getattr(settings.server, key) != getattr(first.server, key)
+        ]
+        fixed += [
+            name for name, section in settings.backends.items() if section != first.backends[name]
+        ]
+        if fixed:
+            log.warning("these take effect only after a restart: %s", ", ".join(fixed))
