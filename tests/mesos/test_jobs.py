@@ -65,7 +65,7 @@ def test_the_dask_example_computes_and_its_leaders_end_stops_the_workers(mesos, 
     with Client(f"tcp://{leader['host']}:{leader['ports']['rpc']}", timeout=60) as client:
         client.wait_for_workers(2, timeout=60)
         assert client.submit(sum, client.map(abs, range(-100, 0))).result() == 5050
-        client.sync(client.scheduler.terminate)
+        client.shutdown()
     eventually(lambda: server.status("dask")["state"] == "finished")
     eventually(lambda: lab.tasks() == [])
 

@@ -43,6 +43,7 @@ class Cycle:
         parts = self._parts
         parts.table.sync()
         parts.neighbours.trim()
+        parts.planner.policy.prepare()
         parts.preemption.changed |= parts.journal.has_records
         rules = (parts.table.version, parts.set_aside.changes, parts.reloads)
         changed, self._rules_seen = rules != self._rules_seen, rules

@@ -70,7 +70,9 @@ class Outside:
             group = replace(group, shape=replace(group.shape, rules=rules))
         ask = Ask(run, group, executor.place, workload)
         ask.executors, ask.count = [executor], 1
-        self._runs.executors += workload.id not in self.asks
+        if workload.id not in self.asks:
+            self._runs.executors += 1
+            self._runs.mix.add(group.shape, 1)
         self._leave_gang(self.asks.get(workload.id))
         run.asks[workload.id] = self.asks[workload.id] = ask
         if workload.gang:

@@ -10,6 +10,7 @@ from offerkit.core.interest import Interest
 from offerkit.core.journal import Journal
 from offerkit.core.lines import Lines
 from offerkit.core.maintenance import Maintenance
+from offerkit.core.mix import Mix
 from offerkit.core.neighbours import Neighbours
 from offerkit.core.obstacles import Obstacles
 from offerkit.core.offers import Offers, StandingOffers
@@ -21,12 +22,13 @@ from offerkit.core.queues import Queues
 from offerkit.core.reports import Reports
 from offerkit.core.reservations import Reservations
 from offerkit.core.runs import Runs
-from offerkit.core.scoring import Leftover
+from offerkit.core.scoring import Leftover, Policy
 from offerkit.core.set_aside import SetAside
 from offerkit.core.table import NodeTable
+from offerkit.core.usable import UsableGpu
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.runs import RunState
-from offerkit.model.settings import Settings
+from offerkit.model.settings import ScoringSettings, Settings
 
 
 class Parts:
@@ -36,6 +38,7 @@ class Parts:
         self.journal = journal = Journal()
         self.table = table = NodeTable()
         self.reloads = 0
+        self.mix = Mix()
         self.queues = queues = Queues(table, settings.queues)
         self.set_aside = SetAside(journal, table, settings.failures)
         self.neighbours = Neighbours(table)
@@ -46,13 +49,13 @@ class Parts:
         )
         self.promises = Promises(journal, table, queues, lines)
         self.planner = planner = Planner(
-            journal, table, filters, reservations, Leftover(table, settings.scoring)
+            journal, table, filters, reservations, self._policy(settings.scoring)
         )
         self.attempts = attempts = Attempts(
             journal, table, queues, self.set_aside, self.neighbours, settings.failures
         )
         self.runs = runs = Runs(
-            journal, queues, lines, reservations, self.promises, attempts, settings
+            journal, queues, lines, reservations, self.promises, attempts, self.mix, settings
         )
         self.endings = Endings(journal, runs, attempts)
         self.outside = Outside(journal, runs, attempts, self.endings)
@@ -72,9 +75,14 @@ class Parts:
             else StandingOffers(journal, table, ledger)
         )
 
+    def _policy(self, settings: ScoringSettings) -> Policy:
+        if settings.policy == "usable-gpu":
+            return UsableGpu(self.table, self.filters, self.mix)
+        return Leftover(self.table, settings)
+
     def reload(self, settings: Settings) -> None:
         if settings.scoring != self.settings.scoring:
-            self.planner.policy = Leftover(self.table, settings.scoring)
+            self.planner.policy = self._policy(settings.scoring)
         self.settings = self.runs.settings = settings
         self.set_aside.settings = self.attempts.settings = settings.failures
         self.reservations.settings = settings.reservations

@@ -9,6 +9,7 @@ from offerkit.core.attempts import Attempts
 from offerkit.core.gangs import DeclaredGang, SubmittedGang
 from offerkit.core.journal import Journal
 from offerkit.core.lines import Lines
+from offerkit.core.mix import Mix
 from offerkit.core.nodes import NodeState
 from offerkit.core.planner import Plan
 from offerkit.core.promises import Promises
@@ -31,6 +32,7 @@ class Runs:
         reservations: Reservations,
         promises: Promises,
         attempts: Attempts,
+        mix: Mix,
         settings: Settings,
     ) -> None:
         self._journal = journal
@@ -39,6 +41,7 @@ class Runs:
         self._reservations = reservations
         self._promises = promises
         self._attempts = attempts
+        self.mix = mix
         self.settings = settings
         self.by_id: dict[str, LiveRun] = {}
         self.by_name: dict[str, LiveRun] = {}  # Only those that have not ended.
@@ -75,6 +78,7 @@ class Runs:
         for ask in run.asks.values():
             kept = [executor for executor in ask.executors if not executor.removed]
             ask.count = len(kept)
+            self.mix.add(ask.group.shape, ask.count)
             ask.finished = sum(executor.state is ExecutorState.FINISHED for executor in kept)
             for executor in ask.executors:
                 if executor.state in ON_NODE:

@@ -33,6 +33,7 @@ def scale(request: Scale, runs: Runs, journal: Journal) -> Run:
     known = len(ask.executors)
     runs.queue(ask, _add(ask, request, journal))
     runs.executors += len(ask.executors) - known
+    runs.mix.add(ask.group.shape, len(ask.executors) - known)
     journal.record(run.record)
     runs.finish_if_done(run)
     return run.record

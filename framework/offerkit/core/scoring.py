@@ -26,6 +26,9 @@ class Policy(Protocol):
     # Placing on the best node leaves it the best, so it can be filled without another look.
     fills: bool
 
+    def prepare(self) -> None:
+        """Comes before each cycle, with the table in sync. Nothing else changes what it knows."""
+
     def costs(self, demand: Demand, rows: Rows, view: View) -> Costs: ...
 
     def cost(self, demand: Demand, node: NodeState, room: Room) -> float:
@@ -44,7 +47,7 @@ class Leftover:
         self._version = -1
         self._factors: list[tuple[str, float]] = []
 
-    def _current_factors(self) -> list[tuple[str, float]]:
+    def prepare(self) -> None:
         table = self._table
         if self._version != table.version:
             self._version = table.version
@@ -55,11 +58,10 @@ class Leftover:
                 for name, weight in self._weights.items()
                 if weight and largest.get(name)
             ]
-        return self._factors
 
     def costs(self, demand: Demand, rows: Rows, view: View) -> Costs:
         costs = np.zeros(len(rows))
-        for name, factor in self._current_factors():
+        for name, factor in self._factors:
             free = view.columns[self._table.column[name]][rows]
             costs += (free - demand.amounts.get(name, 0)) * factor
         return costs

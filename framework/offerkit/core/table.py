@@ -38,6 +38,7 @@ class NodeTable:
         self.disturbed: set[NodeState] = set()  # Reserved, and changed since the last review.
         self._stale: set[NodeState] = set()
         self._outdated = False
+        self._writes = 0
         self._rebuild()
 
     def node(self, name: str) -> NodeState:
@@ -98,6 +99,7 @@ class NodeTable:
         self.open = np.zeros_like(self.total)
         self.offered = np.zeros(len(self.rows), bool)
         self.reserved = np.zeros(len(self.rows), bool)
+        self.stamps = np.zeros(len(self.rows), np.int64)  # A row's changes whenever it does.
         self._port_masks: dict[int, Mask] = {}
         for node in self.rows:
             self._write(node)
@@ -119,6 +121,7 @@ class NodeTable:
         self.free[:, row] = values
         self.open[:, row] = self._values(node.open) if node.hold else values
         self.offered[row] = node.offered
+        self.stamps[row] = self._writes = self._writes + 1
         self.reserved[row] = node.hold is not None
         for port, mask in self._port_masks.items():
             mask[row] = has_port(node.room.ports, port)

@@ -15,7 +15,7 @@ DEFAULT_WEIGHTS = {CPU: 1.0, GPU: 1.0, MEMORY: 0.0}
 
 @dataclass(frozen=True)
 class ScoringSettings(Section):
-    policy: Literal["binpack", "spread"] = "binpack"
+    policy: Literal["binpack", "spread", "usable-gpu"] = "binpack"
     # Laid over DEFAULT_WEIGHTS.
     weights: dict[str, Annotated[float, Ge(0), Le(10**6)]] = field(default_factory=dict)
 

@@ -1,0 +1,133 @@
+"""How much of a node's free GPU the mix of shapes can use. Amounts are thousandths of a GPU."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offerkit.core.room import WHOLE_GPUS, Demand
+from offerkit.core.rules import RuleMasks
+from offerkit.core.table import Mask, NodeTable
+from offerkit.model.resources import CPU, GPU, MEMORY, MILLI
+from offerkit.model.shapes import Rules, Shape, make_shape
+
+Floats = NDArray[np.float64]
+Size = tuple[tuple[str, int], ...]  # The resources of a shape.
+
+_SIZES_KEPT = 32
+_ASKS_AHEAD = 32  # How many asks a device's remainder gets to be filled from.
+_FIRST_FIT = 0.8  # Of the worth, the part that room for one executor earns; the rest needs many.
+_IMAGINED_SHARE = 0.9  # Of a node's CPU and memory.
+
+
+class Sizes(NamedTuple):
+    """One entry for each size."""
+
+    needs: Floats  # A line for each resource.
+    devices: Floats
+    gpu: Floats
+
+
+def _sizes(sizes: list[Size], resources: list[str]) -> Sizes:
+    amounts = [dict(size) for size in sizes]
+    needs = np.array([[a.get(name, 0) for a in amounts] for name in resources], float)
+    gpu = np.array([a[GPU] for a in amounts], float)
+    return Sizes(needs, np.ceil(gpu / MILLI), gpu)
+
+
+def _imagined(table: NodeTable, most: int) -> Iterator[Shape]:
+    """One whole-node ask for each type of the largest nodes, which may be needed late."""
+    largest = (row.node for row in table.rows if row.node.resources.get(GPU, 0) == most)
+    types = {
+        (n.resources.get(CPU, 0), n.resources.get(MEMORY, 0), n.gpu_vendor, n.gpu_model): None
+        for n in largest
+    }
+    for cpu, memory, vendor, model in list(types)[:_SIZES_KEPT]:
+        amounts = {CPU: int(cpu * _IMAGINED_SHARE), MEMORY: int(memory * _IMAGINED_SHARE)}
+        yield make_shape(amounts | {GPU: most}, rules=Rules(vendor, (model,)))
+
+
+def _worth_of_remainders(shares: dict[int, float]) -> Floats:
+    """For each remainder, how much of it a run of asks is expected to fill."""
+    sizes = np.array(list(shares))[:, None]
+    chances = np.array(list(shares.values()), float)[:, None] / sum(shares.values())
+    left = np.arange(MILLI + 1) - sizes
+    gain, left = np.where(left >= 0, sizes, -np.inf), np.maximum(left, 0)
+    worth = np.zeros(MILLI + 1)
+    for _ in range(_ASKS_AHEAD):
+        worth = (chances * np.maximum(worth, gain + worth[left])).sum(axis=0)
+    return worth
+
+
+class Worth:
+    """Fitted to one mix, and to what was free at that moment."""
+
+    def __init__(self, table: NodeTable, masks: RuleMasks, seen: dict[Shape, float]) -> None:
+        self.most_gpu = max(int(table.total[table.column[GPU]].max(initial=0)), MILLI)
+        counts = dict(seen)
+        for shape in _imagined(table, self.most_gpu):
+            counts[shape] = counts.get(shape, 0) + 1
+        counts = {s: n for s, n in counts.items() if masks.eligibility(s).possible}
+        named = {name for shape in counts for name, _ in shape.resources}
+        self.resources = [CPU, *sorted(named - {CPU, GPU})]
+        shares: dict[int, float] = defaultdict(float)
+        demand = {True: 0.0, False: 0.0}  # By whether it takes several devices.
+        for shape, count in counts.items():
+            asked = Demand(shape)
+            shares[asked.per_device] += count
+            demand[asked.whole > 1] += count * asked.amounts[GPU]
+        self.remainder = _worth_of_remainders(shares or {MILLI: 1})
+        self._whole_matters = min(1.0, 2 * demand[True] / (sum(demand.values()) or 1))
+        self._fit_weights(table, {s: (n, masks.eligibility(s).mask) for s, n in counts.items()})
+
+    def _fit_weights(self, table: NodeTable, shapes: dict[Shape, tuple[float, Mask]]) -> None:
+        """A size weighs by its demand over the supply on the nodes that it may use."""
+        amounts = np.maximum(table.free[[table.column[name] for name in self.resources]], 0).T
+        untouched = table.free[table.column[WHOLE_GPUS]].astype(float)
+        worths = self.remainder.tolist()
+        free = np.array([sum([worths[max(f, 0)] for f in n.room.devices]) for n in table.rows])
+        by_size: dict[Size, list[tuple[float, Mask]]] = {}
+        for shape, entry in shapes.items():
+            by_size.setdefault(shape.resources, []).append(entry)
+        heaviest: list[tuple[float, Size, Floats]] = []
+        for size, entries in by_size.items():
+            one = _sizes([size], self.resources)
+            usable = self._usable(one, amounts, free, untouched)[:, 0]
+            weights = np.zeros(len(table.rows))
+            for count, mask in entries:
+                weights += mask * (count * one.gpu[0] / (self.most_gpu + usable[mask].sum()))
+            heaviest = sorted([*heaviest, (-weights.max(), size, weights)])[:_SIZES_KEPT]
+        self._sizes = _sizes([size for _, size, _ in heaviest], self.resources)
+        by_node = np.array([w for _, _, w in heaviest]).reshape(len(heaviest), len(table.rows)).T
+        total = (by_node * self._usable(self._sizes, amounts, free, untouched)).sum()
+        # Nodes of one kind are open to the same shapes.
+        numbers: dict[bytes, int] = {}
+        self.kinds = [numbers.setdefault(line.tobytes(), len(numbers)) for line in by_node]
+        firsts = np.unique(np.array(self.kinds, int), return_index=True)[1]
+        self._weights = by_node[firsts] * (free.sum() / total if total else 1.0)
+
+    def _usable(self, sizes: Sizes, amounts: Floats, free: Floats, untouched: Floats) -> Floats:
+        """For each node and size. `free` is the worth of the node's remainders."""
+        fit = np.full((len(free), len(sizes.gpu)), float(self.most_gpu))
+        for place, needs in enumerate(sizes.needs):
+            np.minimum(
+                fit,
+                np.floor(amounts[:, place, None] / np.maximum(needs, 1)),
+                out=fit,
+                where=needs > 0,
+            )
+        free = free[:, None]
+        in_sets = np.minimum(free, np.floor(untouched[:, None] / sizes.devices) * sizes.gpu)
+        reach = free - (sizes.devices > 1) * self._whole_matters * (free - in_sets)
+        usable: Floats = _FIRST_FIT * reach * (fit >= 1)
+        usable += (1 - _FIRST_FIT) * np.minimum(reach, fit * sizes.gpu)
+        return usable
+
+    def of(
+        self, kinds: NDArray[np.intp], amounts: Floats, free: Floats, untouched: Floats
+    ) -> Floats:
+        usable = self._usable(self._sizes, amounts, free, untouched)
+        worth: Floats = (self._weights[kinds] * usable).sum(axis=1)
+        return worth
