@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks.figures import peak_megabytes
 from tests.support.commands import OFFERKIT
 from tests.support.server import TOKEN, Server
 from tests.support.waiting import eventually
@@ -67,11 +68,6 @@ def measure(server):
         median, p99 = np.percentile(times, [50, 99])
         print(f"  {name}: median {median:.1f} ms, p99 {p99:.1f} ms ({len(times)} requests)")
     print(f"peak memory: {peak_megabytes(server.process.pid):.0f} MB")
-
-
-def peak_megabytes(pid):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
 
 
 def main():

@@ -97,7 +97,7 @@ class Scheduling(RuleBasedStateMachine):
     @initialize(
         exclusive=st.booleans(),
         faults=faults,
-        policy=st.sampled_from(["binpack", "spread"]),
+        policy=st.sampled_from(["binpack", "spread", "usable-gpu"]),
         fraction=st.sampled_from([0.1, 0.5]),
     )
     def start(self, exclusive, faults, policy, fraction):

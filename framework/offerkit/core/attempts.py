@@ -1,6 +1,7 @@
 """Attempts from launch to end. Every launch and every stop has a deadline."""
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -82,16 +83,17 @@ class Attempts:
                     workload,
                 )
             )
-        for node in {spot.node for spot in spots}:
-            left = node.room.amounts
-            self.overdrawn += any(left[name] < 0 for name in ask.demand.amounts)
+        for node, count in Counter([spot.node for spot in spots]).items():
+            ask.count_on(node, count)
+            self.overdrawn += min(map(node.room.amounts.__getitem__, ask.demand.amounts)) < 0
 
     def discover(self, ask: Ask, attempt_id: str, name: str) -> None:
         """Takes up an outside workload that is on a node already, whether or not it fits."""
         node = self._table.node(name)
         devices = range(node.node.resources.get(GPU, 0) // MILLI)
-        gpus = tuple(device for device in devices if not node.device_use.get(device))
+        gpus = tuple(device for device in devices if node.devices[device] == MILLI)
         self._begin(ask, ask.executors[0], Spot(node, gpus[: ask.demand.whole], ()), attempt_id)
+        ask.count_on(node, 1)
         self._table.touch(node)
 
     def adopt(self, ask: Ask, executor: Executor) -> None:
@@ -99,6 +101,7 @@ class Attempts:
         attempt = executor.attempts[-1]
         placed = Placed(ask, executor, attempt, self._table.node(attempt.node))
         self._add(placed)
+        ask.count_on(placed.node, 1)
         placed.node.uncounted.discard(attempt.id)  # No offer is known that could have left it out.
         self._table.touch(placed.node)
         self._limit_runtime(placed)
@@ -106,9 +109,9 @@ class Attempts:
             self.stopping[attempt.id] = placed
 
     def _add(self, placed: Placed) -> None:
+        """The caller counts it in its ask, which is cheaper for many at once."""
         self.live[placed.attempt.id] = placed
         placed.node.add(placed)
-        placed.ask.count_on(placed.node, 1)
         placed.ask.up += placed.attempt.stop is None
         self._neighbours.place(
             placed.attempt.id, placed.node.name, placed.ask, placed.attempt.ports

@@ -75,5 +75,5 @@ class Cycle:
         parts.table.reopened, parts.lines.opened = set(), []
 
 
-def _paused(node: NodeState) -> Verdict:
-    return (Reason.PAUSED, None)
+def _paused(nodes: list[NodeState]) -> list[Verdict]:
+    return [(Reason.PAUSED, None)] * len(nodes)

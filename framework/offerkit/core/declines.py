@@ -1,7 +1,7 @@
 """The decline ledger: which offers went unused, why, and until when they are refused."""
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Callable, Container
 
 from offerkit.core.asks import Ask
 from offerkit.core.filters import Filters
@@ -12,26 +12,39 @@ from offerkit.core.obstacles import Obstacles
 from offerkit.model.reasons import Decline, Reason
 
 Verdict = tuple[Reason, str | None]  # And the application that it is about.
+Judging = Callable[[list[NodeState]], list[Verdict]]
+
+_NOTHING_WANTED: Verdict = (Reason.NOTHING_WANTED, None)
 
 
 class Judge:
-    """Names the reason for declining a node's offer."""
+    """Names the reasons for declining nodes' offers."""
 
     def __init__(self, lines: Lines, filters: Filters, obstacles: Obstacles) -> None:
         self._filters = filters
         self._obstacles = obstacles
         self._lines = lines
 
-    def __call__(self, node: NodeState) -> Verdict:
-        """The reason of the first ask that the node could take, else of the first in line."""
+    def __call__(self, nodes: list[NodeState]) -> list[Verdict]:
+        """For each, the reason of the first ask that it could take, else of the first in line."""
         first = self._lines.first()
-        if first is None or node.row == NO_ROW:
-            return (Reason.NOTHING_WANTED, None)
-        ask = next((ask for ask in self._lines.hopeful() if self._eligible(ask, node)), first)
-        return (self._obstacles.on_node(ask, node), ask.run.record.application.name)
+        verdicts: dict[NodeState, Verdict] = {}
+        left = [node for node in nodes if node.row != NO_ROW] if first else []
+        for ask in self._lines.hopeful() if left else ():
+            mask = self._filters.eligibility(ask).mask
+            self._judge(ask, [node for node in left if mask[node.row]], verdicts)
+            if not (left := [node for node in left if node not in verdicts]):
+                break
+        if first:
+            self._judge(first, left, verdicts)
+        return [verdicts.get(node, _NOTHING_WANTED) for node in nodes]
 
-    def _eligible(self, ask: Ask, node: NodeState) -> bool:
-        return bool(self._filters.eligibility(ask).mask[node.row])
+    def _judge(self, ask: Ask, nodes: list[NodeState], into: dict[NodeState, Verdict]) -> None:
+        if nodes:
+            name = ask.run.record.application.name
+            into.update(
+                zip(nodes, ((r, name) for r in self._obstacles.on_nodes(ask, nodes)), strict=True)
+            )
 
 
 class Ledger:

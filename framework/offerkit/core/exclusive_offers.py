@@ -1,9 +1,9 @@
 """Taking offers in and answering them, for backends where holding one starves others."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from offerkit.core.asks import total_of
-from offerkit.core.declines import Ledger, Verdict
+from offerkit.core.declines import Judging, Ledger, Verdict
 from offerkit.core.journal import Journal
 from offerkit.core.nodes import NodeState
 from offerkit.core.offers import Offers
@@ -101,15 +101,17 @@ class ExclusiveOffers(Offers):
             self._show(name, pool)
         return bool(waiting)
 
-    def decline_rest(self, judge: Callable[[NodeState], Verdict]) -> None:
+    def decline_rest(self, judge: Judging) -> None:
         # Judged first, since each decline would make the table sync again.
-        unused = []
+        unused, unwanted = [], []
         for name, hand in self._hands.items():
             node = self._table.node(name)
             if members := node.promised or (node.hold and node.hold.members):
                 unused += self._gather(node, hand, total_of([(ask, 1) for ask in members]))
             elif self.kept.get(name, 0) <= self._journal.now:
-                unused += [(name, pool, judge(node)) for pool in hand.pools]
+                unwanted.append(node)
+        for node, verdict in zip(unwanted, judge(unwanted), strict=True):
+            unused += [(node.name, pool, verdict) for pool in self._hands[node.name].pools]
         for name, pool, verdict in unused:
             lasting = verdict[0] in LASTING
             seconds = self.settings.long_refusal if lasting else self.settings.short_refusal

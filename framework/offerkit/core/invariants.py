@@ -34,7 +34,8 @@ def _check_node(node: NodeState) -> Iterator[str]:
         yield "a GPU is given twice"
     if any(count > 1 for count in ports.values()):
         yield "a port is given twice"
-    if devices != Counter(node.device_use) or set(ports) != node.port_use:
+    booked = Counter({device: MILLI - left for device, left in enumerate(node.devices)})
+    if devices != booked or set(ports) != node.port_use:
         yield "its books of devices and ports do not match its attempts"
     if not node.uncounted <= node.live.keys():
         yield "room is subtracted for an attempt that has ended"

@@ -34,6 +34,10 @@ class Neighbours:
         self._version = table.version
         self._repelled_by = lru_cache(4096)(self._terms_against)
 
+    @property
+    def repels(self) -> bool:
+        return bool(self._repelling)
+
     def place(self, key: str, node: str, ask: Ask, ports: NamedPorts) -> None:
         presence = ask.presence
         if ports:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from offerkit.core.asks import Ask, Placed
 from offerkit.core.room import Demand, Devices, NamedPorts, Room
-from offerkit.model.nodes import Node
+from offerkit.model.nodes import Node, Offer
 from offerkit.model.ports import Ranges, with_ports, without_ports
 from offerkit.model.resources import GPU, MAX_AMOUNT, MILLI, PODS, Amounts, add_amounts
 
@@ -23,7 +23,7 @@ class NodeState:
 
     __slots__ = (
         "absent",
-        "device_use",
+        "devices",
         "free",
         "free_ports",
         "hold",
@@ -45,7 +45,8 @@ class NodeState:
         self.node = Node(name, {})
         self.row = NO_ROW
         self.live: dict[str, Placed] = {}
-        self.device_use: dict[int, int] = {}
+        # What our executors leave of each GPU. It never shrinks, as a node may under them.
+        self.devices: list[int] = []
         self.port_use: set[int] = set()
         # The last known free room, which is ours to use only while `offered`.
         self.free: Amounts = {}
@@ -58,6 +59,9 @@ class NodeState:
         self.hold: Hold | None = None
         self.room = Room({}, [], ())
         self.open = self.room  # What the hold leaves to other asks.
+
+    def know_devices(self, count: int) -> None:
+        self.devices += [MILLI] * (count - len(self.devices))
 
     def total(self) -> Room:
         devices = [MILLI] * (self.node.resources.get(GPU, 0) // MILLI)
@@ -74,7 +78,7 @@ class NodeState:
         amounts, ports = dict(self.free), self.free_ports
         if PODS not in self.node.resources:
             amounts[PODS] = MAX_AMOUNT
-        taken, device_use = self.port_use, self.device_use
+        taken, devices = self.port_use, self.devices[:]
         for attempt in self.uncounted:
             demand = self.live[attempt].ask.demand
             add_amounts(amounts, demand.amounts, -1)
@@ -83,40 +87,40 @@ class NodeState:
         if taken:
             ports = without_ports(ports, taken)
         if ended or self.absent:
-            device_use = dict(device_use)
             for placed in (*self.absent, *ended):
                 add_amounts(amounts, placed.ask.demand.amounts)
                 ports = with_ports(ports, [port for _, port in placed.attempt.ports])
                 for device in placed.attempt.gpus:
-                    device_use[device] -= placed.ask.demand.per_device
-        room = Room(amounts, self._free_devices(amounts.get(GPU, 0), device_use), ports)
+                    devices[device] += placed.ask.demand.per_device
+        del devices[self.node.resources.get(GPU, 0) // MILLI :]
+        if (missing := sum(devices) - amounts.get(GPU, 0)) > 0:
+            _take_from_top(devices, missing)
+        room = Room(amounts, devices, ports)
         for planned in self.trial:
             room.take(*planned)
         for ask in self.promised:
             room.hold(ask.demand)
         return room
 
-    def _free_devices(self, free_gpu: int, device_use: dict[int, int]) -> list[int]:
-        devices = [MILLI] * (self.node.resources.get(GPU, 0) // MILLI)
-        for device, used in device_use.items():
-            if device < len(devices):
-                devices[device] -= used
-        # GPUs that are neither ours nor offered are someone else's: count them from the top.
-        missing = sum(devices) - free_gpu
-        device = len(devices)
-        while missing > 0 and device:
-            device -= 1
-            if devices[device] == MILLI:
-                devices[device] = 0
-                missing -= MILLI
-        return devices
+    def expects(self, offer: Offer) -> bool:
+        """Whether a standing offer only confirms the room that our own books had come to."""
+        return (
+            self.offered
+            and not self.promised
+            and offer.resources.items() <= self.room.amounts.items()
+            and offer.resources.keys() == self.free.keys()
+            and offer.ports == self.room.ports
+            and offer.counted.issuperset(self.live)
+        )
 
     def add(self, placed: Placed) -> None:
         attempt = placed.attempt
         self.live[attempt.id] = placed
         self.uncounted.add(attempt.id)
         for device in attempt.gpus:
-            self.device_use[device] = self.device_use.get(device, 0) + placed.ask.demand.per_device
+            if device >= len(self.devices):
+                self.know_devices(device + 1)
+            self.devices[device] -= placed.ask.demand.per_device
         if attempt.ports:
             self.port_use.update(port for _, port in attempt.ports)
 
@@ -124,7 +128,7 @@ class NodeState:
         attempt = placed.attempt
         del self.live[attempt.id]
         for device in attempt.gpus:
-            self.device_use[device] -= placed.ask.demand.per_device
+            self.devices[device] += placed.ask.demand.per_device
         if attempt.ports:
             self.port_use.difference_update(port for _, port in attempt.ports)
         if attempt.id in self.uncounted:
@@ -140,3 +144,11 @@ class NodeState:
             name: min(free.get(name, 0), most) for name, most in self.node.resources.items()
         }
         self.free_ports = with_ports(self.free_ports, [port for _, port in placed.attempt.ports])
+
+
+def _take_from_top(devices: list[int], missing: int) -> None:
+    """GPUs that are neither ours nor offered are someone else's."""
+    for device in reversed(range(len(devices))):
+        if missing > 0 and devices[device] == MILLI:
+            devices[device] = 0
+            missing -= MILLI

@@ -84,17 +84,20 @@ class Obstacles:
             return f"its gang of {size} does not fit at once; {room}"
         return "it fits, but the scheduler is paused or not connected" if fitting else room
 
-    def on_node(self, ask: Ask, node: NodeState) -> Reason:
-        """The first reason why `node` does not take `ask`."""
+    def on_nodes(self, ask: Ask, nodes: list[NodeState]) -> Iterator[Reason]:
+        """For each node, the first reason why it does not take `ask`."""
         eligibility = self._filters.eligibility(ask)
-        if not eligibility.mask[node.row]:
-            return eligibility.causes[int(eligibility.failed[node.row])][0]
-        for check in self._filters.changing_checks(ask):
-            if not check.passes[node.row]:
-                return check.reason
-        if node.open.fits(ask.demand) and ask.gang:
-            return Reason.GANG
-        return Reason.RESERVED if node.hold and node.room.fits(ask.demand) else Reason.TOO_FULL
+        checks = list(self._filters.changing_checks(ask))
+        for node in nodes:
+            if not eligibility.mask[node.row]:
+                yield eligibility.causes[int(eligibility.failed[node.row])][0]
+            elif checks and (failed := [c for c in checks if not c.passes[node.row]]):
+                yield failed[0].reason
+            elif ask.gang and node.open.fits(ask.demand):
+                yield Reason.GANG
+            else:
+                held = node.hold and node.room.fits(ask.demand)
+                yield Reason.RESERVED if held else Reason.TOO_FULL
 
 
 def _some(nodes: list[NodeState]) -> str:

@@ -1,9 +1,9 @@
 """Taking offers in and answering them, for backends where holding one costs nobody anything."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from offerkit.core.declines import Ledger, Verdict
+from offerkit.core.declines import Judging, Ledger
 from offerkit.core.journal import Journal
 from offerkit.core.nodes import NodeState
 from offerkit.core.table import NodeTable
@@ -29,7 +29,7 @@ class Offers(ABC):
     def accept(self, launches: dict[NodeState, list[Launch]]) -> None: ...
 
     @abstractmethod
-    def decline_rest(self, judge: Callable[[NodeState], Verdict]) -> None: ...
+    def decline_rest(self, judge: Judging) -> None: ...
 
     @abstractmethod
     def in_hand(self) -> list[Offer]: ...
@@ -53,9 +53,12 @@ class StandingOffers(Offers):
     def add(self, offer: Offer) -> None:
         node = self._table.node(offer.node)
         self._current[offer.node] = offer
+        if node.expects(offer):
+            node.uncounted.clear()
+        else:
+            node.uncounted = node.live.keys() - offer.counted
+            self._table.grow(node)
         node.free, node.free_ports, node.offered = offer.resources, offer.ports, True
-        node.uncounted = node.live.keys() - offer.counted
-        self._table.grow(node)
         self._unanswered[node] = None
 
     def rescind(self, node: str, offer: str | None = None) -> None:
@@ -73,10 +76,10 @@ class StandingOffers(Offers):
             self._unanswered.pop(node, None)
         self.accepted += len(launches)
 
-    def decline_rest(self, judge: Callable[[NodeState], Verdict]) -> None:
-        for node in self._unanswered:
-            self._ledger.write(node.name, judge(node))
-        self._unanswered = {}
+    def decline_rest(self, judge: Judging) -> None:
+        nodes, self._unanswered = list(self._unanswered), {}
+        for node, verdict in zip(nodes, judge(nodes) if nodes else (), strict=True):
+            self._ledger.write(node.name, verdict)
 
     def in_hand(self) -> list[Offer]:
         return list(self._current.values())

@@ -1,6 +1,7 @@
 """Evicting for an ask of higher priority, or for a queue that is under its guarantee."""
 
 import heapq
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -69,14 +70,25 @@ class Preemption:
             or any(q.settings.guaranteed and q.is_owed(ask.demand.amounts) for q in queue.chain)
         )
 
+    def _contenders(self) -> list[Ask]:
+        """A first sifting of the lines' heads, as this runs in every cycle."""
+        lowest = {
+            queue: -math.inf
+            if any(level.settings.guaranteed for level in queue.chain)
+            else min(+queue.priorities, default=math.inf)
+            for queue in self._filters.queues.by_path.values()
+        }
+        heads = (line.asks[0] for line in self._lines if line.possible)
+        return [ask for ask in heads if ask.priority > lowest.get(ask.run.queue, math.inf)]
+
     def run(self) -> None:
-        if not self.settings.enabled:
+        if not (self.settings.enabled and self._lines):
             return
         now, delay = self._journal.now, self.settings.delay
         if self._due:
             self._due = self.changed = False
             self._search()
-        heads = [ask for ask in self._lines.hopeful() if self._has_a_case(ask) and not ask.promised]
+        heads = [ask for ask in self._contenders() if self._has_a_case(ask) and not ask.promised]
         waits = [ask.since + delay for ask in heads]
         times = [at for at in waits if at > now]
         if self.changed and len(times) < len(waits):

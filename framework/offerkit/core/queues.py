@@ -47,7 +47,9 @@ class Queue:
 
     def count(self, amounts: Amounts, model: str, change: int) -> None:
         for queue in self.chain:
-            add_amounts(queue.usage, amounts, change)
+            usage = queue.usage
+            for name, amount in amounts.items():  # Inline, as every placement comes by twice.
+                usage[name] = usage.get(name, 0) + amount * change
             if self.by_model:
                 queue.gpus_by_model[model] += change * amounts.get(GPU, 0)
 
@@ -146,30 +148,37 @@ class Queues:
             self.eased = True
             self.reranked[run] = None
 
-    def standing(self, queue: Queue, ask: Ask) -> tuple[bool, float]:
-        """Lowest first: queues under their guarantee, then by dominant share over weight."""
-        if queue.guarantees_any(ask.demand.amounts) and (used := queue.guarantee_used()) < 1:
+    def standing(self, queue: Queue, ask: Ask, placed: int = 0) -> tuple[bool, float]:
+        """Lowest first: queues under their guarantee, then by dominant share over weight.
+
+        It is as it would be with `placed` more executors of the ask.
+        """
+        amounts, usage = ask.demand.amounts, dict(queue.usage)
+        more = {name: amount * placed for name, amount in amounts.items()} if placed else {}
+        if queue.guarantees_any(amounts) and (used := queue.guarantee_used(more)) < 1:
             return (False, used)
-        return (True, dominant_share(queue.usage, self.totals()) / queue.settings.weight)
+        add_amounts(usage, more)
+        return (True, dominant_share(usage, self.totals()) / queue.settings.weight)
 
     def choose(self, heads: Mapping[Queue, Ask]) -> tuple[Queue, float]:
-        """The leaf whose turn it is, and its part of the weights of those that contend."""
+        """The leaf whose turn it is, and its part of the weights of those that it must mind."""
         leaves, part, depth = list(heads), 1.0, 0
+        rivals: list[tuple[Queue, tuple[bool, float]]] = []
         while len(leaves) > 1:
             branches: dict[Queue, list[Queue]] = {}
             for leaf in leaves:
                 branches.setdefault(leaf.chain[depth], []).append(leaf)
-            firsts = {
-                b: min((heads[leaf] for leaf in under), key=lambda a: a.key)
-                for b, under in branches.items()
-            }
-            best = min(
-                firsts,
-                key=lambda branch: (self.standing(branch, firsts[branch]), firsts[branch].key),
-            )
+            ranked = []
+            for branch, under in branches.items():
+                first = min((heads[leaf] for leaf in under), key=lambda ask: ask.key)
+                ranked.append((self.standing(branch, first), first.key, branch))
+            (_, _, best), *others = sorted(ranked)
+            rivals += [(best, standing) for standing, _, _ in others[:1]]
             part *= best.settings.weight / sum(branch.settings.weight for branch in branches)
             leaves, depth = branches[best], depth + 1
-        return leaves[0], part
+        ask = heads[leaves[0]]
+        stays_ahead = all(self.standing(q, ask, len(ask.indexes)) < next_ for q, next_ in rivals)
+        return leaves[0], 1.0 if stays_ahead else part
 
 
 def _walk(listed: Iterable[QueueSettings], parent: Queue | None) -> Iterator[Queue]:

@@ -39,6 +39,7 @@ class Reservations:
         self.holds: dict[str, Hold] = {}  # By node.
         self.claims: dict[object, Claim] = {}  # By ask or gang.
         self.rested: dict[str, float] = {}  # When each ask may reserve again after a timeout.
+        self._far_reaching: set[Claim] = set()  # A change on any node may end these.
         self._search = False  # Something happened that may allow a new reservation.
         self._unserved = False  # The last search left an ask without a candidate node.
 
@@ -64,6 +65,7 @@ class Reservations:
             del self.holds[hold.node.name]
             self._table.reopen(hold.node)
         del self.claims[claim.owner]
+        self._far_reaching.discard(claim)
         self._journal.renewals.cancel(("reservation", claim.lead.id))
         claim.lead.reserving = False
         self._lines.update(claim.lead)
@@ -73,20 +75,26 @@ class Reservations:
         """Ends the reservations whose node no longer passes, or that the cap no longer allows."""
         self._table.sync()
         disturbed, self._table.disturbed = self._table.disturbed, set()
-        for claim in list(self.claims.values()):
-            touched = everything or self._filters.can_change_elsewhere(claim.lead)
-            if (touched or any(h.node in disturbed for h in claim.holds)) and not self._passes(
-                claim
-            ):
+        touched = {node.hold.claim for node in disturbed if node.hold} | self._far_reaching
+        if self._filters.neighbours.repels:
+            signature = self._filters.neighbours.signature
+            touched.update(claim for claim in self.claims.values() if signature(claim.lead))
+        for claim in list(self.claims.values()) if touched or everything else ():
+            if (everything or claim in touched) and not self._passes(claim):
                 self.release(claim, "the node stopped passing")
         if everything:
             self._search = True
             for claim in self.claims.values():
                 claim.rank = self._rank(claim.lead)
+                self._note_reach(claim)
             while len(self.holds) > (self._most() if self.settings.enabled else 0):
                 self.release(
                     max(self.claims.values(), key=lambda claim: claim.rank), "over the cap"
                 )
+
+    def _note_reach(self, claim: Claim) -> None:
+        if self._filters.can_change_elsewhere(claim.lead):
+            self._far_reaching.add(claim)
 
     def _passes(self, claim: Claim) -> bool:
         if self._filters.blocked(claim.lead):
@@ -205,6 +213,7 @@ class Reservations:
             claim.holds.append(node.hold)
             self._table.reopen(node)
         self.claims[claim.owner], ask.reserving = claim, True
+        self._note_reach(claim)
         self._lines.update(ask)
         until = first.start + self.settings.timeout
         self._journal.renewals.set(("reservation", ask.id), until, partial(self._time_out, claim))

@@ -70,7 +70,7 @@ class Room:
 
     def _gpus_fit(self, demand: Demand) -> bool:
         if demand.share:
-            return max(self.devices, default=0) >= demand.share
+            return bool(self.devices) and max(self.devices) >= demand.share
         return self.devices.count(MILLI) >= demand.whole
 
     def _ports_fit(self, demand: Demand) -> bool:
@@ -81,7 +81,7 @@ class Room:
     def tightest_devices(self, demand: Demand) -> Devices:
         devices = self.devices
         if demand.share:
-            return (devices.index(min(free for free in devices if free >= demand.share)),)
+            return (devices.index(min([free for free in devices if free >= demand.share])),)
         if demand.whole <= 1:
             return (devices.index(MILLI),) if demand.whole else ()
         return tuple([index for index, free in enumerate(devices) if free == MILLI][: demand.whole])

@@ -204,8 +204,10 @@ class Runs:
 
     def finish_if_done(self, run: LiveRun) -> None:
         """A run that is scaled to nothing has not finished: it waits to be scaled up."""
-        done = all(ask.finished == ask.count for ask in run.deciding)
-        if done and any(ask.finished for ask in run.deciding):
+        for ask in run.deciding:
+            if ask.finished != ask.count:
+                return
+        if any(ask.finished for ask in run.deciding):
             self.end(run, RunState.FINISHED, None)
 
 

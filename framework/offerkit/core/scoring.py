@@ -52,7 +52,9 @@ class Leftover:
         if self._version != table.version:
             self._version = table.version
             scale = (1 if self.fills else -1) / (sum(self._weights.values()) or 1)
-            largest = dict(zip(table.column, table.total.max(axis=1).tolist(), strict=True))
+            largest = dict(
+                zip(table.column, table.total.max(axis=1, initial=0).tolist(), strict=True)
+            )
             self._factors = [
                 (name, scale * weight / largest[name])
                 for name, weight in self._weights.items()

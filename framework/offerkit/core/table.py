@@ -1,6 +1,7 @@
 """The node table: every node's room as numpy columns, one row per node in name order."""
 
 from collections.abc import Iterable
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +53,7 @@ class NodeTable:
         if self.unreported.pop(node.name, None) is None and state.node == node:
             return
         state.node = node
+        state.know_devices(node.resources.get(GPU, 0) // MILLI)
         self.nodes[node.name] = state
         self._outdated = True
         self.reopen(state)
@@ -80,10 +82,10 @@ class NodeTable:
             node.refresh()
             if node.hold:
                 self.disturbed.add(node)
-            if node.row != NO_ROW and not self._outdated:
-                self._write(node)
         if self._outdated:
             self._rebuild()
+        else:
+            self._write([node for node in self._stale if node.row != NO_ROW])
         self._stale = set()
 
     def _rebuild(self) -> None:
@@ -93,38 +95,42 @@ class NodeTable:
         listed = {name for node in self.rows for name in node.node.resources}
         self._resources = [*_ALWAYS, *sorted(listed.difference(_ALWAYS))]
         self.column = {name: place for place, name in enumerate([*self._resources, *_DERIVED])}
-        totals = np.array([self._values(node.total()) for node in self.rows], np.int64)
-        self.total: Columns = totals.reshape(-1, len(self.column)).T.copy()
+        self.total: Columns = self._columns_of([node.total() for node in self.rows]).copy()
         self.free = np.zeros_like(self.total)
         self.open = np.zeros_like(self.total)
         self.offered = np.zeros(len(self.rows), bool)
         self.reserved = np.zeros(len(self.rows), bool)
         self.stamps = np.zeros(len(self.rows), np.int64)  # A row's changes whenever it does.
         self._port_masks: dict[int, Mask] = {}
-        for node in self.rows:
-            self._write(node)
+        self._write(self.rows)
         self.version += 1
         self._outdated = False
 
-    def _values(self, room: Room) -> list[int]:
-        amounts, devices = room.amounts, room.devices
-        values = [amounts.get(name, 0) for name in self._resources]
-        values += (
-            devices.count(MILLI),
-            max(devices) if devices else 0,
-            count_ports(room.ports) if room.ports else 0,
-        )
-        return values
+    def _columns_of(self, rooms: list[Room]) -> Columns:
+        values: list[int] = []
+        names, zeros = self._resources, repeat(0)
+        for room in rooms:
+            devices = room.devices
+            values += map(room.amounts.get, names, zeros)
+            values += (
+                devices.count(MILLI),
+                max(devices) if devices else 0,
+                count_ports(room.ports) if room.ports else 0,
+            )
+        return np.array(values, np.int64).reshape(-1, len(self.column)).T
 
-    def _write(self, node: NodeState) -> None:
-        row, values = node.row, self._values(node.room)
-        self.free[:, row] = values
-        self.open[:, row] = self._values(node.open) if node.hold else values
-        self.offered[row] = node.offered
-        self.stamps[row] = self._writes = self._writes + 1
-        self.reserved[row] = node.hold is not None
+    def _write(self, nodes: list[NodeState]) -> None:
+        rows = np.array([node.row for node in nodes], np.intp)
+        self.free[:, rows] = self.open[:, rows] = self._columns_of([node.room for node in nodes])
+        self.offered[rows] = [node.offered for node in nodes]
+        self.stamps[rows] = self._writes = self._writes + 1
+        self.reserved[rows] = False
+        if held := [node for node in nodes if node.hold]:
+            held_rows = [node.row for node in held]
+            self.open[:, held_rows] = self._columns_of([node.open for node in held])
+            self.reserved[held_rows] = True
         for port, mask in self._port_masks.items():
-            mask[row] = has_port(node.room.ports, port)
+            mask[rows] = [has_port(node.room.ports, port) for node in nodes]
 
     def port_free(self, port: int) -> Mask:
         if port not in self._port_masks:

@@ -23,6 +23,15 @@ class Turns:
             self._queued[ask] = ask.key
             heapq.heappush(self._heaps.setdefault(ask.run.queue, []), (ask.key, ask))
 
+    def _is_worth_a_turn(self, line: Line) -> bool:
+        """On a full cluster most lines that a release wakes do not fit, and are spared ranking."""
+        if line.hint is None or line.bounded:
+            return True
+        if self._parts.planner.might_fit(line.asks[0], line.hint):
+            return True
+        line.hint = []
+        return False
+
     def place(self) -> None:
         """An ask that does not fit blocks nothing behind it."""
         parts, heaps = self._parts, self._heaps
@@ -30,7 +39,8 @@ class Turns:
             if parts.lines.stirred():
                 parts.table.sync()
                 for line in parts.lines.due():
-                    self._push(line.asks[0])
+                    if self._is_worth_a_turn(line):
+                        self._push(line.asks[0])
             if not heaps:
                 return
             queue, part = parts.queues.choose({queue: heap[0][1] for queue, heap in heaps.items()})

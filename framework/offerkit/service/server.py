@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 # loop each time.
 _SWITCH_INTERVAL = 0.0005
 _FINISH_REQUESTS_WITHIN = 5
+_COLLECT_AFTER = 20_000  # New objects. At the default of 700, one step sets off dozens of passes.
 
 
 def serve(
@@ -68,8 +69,7 @@ def serve(
         web, reloader = _web_server(context), Reloader(settings, context, token)
         listener = stack.enter_context(_listen(listen, settings.server))
 
-        sys.setswitchinterval(_SWITCH_INTERVAL)
-        gc.freeze()  # Collections then skip the libraries' objects.
+        tune_interpreter()
         thread = threading.Thread(target=web.run, args=([listener],), name="web")
         backend.start(loop.inbox.emit, Keys(database, "backend"))
         stack.callback(backend.stop)
@@ -87,6 +87,12 @@ def serve(
             log.warning("paused: nothing will be launched")
         loop.run()
     log.info("stopped")
+
+
+def tune_interpreter() -> None:
+    sys.setswitchinterval(_SWITCH_INTERVAL)
+    gc.freeze()  # Collections then skip the libraries' objects.
+    gc.set_threshold(_COLLECT_AFTER)
 
 
 def _web_server(context: Context) -> uvicorn.Server:
