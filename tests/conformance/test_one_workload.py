@@ -42,7 +42,7 @@ def test_one_workload_file_gets_the_same_nodes_on_all_three_backends(
     placements = []
     for flags, state in (
         (("fake", "--cluster", tmp_path / "cluster.yaml"), "running"),
-        (("kubernetes", "--kubeconfig", kube.lab.kubeconfig), "starting"),
+        (("kubernetes", "--kubeconfig", kube.lab.shipped), "starting"),
         (("mesos", "--master", lab.address), "running"),
     ):
         server = servers("--backend", *flags).start()

@@ -5,7 +5,7 @@ import pytest
 def scheduler(servers):
     def make(kube, kubeconfig=None, **settings):
         settings.setdefault("server", {"check_invariants_every": "100ms"})
-        flags = ("--backend", "kubernetes", "--kubeconfig", kubeconfig or kube.lab.kubeconfig)
+        flags = ("--backend", "kubernetes", "--kubeconfig", kubeconfig or kube.lab.shipped)
         return servers(*flags, **settings)
 
     return make

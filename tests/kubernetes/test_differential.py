@@ -184,7 +184,7 @@ def kube_scheduler(lab, feasible):
 
 
 def offerkit_answers(kube):
-    backend = KubernetesBackend(KubernetesSettings(kubeconfig=str(kube.lab.kubeconfig)))
+    backend = KubernetesBackend(KubernetesSettings(kubeconfig=str(kube.lab.shipped)))
     events = Probe(backend, MemoryStore()).events
     backend.stop()
     core = Core(Settings(), backend.capabilities, paused=True)

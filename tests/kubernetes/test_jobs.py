@@ -39,6 +39,8 @@ def test_an_eviction_from_outside_is_a_drain_and_uses_no_retry(kube, server):
 def test_a_teams_pods_stay_within_its_queues_bounds(kube, scheduler, tmp_path):
     if not kube.get("namespaces", "team"):
         kube.create("namespaces", {"metadata": {"name": "team"}})
+    role, account = "--clusterrole=offerkit-launcher", "--serviceaccount=offerkit:offerkit"
+    kube.lab.kubectl("create", "rolebinding", "offerkit-launcher", "-nteam", role, account)
     eventually(lambda: kube.get("serviceaccounts", "default", namespace="team"))
     kube.create("nodes", node("n"))
     (tmp_path / "token").write_text("the-token-of-the-team")

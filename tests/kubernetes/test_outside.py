@@ -35,6 +35,7 @@ def test_pods_join_an_application_whose_result_is_its_drivers(kube, server):
 def test_the_keys_are_settings(kube, scheduler):
     kube.create("nodes", node("n"))
     keys = {"application_keys": [{"annotation": "team/job"}], "scheduler_name": "batch"}
+    kube.lab.allow_scheduler_name("batch")
     server = scheduler(kube, kubernetes=keys).start()
     kube.create(
         "pods",

@@ -33,7 +33,7 @@ class KubernetesRig:
         self.cpu, self.memory = kubelet.cpu, kubelet.memory
 
     def backend(self):
-        kubeconfig, ports = str(self.kube.lab.kubeconfig), ((31000, 31009),)
+        kubeconfig, ports = str(self.kube.lab.shipped), ((31000, 31009),)
         return KubernetesBackend(KubernetesSettings(kubeconfig=kubeconfig, host_ports=ports))
 
     def process(self, seconds=None, exit_code=0):

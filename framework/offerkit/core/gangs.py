@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable
+from operator import attrgetter
 
 from offerkit.core.asks import Ask, LiveRun, Needs
 from offerkit.model.applications import Group
@@ -75,7 +76,10 @@ class NamedGang(Gang):
 
     def needs(self) -> Needs:
         missing = self.missing()
-        return [(ask, 1) for ask in self.members() if ask.indexes][:missing] if missing > 0 else []
+        if missing <= 0:
+            return []
+        waiting = sorted((ask for ask in self.members() if ask.indexes), key=attrgetter("key"))
+        return [(ask, 1) for ask in waiting[:missing]]
 
     def gate(self, now: float) -> str | None:
         if self.minimum is None:

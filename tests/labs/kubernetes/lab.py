@@ -9,11 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
+import yaml
 
 from tests.labs.common import INSTALLED, free_ports
+from tests.support.commands import ROOT
 
 SCRIPT = Path(__file__).parent / "k8s-lab"
 PROGRAMS = INSTALLED / "kubernetes" / "env"
+MANIFESTS = ROOT / "docker/kubernetes"
 REAL_NODE = "127.0.0.1"
 IMAGE = "localhost/busybox:lab"
 GROUPS = {
@@ -47,6 +50,7 @@ class Lab:
         self.folder = Path(tempfile.mkdtemp(prefix="k8s-"))
         (self.folder / "env").symlink_to(PROGRAMS)
         self.kubeconfig = self.folder / "kubeconfig"
+        self.shipped = self.folder / "shipped.kubeconfig"  # With the manifests' service account.
         self.flags = flags
         self.port = free_ports(4)
 
@@ -55,7 +59,29 @@ class Lab:
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             raise OSError(done.stderr)
+        if not self.shipped.exists():
+            self.kubectl("apply", "-f", MANIFESTS / "access.yaml")
+            self.write_kubeconfig(self.shipped, "offerkit", "offerkit")
         return self
+
+    def kubectl(self, *arguments):
+        command = [PROGRAMS / "bin/kubectl", "--kubeconfig", self.kubeconfig, *arguments]
+        done = subprocess.run(
+            [*command, "--cache-dir", self.folder / "cache"], capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def write_kubeconfig(self, path, namespace, account):
+        token = self.kubectl("create", "token", account, "-n", namespace, "--duration=6h")
+        config = yaml.safe_load(self.kubeconfig.read_text())
+        config["users"][0]["user"]["token"] = token.strip()
+        path.write_text(yaml.safe_dump(config))
+
+    def allow_scheduler_name(self, name):
+        """What the manual has an operator do for another name."""
+        patch = f'[{{"op": "add", "path": "/rules/1/resourceNames/-", "value": "{name}"}}]'
+        self.kubectl("patch", "role/offerkit-lease", "-nkube-system", "--type=json", "-p", patch)
 
     def down(self):
         subprocess.run([SCRIPT, "down", self.folder], check=True)

@@ -1,0 +1,106 @@
+"""Launches a second on the lab's Mesos master, beside a bare pymesos loop.
+
+The clock runs from asking for tasks until the master counts them all. The agents are paused, as
+really starting a task takes a hundred times as long as launching it.
+"""
+
+import getpass
+import os
+import signal
+import tempfile
+import time
+from contextlib import contextmanager
+
+from pymesos import MesosSchedulerDriver, Scheduler
+
+from benchmarks.figures import spread
+from tests.labs.mesos.fixtures import Mesos
+from tests.support.server import Server
+from tests.support.waiting import eventually
+
+AGENTS, EACH, PAIRS = 5, 1000, 5
+TASKS = AGENTS * EACH
+
+
+class BareLoop(Scheduler):
+    """Fills each offer with tasks. It keeps no books, and stores nothing."""
+
+    wanted = 0
+
+    def resourceOffers(self, driver, offers):  # noqa: N802
+        for offer in offers:
+            tasks = [self._task(offer) for _ in range(min(EACH, self.wanted))]
+            driver.launchTasks(offer["id"], tasks, {"refuse_seconds": 3600})
+
+    def _task(self, offer):
+        self.wanted -= 1
+        return {
+            "name": "t",
+            "task_id": {"value": f"t{self.wanted}"},
+            "agent_id": offer["agent_id"],
+            "command": {"value": "sleep 600"},
+            "resources": [
+                {"name": name, "type": "SCALAR", "scalar": {"value": value}}
+                for name, value in (("cpus", 1), ("mem", 32))
+            ],
+        }
+
+
+@contextmanager
+def bare(lab):
+    loop = BareLoop()
+    driver = MesosSchedulerDriver(loop, {"name": "bare", "user": getpass.getuser()}, lab.address)
+
+    def launch():
+        loop.wanted = TASKS
+        driver.reviveOffers()
+
+    driver.start()
+    try:
+        eventually(lab.frameworks)
+        yield launch
+    finally:
+        driver.stop()
+
+
+@contextmanager
+def offerkit(lab):
+    with tempfile.TemporaryDirectory() as folder:
+        server = Server(folder, "--backend", "mesos", "--master", lab.address)
+        try:
+            server.start()
+            yield lambda: server.submit("a", count=TASKS, cpu=1, memory="32Mi", command="sleep 600")
+        finally:
+            server.stop()
+
+
+def rate(framework):
+    lab = Mesos()
+    agents = [(f"a{n}", f"cpus:{EACH};mem:{32 * EACH}", "") for n in range(AGENTS)]
+    try:
+        lab.up(*agents, agent_ping_timeout="5mins")
+        pids = [lab.pid(name) for name, _, _ in agents]
+        with framework(lab) as launch:
+            time.sleep(2)
+            for pid in pids:
+                os.kill(pid, signal.SIGSTOP)
+            start = time.perf_counter()
+            launch()
+            eventually(lambda: lab.metric("tasks_staging") == TASKS, 120)
+            seconds = time.perf_counter() - start
+            for pid in pids:
+                os.kill(pid, signal.SIGKILL)
+        return TASKS / seconds
+    finally:
+        lab.remove()
+
+
+def main():
+    pairs = [(rate(offerkit), rate(bare)) for _ in range(PAIRS)]
+    own, peer = zip(*pairs, strict=True)
+    print(f"{spread(own, ',.0f')} launches a second against {spread(peer, ',.0f')}", end="")
+    print(f", {spread([ours / theirs for ours, theirs in pairs])} times")
+
+
+if __name__ == "__main__":
+    main()
