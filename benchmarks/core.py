@@ -23,7 +23,7 @@ from offerkit.model.commands import Accept
 from offerkit.model.queues import QueueSettings
 from offerkit.model.runs import ExecutorState
 from offerkit.model.settings import ScoringSettings, Settings
-from offerkit.service.server import tune_interpreter
+from offerkit.service.interpreter import tune_interpreter
 from offerkit.simulation.driver import Driver
 from offerkit_fake.cluster import FakeCluster
 

@@ -30,7 +30,7 @@ executors:
   - name: trial
     count: 4
     resources: {cpu: 8, memory: 32Gi, gpu: 2}
-    runs_for: 50m
+    runs_for: 2h
 ---
 name: etl
 submit_at: 20m

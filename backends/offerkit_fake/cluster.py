@@ -2,7 +2,7 @@
 
 import heapq
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import count
 
@@ -18,10 +18,18 @@ from offerkit.model.commands import (
     Revive,
     Suppress,
 )
-from offerkit.model.events import Connected, Event, ExecutorChanged, NodeChanged, NodeRemoved
+from offerkit.model.events import (
+    Connected,
+    Event,
+    ExecutorChanged,
+    NodeChanged,
+    NodeRemoved,
+    WorkloadWithdrawn,
+)
 from offerkit.model.nodes import Node
-from offerkit.model.resources import Amounts
+from offerkit.model.resources import GPU, MILLI, Amounts
 from offerkit.model.runs import ExecutorState
+from offerkit.model.state import Taken
 from offerkit_fake.allocators import ExclusiveAllocator, StandingAllocator, within
 from offerkit_fake.faults import Faults
 from offerkit_fake.machine import Machine, Task, covers
@@ -49,11 +57,32 @@ class FakeCluster:
         self._events: list[Event] = []
         self.connect()
 
-    def connect(self) -> None:
+    def connect(self, workloads: frozenset[str] = frozenset()) -> None:
         """Reports the cluster as to a scheduler that has just started."""
         self._allocator.restart()
         self._events = [NodeChanged(machine.node) for machine in self.machines.values()]
-        self._events.append(Connected())
+        self._events.append(Connected(workloads))
+
+    def resume(
+        self,
+        running: Iterable[Launch],
+        others: Mapping[str, Taken],
+        workloads: frozenset[str],
+        now: float,
+    ) -> None:
+        self.now = now
+        self.connect(workloads)
+        for name, taken in others.items():
+            if name in self.machines:
+                self.machines[name].add(Task("others", name, taken.amounts, ports=taken.ports))
+        for launch in running:
+            attempt, machine = launch.attempt, self.machines.get(launch.attempt.node)
+            devices = machine.node.resources.get(GPU, 0) // MILLI if machine else 0
+            if machine and all(device < devices for device in attempt.gpus):
+                since = now if attempt.running_since is None else attempt.running_since
+                self._begin(machine.task_for(launch), launch.group.process, since)
+            else:
+                self._refuse(attempt.id, "its node is gone or has shrunk", node_at_fault=False)
 
     def poll(self, now: float) -> list[Event]:
         self._advance(now)
@@ -133,6 +162,8 @@ class FakeCluster:
         if task := self.tasks.pop(attempt, None):
             self.machines[task.node].remove(task)
             self._allocator.changed[task.node] = None
+            if task.workload:
+                self._events.append(WorkloadWithdrawn(task.workload))
         elif not self.in_flight.pop(attempt, None):
             state = ExecutorState.LOST
         self._tell(ExecutorChanged(attempt, state, exit_code))
@@ -190,20 +221,20 @@ class FakeCluster:
         elif self._happens(self.faults.refuse):
             self._refuse(task.id, "launch refused", node_at_fault=True)
         else:
-            self._plan_life(task, launch.group.process)
-            self.run(task)
-            self._tell(ExecutorChanged(task.id, ExecutorState.RUNNING, backend_id=task.id))
+            self._begin(task, launch.group.process, self.now)
 
-    def _plan_life(self, task: Task, process: Process) -> None:
+    def _begin(self, task: Task, process: Process, since: float) -> None:
         runs_for = process.runs_for
         task.exit_code = process.blocks.get("fake", {}).get("exit_code", 0)
-        task.ends_at = None if runs_for is None else self.now + runs_for
+        task.ends_at = None if runs_for is None else max(since + runs_for, self.now)
         span = _TROUBLE_WITHIN if runs_for is None else runs_for
         if self._happens(self.faults.crash):
             task.ends_at, task.exit_code = self.now + self._random.uniform(0, span), 1
         if self._happens(self.faults.lose_node):
             lose = partial(self.lose_node, task.node, self.faults.node_downtime)
             self._at(self.now + self._random.uniform(0, span), lose)
+        self.run(task)
+        self._tell(ExecutorChanged(task.id, ExecutorState.RUNNING, backend_id=task.id))
 
     def _refuse_unfit(self, task: Task, cause: str) -> None:
         self.unfit.append(f"{task.id} on {task.node}: {cause}")

@@ -18,6 +18,7 @@ class Task(Struct, gc=False):
     ports: tuple[int, ...] = ()
     ends_at: float | None = None
     exit_code: int = 0
+    workload: str | None = None
 
 
 def covers(amounts: Amounts, ports: Ranges, wanted: Amounts, wanted_ports: Ranges) -> bool:
@@ -40,7 +41,9 @@ class Machine:
             amounts.setdefault(PODS, 1)
         attempt = launch.attempt
         ports = tuple(port for _, port in attempt.ports)
-        return Task(attempt.id, self.node.name, amounts, attempt.gpus, ports)
+        return Task(
+            attempt.id, self.node.name, amounts, attempt.gpus, ports, workload=launch.workload
+        )
 
     def refusal(self, task: Task) -> str | None:
         """Why the task cannot run here."""

@@ -1,9 +1,11 @@
 """The entry point `kubernetes`. Every command loads it, so the client is imported late."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from offerkit.backend import Backend, Plugin
 from offerkit.model.errors import InputError
+from offerkit.model.events import Event
 from offerkit.model.nodes import Node
 from offerkit_kubernetes.settings import KubernetesSettings
 
@@ -16,4 +18,18 @@ def _create(settings: KubernetesSettings, nodes: Sequence[Node] | None) -> Backe
     return KubernetesBackend(settings)
 
 
-plugin = Plugin(create=_create, settings=KubernetesSettings)
+def _read_file(settings: KubernetesSettings, documents: list[Any]) -> list[Event] | None:
+    if not all(isinstance(d, dict) and {"apiVersion", "kind"} <= d.keys() for d in documents):
+        return None
+    from offerkit_kubernetes.reading import read_objects
+
+    return read_objects(settings, documents)
+
+
+def _snapshot(settings: KubernetesSettings) -> list[Event]:
+    from offerkit_kubernetes.reading import snapshot
+
+    return snapshot(settings)
+
+
+plugin = Plugin(_create, KubernetesSettings, read_file=_read_file, snapshot=_snapshot)

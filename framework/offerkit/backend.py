@@ -4,7 +4,7 @@ import logging
 import secrets
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import entry_points
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -12,11 +12,12 @@ from msgspec import Struct
 
 from offerkit.model.applications import Application, Group
 from offerkit.model.capabilities import Capabilities
-from offerkit.model.commands import Command
+from offerkit.model.commands import Command, Launch
 from offerkit.model.errors import InputError, OperationError, quote, suggest
 from offerkit.model.events import Event
 from offerkit.model.nodes import Node
 from offerkit.model.runs import Attempt
+from offerkit.model.state import Taken
 
 ENTRY_POINTS = "offerkit.backends"
 
@@ -37,6 +38,15 @@ class VirtualCluster(Protocol):
     """A cluster that is told the time, for the simulator."""
 
     capabilities: Capabilities
+
+    def resume(
+        self,
+        running: Iterable[Launch],
+        others: Mapping[str, Taken],
+        workloads: frozenset[str],
+        now: float,
+    ) -> None:
+        """Starts from a snapshot instead of empty. It comes before the first `poll`."""
 
     def poll(self, now: float) -> list[Event]:
         """Everything that has happened up to `now`."""
@@ -97,6 +107,10 @@ class Plugin(Struct, frozen=True):
     settings: type  # A dataclass, read from the section named after the backend.
     # Takes nodes, whether offers are exclusive, and the backend's own description of faults.
     virtual_cluster: Callable[[Sequence[Node], bool, Any], VirtualCluster] | None = None
+    # Both take the backend's settings, and give nodes and outside workloads as events. The first
+    # reads a file's documents, or returns `None` if they are not in the backend's format.
+    read_file: Callable[[Any, list[Any]], list[Event] | None] | None = None
+    snapshot: Callable[[Any], list[Event]] | None = None  # It only reads the cluster.
 
 
 def each_group(application: Application, prepare: Callable[[Group], T]) -> list[T]:

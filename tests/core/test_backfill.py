@@ -41,3 +41,12 @@ def test_a_gangs_room_is_lent_until_its_last_node_is_free():
     world.submit(timed("filler", 400, gpu=8, count=3))
     world.settle()
     assert (world.starts("filler"), world.starts("g")) == ([100, 500], [1000, 1000])
+
+
+def test_a_large_ask_reserves_the_node_that_is_known_to_be_free_first():
+    world = World(nodes("n", count=2, gpu=8))
+    world.fill("n-0", gpu=1, max_runtime=1000)
+    world.fill("n-1", gpu=7, max_runtime=100)
+    world.submit(app("big", gpu=8))
+    world.wait(5)
+    assert world.reserved() == {"n-1": "big"}

@@ -212,3 +212,11 @@ def test_a_volume_that_waits_for_its_pod_is_provisioned_before_the_binding(kube,
         server.status("p")["executors"][0]["attempts"][0]["reason"]
         == "provisioning a volume failed"
     )
+
+
+def test_explain_takes_a_pods_name(kube, server):
+    kube.create("nodes", node("n", gpu=2))
+    kube.create("pods", pod("p", gpu=4, labels={"offerkit/application": "job"}))
+    waits(kube, "p")
+    for name in ("job", "p", "default/p"):
+        assert "2 GPUs instead of 4: 1 node" in server.run("explain", name).stdout

@@ -15,6 +15,13 @@ ROUTES = {
     ("GET", "/v1/applications"): READ,
     ("GET", "/v1/applications/{name}"): READ,
     ("GET", "/v1/nodes"): READ,
+    ("GET", "/v1/nodes/{name}"): READ,
+    ("GET", "/v1/overview"): READ,
+    ("GET", "/v1/applications/{name}/explain"): READ,
+    ("POST", "/v1/dry-run"): (401, 403, 200, 200),
+    ("GET", "/v1/snapshot"): ADMIN,
+    ("POST", "/v1/sign-in-codes"): READ,
+    ("POST", "/v1/sign-in"): (401, 401, 401, 401),  # No token makes up for a wrong code.
     ("GET", "/v1/queues"): READ,
     ("GET", "/v1/reservations"): READ,
     ("GET", "/v1/declines"): READ,
@@ -28,7 +35,12 @@ ROUTES = {
     ("POST", "/v1/teardown"): (401, 403, 403, 422),  # The fake has nothing to tear down.
 }
 JOB = app_document("job", queue="red.x", cpu=1, env={"KEY": "hunter2"})
-BODIES = {"/v1/applications": JOB, "/v1/applications/{name}/scale": {"group": "w", "count": 2}}
+BODIES = {
+    "/v1/applications": JOB,
+    "/v1/applications/{name}/scale": {"group": "w", "count": 2},
+    "/v1/dry-run": {"applications": [JOB | {"name": "next"}]},
+    "/v1/sign-in": {"code": "guess"},
+}
 
 
 @pytest.fixture

@@ -36,11 +36,16 @@ class Server:
     def log(self):
         return (self.folder / "log").read_text()
 
+    @property
+    def link(self):
+        return eventually((self.folder / "out").read_text).split()[1]
+
     def start(self, *flags, ready=True, verify=True):
         """A restart keeps the port, as clients would expect."""
         command = [OFFERKIT, *self.arguments, "--listen", f"127.0.0.1:{self._port}", *flags]
-        with (self.folder / "log").open("w") as log:
-            self.process = subprocess.Popen(command, stderr=log, env=os.environ | self.env)
+        with (self.folder / "log").open("w") as log, (self.folder / "out").open("w") as out:
+            env = os.environ | self.env
+            self.process = subprocess.Popen(command, stdout=out, stderr=log, env=env)
 
         def address():
             assert self.process.poll() is None, self.log

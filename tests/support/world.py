@@ -1,12 +1,17 @@
 """A core and a fake cluster in virtual time, built from the words of the files."""
 
+import msgspec
+
+from offerkit.core.exporting import export
 from offerkit.core.invariants import violations
+from offerkit.core.questions import Question
 from offerkit.core.scheduler import Core
 from offerkit.files.applications import ApplicationEntry
 from offerkit.files.clusters import NodeEntry
 from offerkit.files.validation import validate
 from offerkit.model.requests import KillRun, Scale
 from offerkit.model.settings import Settings
+from offerkit.model.state import State
 from offerkit.simulation.driver import Driver
 from offerkit.simulation.history import History
 from offerkit_fake.cluster import FakeCluster
@@ -107,6 +112,15 @@ class World:
 
     def why(self, name):
         return next(wait.summary for wait in self.core.waits() if wait.application == name)
+
+    def state(self):
+        return msgspec.json.decode(msgspec.json.encode(export(self.core, self.now)), type=State)
+
+    def question(self):
+        return Question(self.state(), self.settings, self.cluster.capabilities)
+
+    def explain(self, name):
+        return self.question().explain(name)
 
     def sent(self, kind):
         return [(at, command) for at, command in self.commands if isinstance(command, kind)]

@@ -37,6 +37,9 @@ App = Annotated[str, typer.Argument(metavar="APP", autocompletion=_complete)]
 def submit(
     file: Annotated[Path, typer.Argument(help="A workload file.")],
     wait: Annotated[bool, typer.Option("--wait", help="Wait, and exit with the result.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only say where it would go, or why not.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Submit each application in a file."""
@@ -44,7 +47,12 @@ def submit(
     from offerkit.files.workloads import read_workload
     from offerkit.files.writing import application_document
 
+    if wait and dry_run:
+        raise InputError("a dry run has nothing to wait for")
     applications, client, runs = read_workload(file), Client(), []
+    if dry_run:
+        _dry_run(client, [application_document(each) for each in applications], as_json)
+        return
     for application in applications:
         try:
             response = client.send("POST", "/v1/applications", application_document(application))
@@ -65,6 +73,20 @@ def submit(
         print_json(result) if as_json else print(_headline(result))
     if any(result["state"] != "finished" for result in results):
         raise typer.Exit(1)
+
+
+def _dry_run(client: "Client", documents: list[Data], as_json: bool) -> None:
+    for answer in client.call("POST", "/v1/dry-run", {"applications": documents})["applications"]:
+        if as_json:
+            print_json(answer)
+            continue
+        rows = [
+            ["{group}/{index}".format_map(p), p["node"], ranges(p["gpus"]), ports(p["ports"])]
+            for p in answer["placements"]
+        ]
+        headline, *rest = answer["text"].splitlines()
+        placed = [table(["executor", "node", "gpus", "ports"], rows)] if rows else []
+        print(headline, *placed, *rest, sep="\n")
 
 
 def _patiently(client: "Client", path: str, **query: Any) -> Any:

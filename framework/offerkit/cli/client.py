@@ -49,7 +49,7 @@ class Client:
         token = token_from_environment() or (
             read_token(stored) if local and stored.exists() else None
         )
-        self._where = url.copy_with(userinfo=b"")
+        self.address = url.copy_with(userinfo=b"")
         self._http = httpx.Client(
             base_url=url,
             headers={"Authorization": f"Bearer {token}"} if token else None,
@@ -73,7 +73,7 @@ class Client:
                 yield response
         except httpx.TransportError as error:
             raise UnreachableError(
-                f"no server at {self._where} ({error}); start one with "
+                f"no server at {self.address} ({error}); start one with "
                 "`offerkit serve --backend fake --cluster FILE`, or set OFFERKIT_SERVER"
             ) from None
 
@@ -94,7 +94,7 @@ class Client:
             message = response.json()["message"]
         except (ValueError, KeyError, TypeError):
             return OperationError(
-                f"{self._where} answered {response.status_code}, and not as offerkit does"
+                f"{self.address} answered {response.status_code}, and not as offerkit does"
             )
         if response.status_code == 401:
             return OperationError(

@@ -5,22 +5,26 @@ from typing import Annotated
 
 import typer
 
-from offerkit.cli import applications, cluster, logs, operations, serve, simulate
+from offerkit.cli import applications, cluster, logs, operations, questions, serve, simulate
 from offerkit.cli.output import printable
 from offerkit.model.errors import InputError, OperationError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
+    simulate.demo,
     simulate.simulate,
     serve.serve,
     applications.submit,
     applications.status,
+    questions.explain,
     applications.scale,
     applications.kill,
     logs.logs,
     cluster.nodes,
     cluster.queues,
     cluster.declines,
+    questions.snapshot,
+    questions.dashboard,
     operations.cordon,
     operations.uncordon,
     operations.drain,

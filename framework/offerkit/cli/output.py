@@ -3,11 +3,13 @@
 import json
 import time
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from offerkit.model.durations import show_duration
+from offerkit.model.errors import OperationError
 from offerkit.model.ports import merge_ranges
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
@@ -17,16 +19,24 @@ def print_json(data: Any) -> None:
     print(json.dumps(data), flush=True)
 
 
+def write_file(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise OperationError(f"cannot write {path}: {error.strerror}") from None
+
+
 def printable(value: object) -> str:
     """Names and reasons come from other users, and must not steer a terminal."""
     text = "-" if value is None or value == "" else str(value)
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], upper: bool = True) -> str:
     """Never wrapped or cut, so that it can be piped to grep."""
     lines = [
-        [name.upper() for name in header],
+        [name.upper() if upper else printable(name) for name in header],
         *([printable(cell) for cell in row] for row in rows),
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

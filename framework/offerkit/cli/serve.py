@@ -31,7 +31,7 @@ def serve(
 
     plugin, settings = load_plugin(backend), read_settings(config)
     own = with_flags(backend, settings.backends[backend], kubeconfig=kubeconfig, master=master)
-    made = plugin.create(own, read_cluster(cluster) if cluster else None)
+    made = plugin.create(own, read_cluster(cluster, settings.backends) if cluster else None)
     run(backend, made, settings, state or default_folder(), listen, paused)
 
 

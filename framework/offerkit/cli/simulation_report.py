@@ -5,21 +5,51 @@ from typing import Any
 
 from offerkit.cli.output import ports, ranges, table
 from offerkit.model.durations import show_duration
+from offerkit.model.explanations import counted
 
 Data = dict[str, Any]
 
 _MOST_ROWS = 30
 
 
-def report(result: Data) -> str:
-    summary = result["summary"]
+def opening(summary: Data) -> str:
     states = ", ".join(f"{n:,} {state}" for state, n in summary["applications"].items() if n)
-    opening = (
-        f"Placed {summary['placed']:,} of {summary['executors']:,} executors on "
-        f"{summary['nodes']:,} nodes in {show_duration(summary['duration'])} of virtual time.\n"
-        f"Applications: {states}."
+    return (
+        f"Placed {summary['placed']:,} of {counted(summary['executors'], 'executor')} on "
+        f"{counted(summary['nodes'], 'node')} in {show_duration(summary['duration'])} of virtual "
+        f"time.\nApplications: {states or 'none'}."
     )
-    return "\n\n".join([opening, *(_section(*section) for section in _sections(result))])
+
+
+def text_report(result: Data) -> str:
+    sections = (_section(*section) for section in _sections(result))
+    explanations = (explanation["text"] for explanation in result["summary"]["explanations"])
+    return "\n\n".join([opening(result["summary"]), *sections, *explanations])
+
+
+def comparison(results: dict[str, Data]) -> tuple[list[str], list[list[str | None]]]:
+    """A header and rows, with a column for each result."""
+    columns = [dict(_figures(result)) for result in results.values()]
+    names = dict.fromkeys(
+        name for column in sorted(columns, key=len, reverse=True) for name in column
+    )
+    return ["figure", *results], [[name, *(c.get(name) for c in columns)] for name in names]
+
+
+def _figures(result: Data) -> Iterator[tuple[str, str]]:
+    summary = result["summary"]
+    yield "executors placed", f"{summary['placed']:,}"
+    yield "executors still waiting", f"{sum(ask['count'] for ask in result['pending']):,}"
+    yield "duration", show_duration(summary["duration"])
+    for size, wait in summary["wait_by_size"].items():
+        yield f"wait, {size}: mean / max", f"{_time(wait['mean'])} / {_time(wait['max'])}"
+    for name, shares in summary["utilisation"].items():
+        yield f"{name} in use: mean / at the end", f"{shares['mean']:.1%} / {shares['end']:.1%}"
+    yield (
+        "stranded GPUs: mean / at the end",
+        "{mean:,.1f} / {end:,.1f}".format_map(summary["stranded_gpus"]),
+    )
+    yield "evictions", f"{summary['evictions']:,}"
 
 
 def _section(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -31,7 +61,8 @@ def _section(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]
 
 
 def _time(seconds: float | None) -> str | None:
-    return None if seconds is None else show_duration(seconds)
+    """A time before a snapshot is negative."""
+    return None if seconds is None else "-" * (seconds < 0) + show_duration(abs(seconds))
 
 
 def _sections(result: Data) -> Iterator[tuple[str, Sequence[str], Sequence[Sequence[object]]]]:
@@ -72,9 +103,13 @@ def _sections(result: Data) -> Iterator[tuple[str, Sequence[str], Sequence[Seque
     )
 
 
+def executor_name(placement: Data) -> str:
+    return placement["workload"] or "{application}/{group}/{index}".format_map(placement)
+
+
 def _placement(placement: Data) -> list[object]:
     return [
-        "{application}/{group}/{index}".format_map(placement),
+        executor_name(placement),
         placement["node"],
         ranges(placement["gpus"]),
         ports(placement["ports"]),

@@ -10,6 +10,7 @@ from offerkit.core.room import Demand
 from offerkit.model.applications import Group
 from offerkit.model.neighbours import Identity, Presence
 from offerkit.model.outside import Workload
+from offerkit.model.reasons import Reason
 from offerkit.model.resources import add_amounts
 from offerkit.model.runs import Attempt, Executor, Run
 
@@ -26,12 +27,13 @@ Order = tuple[int, float, int, int]
 class LiveRun:
     """A run that has not ended, or whose executors are still being stopped."""
 
-    __slots__ = ("asks", "deciding", "gang", "queue", "record", "usage")
+    __slots__ = ("asks", "deciding", "declined", "gang", "queue", "record", "usage")
 
     def __init__(self, record: Run, queue: Queue) -> None:
         self.record = record
         self.queue = queue
         self.usage: dict[str, int] = {}  # Kept only in a fair queue.
+        self.declined: dict[Reason, int] = {}  # Offers, on its account.
         self.gang: Gang | None = None
         groups = record.application.groups
         self.asks = {group.name: Ask(self, group, place) for place, group in enumerate(groups)}

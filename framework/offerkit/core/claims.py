@@ -1,5 +1,6 @@
 """What a reservation would hold and where, and by when it will be met."""
 
+from bisect import bisect_left
 from collections import Counter
 
 import numpy as np
@@ -13,6 +14,8 @@ from offerkit.model.reservations import Reservation
 
 Rank = tuple[int, bool, int, int]
 Cover = dict[NodeState, list[Ask]]  # One entry for each executor.
+
+_TIMES_COMPARED = 8
 
 
 class Claim:
@@ -31,7 +34,7 @@ class Claim:
         # A node has a new `Room` after every change.
         rooms = tuple(hold.node.room for hold in self.holds)
         if self._met_by is None or self._met_by[0] != rooms:
-            times = [hold.met_by(now) for hold in self.holds]
+            times = [room_by(hold.node, hold.members, now) for hold in self.holds]
             known = [time for time in times if time is not None]
             self._met_by = (rooms, max(known) if self.whole and len(known) == len(times) else None)
         return self._met_by[1]
@@ -54,18 +57,19 @@ class Hold:
         self.members = members
         self.record = record
 
-    def met_by(self, now: float) -> float | None:
-        ends = [
-            (end, p.attempt.id, p)
-            for p in self.node.live.values()
-            if (end := ends_by(p, now)) is not None
-        ]
-        ends.sort()
-        for count in range(len(ends) + 1):
-            room = self.node.room_without([placed for _, _, placed in ends[:count]])
-            if all(room.try_take(ask.demand) for ask in self.members):
-                return ends[count - 1][0] if count else now
-        return None
+
+def room_by(node: NodeState, members: list[Ask], now: float) -> float | None:
+    """When the node will have room for these at the latest, if run times say so."""
+    ends = sorted(
+        (end, p.attempt.id, p) for p in node.live.values() if (end := ends_by(p, now)) is not None
+    )
+
+    def has_room(count: int) -> bool:
+        room = node.room_without([placed for _, _, placed in ends[:count]])
+        return all(room.try_take(ask.demand) for ask in members)
+
+    count = bisect_left(range(len(ends) + 1), True, key=has_room)
+    return None if count > len(ends) else ends[count - 1][0] if count else now
 
 
 def ends_by(placed: Placed, now: float) -> float | None:
@@ -120,6 +124,16 @@ def _ranked(table: NodeTable, demand: Demand, among: Mask, most: int) -> Rows:
     ]
     times = np.minimum(np.min(fit, axis=0), most)
     return rows[shortfall(table, demand, rows, times).argsort(kind="stable")]
+
+
+def soonest(table: NodeTable, ask: Ask, among: Mask, now: float) -> Cover | None:
+    """The score only guesses which node frees up first. Run times, where known, say it."""
+    times: list[tuple[float, int, NodeState]] = []
+    for row in _ranked(table, ask.demand, among, 1)[:_TIMES_COMPARED].tolist():
+        if (at := room_by(table.rows[row], [ask], now)) is None:
+            break
+        times.append((at, len(times), table.rows[row]))
+    return {min(times)[2]: [ask]} if times else None
 
 
 def cover(table: NodeTable, needs: Needs, candidates: dict[Ask, Mask]) -> Cover | None:

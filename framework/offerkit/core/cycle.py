@@ -50,6 +50,10 @@ class Cycle:
         if changed:
             parts.preemption.changed = True
             parts.recount()
+            # Their shares are of the cluster's totals.
+            parts.queues.reranked.update(
+                (r, None) for r in parts.runs.by_id.values() if r.queue.fair
+            )
             parts.lines.wake_all()
             self._drop_broken_promises()
         if parts.lines.stirred():

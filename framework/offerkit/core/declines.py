@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Container
 
-from offerkit.core.asks import Ask
+from offerkit.core.asks import Ask, LiveRun
 from offerkit.core.filters import Filters
 from offerkit.core.journal import Journal
 from offerkit.core.lines import Lines
@@ -11,7 +11,7 @@ from offerkit.core.nodes import NO_ROW, NodeState
 from offerkit.core.obstacles import Obstacles
 from offerkit.model.reasons import Decline, Reason
 
-Verdict = tuple[Reason, str | None]  # And the application that it is about.
+Verdict = tuple[Reason, LiveRun | None]  # And the run that it is about.
 Judging = Callable[[list[NodeState]], list[Verdict]]
 
 _NOTHING_WANTED: Verdict = (Reason.NOTHING_WANTED, None)
@@ -41,9 +41,10 @@ class Judge:
 
     def _judge(self, ask: Ask, nodes: list[NodeState], into: dict[NodeState, Verdict]) -> None:
         if nodes:
-            name = ask.run.record.application.name
             into.update(
-                zip(nodes, ((r, name) for r in self._obstacles.on_nodes(ask, nodes)), strict=True)
+                zip(
+                    nodes, ((r, ask.run) for r in self._obstacles.on_nodes(ask, nodes)), strict=True
+                )
             )
 
 
@@ -55,21 +56,18 @@ class Ledger:
         self._refusals: dict[str, Decline] = {}  # The latest of each node, since the last revive.
 
     def write(self, node: str, verdict: Verdict, refuse_for: float | None = None) -> None:
-        now, (reason, application) = self._journal.now, verdict
+        now, (reason, run) = self._journal.now, verdict
         lines = self.entries.setdefault(node, {})
         entry = lines.get(reason) or lines.setdefault(reason, Decline(node, reason, 0, now))
         entry.count += 1
-        entry.last, entry.application = now, application
+        entry.last, entry.application = now, run.record.application.name if run else None
+        if run:
+            run.declined[reason] = run.declined.get(reason, 0) + 1
         self.totals[reason] += 1
         if refuse_for is not None:
             self.lapse(node)
             entry.refused_until = now + refuse_for
             self._refusals[node] = entry
-
-    def restore(self, entry: Decline) -> None:
-        self.entries.setdefault(entry.node, {})[entry.reason] = entry
-        if entry.refused_until is not None:
-            self._refusals[entry.node] = entry
 
     def is_refused(self, node: str) -> bool:
         entry = self._refusals.get(node)

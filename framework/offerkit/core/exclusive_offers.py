@@ -52,7 +52,7 @@ class ExclusiveOffers(Offers):
         hand.unseen.discard(pool)
         node.free = _sum(hand.pools[pool])
         node.free_ports = merge_ranges(span for offer in hand.pools[pool] for span in offer.ports)
-        node.offered, node.uncounted = True, set()
+        node.offered, node.offered_at, node.uncounted = True, self._journal.now, set()
         self._table.grow(node)
 
     def _drop(self, name: str, pool: str) -> tuple[str, ...]:

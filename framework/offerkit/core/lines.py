@@ -1,6 +1,7 @@
 """The waiting asks, in lines of equal asks that sleep until a node gains room for them."""
 
 from bisect import bisect_left, bisect_right, insort
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from itertools import islice
 from operator import attrgetter
@@ -50,6 +51,7 @@ class Lines:
         self._spare: list[int] = []
         self._needs = np.empty((0, len(_WAKE_ON)), np.int64)
         self._ranked: tuple[list[Line], list[Line]] | None = None
+        self.priorities: Counter[int] = Counter()  # Of the waiting asks.
         self.joined: list[Ask] = []  # In this step.
         self.woken = False  # Some line was, by a change of rules.
         self.opened: list[Line] = []  # In this step.
@@ -85,6 +87,7 @@ class Lines:
             ask.line = self._lines.get(key) or self._open(key)
             insort(ask.line.asks, ask, key=_ORDER)
             ask.line.bounded += ask.span is not None
+            self.priorities[ask.priority] += 1
             self.joined.append(ask)
             self._ranked = None
             self.wake(ask.line)
@@ -104,6 +107,9 @@ class Lines:
         del line.asks[bisect_left(line.asks, ask.key, key=_ORDER)]
         ask.line = self._ranked = None
         line.bounded -= ask.span is not None
+        self.priorities[ask.priority] -= 1
+        if not self.priorities[ask.priority]:
+            del self.priorities[ask.priority]
         if not line.asks:
             del self._lines[line.key]
             self._awake.pop(line, None)

@@ -31,6 +31,7 @@ class NodeState:
         "name",
         "node",
         "offered",
+        "offered_at",
         "open",
         "port_use",
         "promised",
@@ -52,6 +53,7 @@ class NodeState:
         self.free: Amounts = {}
         self.free_ports: Ranges = ()
         self.offered = False
+        self.offered_at: float | None = None  # Kept only of exclusive offers.
         self.uncounted: set[str] = set()  # Live attempts that `free` does not reflect.
         self.trial: list[tuple[Demand, Devices, NamedPorts]] = []  # Planned, not launched.
         self.absent: list[Placed] = []  # Taken to have ended, in a trial.

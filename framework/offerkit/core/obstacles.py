@@ -82,7 +82,7 @@ class Obstacles:
         if gang := forming(ask):
             size = sum(count for _, count in gang.needs())
             return f"its gang of {size} does not fit at once; {room}"
-        return "it fits, but the scheduler is paused or not connected" if fitting else room
+        return "it fits, and waits for an offer or for the scheduler to resume" if fitting else room
 
     def on_nodes(self, ask: Ask, nodes: list[NodeState]) -> Iterator[Reason]:
         """For each node, the first reason why it does not take `ask`."""

@@ -78,6 +78,8 @@ class Preemption:
             else min(+queue.priorities, default=math.inf)
             for queue in self._filters.queues.by_path.values()
         }
+        if max(self._lines.priorities, default=-math.inf) <= min(lowest.values()):
+            return []
         heads = (line.asks[0] for line in self._lines if line.possible)
         return [ask for ask in heads if ask.priority > lowest.get(ask.run.queue, math.inf)]
 
@@ -94,7 +96,17 @@ class Preemption:
         if self.changed and len(times) < len(waits):
             times.append(now if now in waits else now + _SEARCH_AGAIN_AFTER)
         if times and min(times) < self._journal.timers.when(_SEARCH):
-            self._journal.timers.set(_SEARCH, min(times), partial(setattr, self, "_due", True))
+            self.search_at = min(times)
+
+    @property
+    def search_at(self) -> float | None:
+        return self._journal.timers.when(_SEARCH) if _SEARCH in self._journal.timers else None
+
+    @search_at.setter
+    def search_at(self, at: float | None) -> None:
+        self._journal.timers.cancel(_SEARCH)
+        if at is not None:
+            self._journal.timers.set(_SEARCH, at, partial(setattr, self, "_due", True))
 
     def _search(self) -> None:
         tried: set[object] = set()  # Lines and gangs that got nowhere.

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from offerkit.core.asks import Ask, LiveRun
     from offerkit.core.table import NodeTable
 
+NEVER_WITHIN_MAX = "can never fit in"
+
 
 def dominant_share(usage: Amounts, totals: Amounts) -> float:
     return max((usage.get(name, 0) / total for name, total in totals.items()), default=0.0)
@@ -75,7 +77,7 @@ class Queue:
                 return f"queue {queue.path} is at its limit of {most} running applications"
             for name, limit in queue.settings.max.items():
                 if name in amounts and queue.usage.get(name, 0) + amounts[name] > limit:
-                    how = "can never fit in" if amounts[name] > limit else "would pass"
+                    how = NEVER_WITHIN_MAX if amounts[name] > limit else "would pass"
                     return f"it {how} queue {queue.path}'s max of {show_amount(name, limit)} {name}"
         return None
 

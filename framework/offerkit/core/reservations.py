@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 
 from offerkit.core.asks import Ask, total_of
-from offerkit.core.claims import Claim, Cover, Hold, Rank, cover, largest_first, score
+from offerkit.core.claims import Claim, Cover, Hold, Rank, cover, largest_first, score, soonest
 from offerkit.core.filters import Filters
 from offerkit.core.gangs import forming, needs_of
 from offerkit.core.journal import Journal
@@ -187,6 +187,8 @@ class Reservations:
             displaced.append(weaker.pop(0))
             usable[[hold.node.row for hold in displaced[-1].holds]] = True
             free += len(displaced[-1].holds)
+        if self._filters.eligibility(ask).large and not forming(ask):
+            chosen = soonest(self._table, ask, passing[ask] & usable, self._journal.now) or chosen
         for claim in displaced:
             self.release(claim, "displaced")
         self._begin(ask, dict(islice(chosen.items(), free)), len(chosen) <= free)

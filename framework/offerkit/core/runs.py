@@ -23,6 +23,10 @@ from offerkit.model.settings import Settings
 _ENDINGS = {RunState.FINISHED: "finished", RunState.FAILED: "failed", RunState.KILLED: "was killed"}
 
 
+def preempted_for(application: str) -> str:
+    return f"preempted for {application}"
+
+
 class Runs:
     def __init__(
         self,
@@ -147,7 +151,7 @@ class Runs:
             self._journal.record(record)
 
     def preempt(self, ask: Ask, victims: list[Placed], nodes: dict[Ask, list[NodeState]]) -> None:
-        reason = f"preempted for {ask.run.record.application.name}"
+        reason = preempted_for(ask.run.record.application.name)
         for placed in victims:
             self._attempts.stop(placed, ExecutorState.PREEMPTED, reason)
         self._reservations.end(ask, "preempted instead")

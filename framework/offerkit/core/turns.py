@@ -25,9 +25,10 @@ class Turns:
 
     def _is_worth_a_turn(self, line: Line) -> bool:
         """On a full cluster most lines that a release wakes do not fit, and are spared ranking."""
-        if line.hint is None or line.bounded:
+        head = line.asks[0]
+        if line.hint is None or self._parts.planner.might_fit(head, line.hint):
             return True
-        if self._parts.planner.might_fit(line.asks[0], line.hint):
+        if line.bounded and any(node.hold and node.room.fits(head.demand) for node in line.hint):
             return True
         line.hint = []
         return False

@@ -11,15 +11,17 @@ from offerkit.core.nodes import NodeState
 from offerkit.core.room import Demand, Devices, Room
 from offerkit.core.scoring import View
 from offerkit.core.table import Costs, NodeTable, Rows
-from offerkit.core.worth import Floats, Size, Worth
+from offerkit.core.worth import Floats, Worth
 from offerkit.model.resources import CPU, GPU, MILLI
+from offerkit.model.shapes import Size
+from offerkit.model.state import Fit
 
 _FIRST_FIT_AFTER = 16  # Executors. Each later fit comes after twice as many, up to a period.
 _LEAST_PERIOD = 1024
 _CACHE_BYTES = 64 << 20
 # What a whole node's CPU or GPU left over costs, in thousandths of a GPU. It breaks ties, and
 # packs asks without GPUs tightly.
-_LEFTOVER, _CPU_LEFTOVER_WITHOUT_GPUS = 10.0, 500.0
+LEFTOVER, CPU_LEFTOVER_WITHOUT_GPUS = 10.0, 500.0
 
 
 class Classes:
@@ -94,8 +96,8 @@ class Classes:
                 np.where(shares, values[2], after),
                 np.where(shares, devices[best], MILLI),
             )
-        cpu_cost = (_LEFTOVER if taken else _CPU_LEFTOVER_WITHOUT_GPUS) / self._most_cpu
-        leftover = left[:, 0] * cpu_cost + devices.sum(axis=1) * (_LEFTOVER / worth.most_gpu)
+        cpu_cost = (LEFTOVER if taken else CPU_LEFTOVER_WITHOUT_GPUS) / self._most_cpu
+        leftover = left[:, 0] * cpu_cost + devices.sum(axis=1) * (LEFTOVER / worth.most_gpu)
         return (values[0] - after + leftover) / worth.most_gpu, remainders
 
 
@@ -107,18 +109,26 @@ class UsableGpu:
         self._filters = filters
         self._mix = mix
         self._version, self._fit_at = -1, 0
+        self.imported: Fit | None = None  # For the nodes that the table is about to get.
+
+    def export(self) -> Fit | None:
+        return self.worth.export(self._fit_at) if self._version == self._table.version else None
 
     def prepare(self) -> None:
         table, seen = self._table, self._mix.seen
+        if fit := self.imported:
+            self.imported, self._version, self._fit_at = None, table.version, fit.renew_after
+            self.worth = Worth(table).restore(fit)
+            self._forget()
         if self._version != table.version or seen >= self._fit_at:
             period = max(_LEAST_PERIOD, len(table.rows) - _LEAST_PERIOD)
             self._version = table.version
             self._fit_at = seen + min(max(seen, _FIRST_FIT_AFTER), period)
-            self._worth = Worth(table, self._filters.masks, self._mix.counts)
+            self.worth = Worth(table).fit(table, self._filters.masks, self._mix.counts)
             self._forget()
 
     def _forget(self) -> None:
-        self._classes = Classes(self._table, self._worth)
+        self._classes = Classes(self._table, self.worth)
         self._numbers = np.zeros(len(self._table.rows), np.intp)  # Of each row's open room,
         self._stamps = np.full(len(self._table.rows), -1)  # as it was at this stamp.
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,10 @@ from offerkit.core.room import WHOLE_GPUS, Demand
 from offerkit.core.rules import RuleMasks
 from offerkit.core.table import Mask, NodeTable
 from offerkit.model.resources import CPU, GPU, MEMORY, MILLI
-from offerkit.model.shapes import Rules, Shape, make_shape
+from offerkit.model.shapes import Rules, Shape, Size, make_shape
+from offerkit.model.state import Fit
 
 Floats = NDArray[np.float64]
-Size = tuple[tuple[str, int], ...]  # The resources of a shape.
 
 _SIZES_KEPT = 32
 _ASKS_AHEAD = 32  # How many asks a device's remainder gets to be filled from.
@@ -64,8 +64,21 @@ def _worth_of_remainders(shares: dict[int, float]) -> Floats:
 class Worth:
     """Fitted to one mix, and to what was free at that moment."""
 
-    def __init__(self, table: NodeTable, masks: RuleMasks, seen: dict[Shape, float]) -> None:
+    def __init__(self, table: NodeTable) -> None:
         self.most_gpu = max(int(table.total[table.column[GPU]].max(initial=0)), MILLI)
+
+    def export(self, renew_after: int) -> Fit:
+        learnt = (self.remainder.tolist(), self._whole_matters, self._kept, self.kinds)
+        return Fit(self.resources, *learnt, self._weights.tolist(), renew_after)
+
+    def restore(self, fit: Fit) -> Self:
+        self.resources, self.kinds, self._kept = fit.resources, fit.kinds, fit.sizes
+        self.remainder, self._whole_matters = np.array(fit.remainder), fit.whole_matters
+        self._sizes = _sizes(fit.sizes, fit.resources)
+        self._weights: Floats = np.array(fit.weights).reshape(len(fit.weights), len(fit.sizes))
+        return self
+
+    def fit(self, table: NodeTable, masks: RuleMasks, seen: dict[Shape, float]) -> Self:
         counts = dict(seen)
         for shape in _imagined(table, self.most_gpu):
             counts[shape] = counts.get(shape, 0) + 1
@@ -81,6 +94,7 @@ class Worth:
         self.remainder = _worth_of_remainders(shares or {MILLI: 1})
         self._whole_matters = min(1.0, 2 * demand[True] / (sum(demand.values()) or 1))
         self._fit_weights(table, {s: (n, masks.eligibility(s).mask) for s, n in counts.items()})
+        return self
 
     def _fit_weights(self, table: NodeTable, shapes: dict[Shape, tuple[float, Mask]]) -> None:
         """A size weighs by its demand over the supply on the nodes that it may use."""
@@ -99,7 +113,8 @@ class Worth:
             for count, mask in entries:
                 weights += mask * (count * one.gpu[0] / (self.most_gpu + usable[mask].sum()))
             heaviest = sorted([*heaviest, (-weights.max(), size, weights)])[:_SIZES_KEPT]
-        self._sizes = _sizes([size for _, size, _ in heaviest], self.resources)
+        self._kept = [size for _, size, _ in heaviest]
+        self._sizes = _sizes(self._kept, self.resources)
         by_node = np.array([w for _, _, w in heaviest]).reshape(len(heaviest), len(table.rows)).T
         total = (by_node * self._usable(self._sizes, amounts, free, untouched)).sum()
         # Nodes of one kind are open to the same shapes.

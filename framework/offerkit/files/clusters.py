@@ -1,4 +1,4 @@
-"""Cluster files: nodes in YAML, or a trace of nodes."""
+"""Cluster files: nodes in YAML, in a backend's own format, or a trace of nodes."""
 
 from collections.abc import Iterator
 from typing import Annotated, Self
@@ -9,10 +9,12 @@ from pydantic import Field, model_validator
 from offerkit.files.affinity import Effect
 from offerkit.files.documents import line_of, read_documents
 from offerkit.files.limits import MAX_NODES
+from offerkit.files.native import Sections, read_native
 from offerkit.files.source import FilePath, has_suffix, mistake
 from offerkit.files.traces import read_nodes
 from offerkit.files.validation import Schema, validate
 from offerkit.files.values import NodeName, Resources, TextMap, one_vendor, resources_field
+from offerkit.model.events import NodeChanged
 from offerkit.model.fields import PortRanges, Text
 from offerkit.model.nodes import HOSTNAME_LABEL, Node
 from offerkit.model.resources import DEFAULT_GPU_VENDOR, check_gpu_total
@@ -63,16 +65,21 @@ class ClusterEntry(Schema):
     nodes: list[NodeEntry]
 
 
-def _read_entries(path: FilePath) -> Iterator[tuple[int | None, Node]]:
-    for document in read_documents(path):
+def _read_entries(path: FilePath, sections: Sections) -> Iterator[tuple[int | None, Node]]:
+    documents = read_documents(path)
+    if (events := read_native(path, documents, sections)) is not None:
+        yield from ((None, event.node) for event in events if isinstance(event, NodeChanged))
+        return
+    for document in documents:
         for place, entry in enumerate(validate(ClusterEntry, document, path).nodes):
             line = line_of(document, ["nodes", place, "name"])
             yield from ((line, node) for node in entry.to_nodes())
 
 
-def read_cluster(path: FilePath) -> list[Node]:
+def read_cluster(path: FilePath, sections: Sections | None = None) -> list[Node]:
     nodes: dict[str, Node] = {}
-    for line, node in (read_nodes if has_suffix(path, ".csv") else _read_entries)(path):
+    listed = read_nodes(path) if has_suffix(path, ".csv") else _read_entries(path, sections or {})
+    for line, node in listed:
         if node.name in nodes:
             raise mistake(path, line, f"the node name {node.name!r} is repeated", "name")
         if len(nodes) == MAX_NODES:

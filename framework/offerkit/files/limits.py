@@ -1,6 +1,7 @@
 """Limits on input, well above real use. docs/files.md lists them."""
 
 MAX_FILE_BYTES = 64 << 20
+MAX_STATE_BYTES = 1 << 30  # A snapshot's state.
 MAX_VALUES = 3_000_000  # In a YAML or JSON file, with aliases expanded.
 MAX_DEPTH = 64
 MAX_NODES = 100_000

@@ -14,15 +14,15 @@ def mistake(path: FilePath, line: int | None, cause: str, field: str | None = No
     return InputError(": ".join(filter(None, [place, field, cause])), field)
 
 
-def read_bytes(path: FilePath) -> bytes:
+def read_bytes(path: FilePath, most: int = MAX_FILE_BYTES) -> bytes:
     try:
         with Path(path).open("rb") as file:
             # Not by its size on disk: a pipe has none.
-            content = file.read(MAX_FILE_BYTES + 1)
+            content = file.read(most + 1)
     except OSError as error:
         raise mistake(path, None, (error.strerror or "cannot be read").lower()) from None
-    if len(content) > MAX_FILE_BYTES:
-        raise mistake(path, None, f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+    if len(content) > most:
+        raise mistake(path, None, f"the file is over the limit of {most >> 20} MiB")
     return content
 
 

@@ -8,11 +8,11 @@ from offerkit.model.errors import FieldError, quote
 from offerkit.model.fields import QUANTITY, SCALAR, Parsed, as_text, map_of, read_amount, read_map
 from offerkit.model.resources import GPU
 
+LONGEST_NAME = 63  # Of this alphabet, as much as a Kubernetes label can hold.
 _NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?")
 
 
-def read_name(value: object, longest: int = 63) -> str:
-    """63 characters of this alphabet are what a Kubernetes label can hold."""
+def read_name(value: object, longest: int = LONGEST_NAME) -> str:
     name = as_text(value)
     if len(name) > longest or not _NAME.fullmatch(name):
         raise ValueError(

@@ -6,32 +6,58 @@ from typing import Any
 from offerkit.files.applications import ApplicationEntry
 from offerkit.files.documents import line_of, read_documents
 from offerkit.files.limits import MAX_WORKLOAD_EXECUTORS
+from offerkit.files.native import Sections, read_native
 from offerkit.files.source import FilePath, has_suffix, mistake
 from offerkit.files.traces import read_pods
 from offerkit.files.validation import validate
 from offerkit.model.applications import Application
 from offerkit.model.errors import InputError
+from offerkit.model.events import Event
+
+NO_APPLICATION = "the file holds no application"
+
+Check = Callable[[Application], None]
 
 
-def application_documents(path: FilePath) -> Iterator[Any]:
-    """A list counts as several documents, since JSON has no other way to hold them."""
-    for document in read_documents(path):
-        yield from document if isinstance(document, list) else [document]
+def _read_applications(
+    path: FilePath, documents: list[Any]
+) -> Iterator[tuple[int | None, Application]]:
+    for listed in documents:
+        # A list counts as several documents, since JSON has no other way to hold them.
+        for document in listed if isinstance(listed, list) else [listed]:
+            application = validate(ApplicationEntry, document, path).to_application()
+            yield line_of(document, ["name"]), application
 
 
-def _read_applications(path: FilePath) -> Iterator[tuple[int | None, Application]]:
-    for document in application_documents(path):
-        application = validate(ApplicationEntry, document, path).to_application()
-        yield line_of(document, ["name"]), application
+def read_workload(path: FilePath, check: Check = lambda application: None) -> list[Application]:
+    applications, events = read_work(path, check, {})
+    if not applications:
+        cause = "outside workloads can only be simulated" if events else NO_APPLICATION
+        raise mistake(path, None, cause)
+    return applications
 
 
-def read_workload(
-    path: FilePath, check: Callable[[Application], None] = lambda application: None
+def read_work(
+    path: FilePath, check: Check, sections: Sections
+) -> tuple[list[Application], list[Event] | None]:
+    """Applications, or the events of a file in a backend's own format.
+
+    `check` may refuse an application; its message gets the file and line.
+    """
+    if has_suffix(path, ".csv"):
+        return _checked(path, read_pods(path), check), None
+    documents = read_documents(path)
+    if (events := read_native(path, documents, sections)) is not None:
+        return [], events
+    return _checked(path, _read_applications(path, documents), check), None
+
+
+def _checked(
+    path: FilePath, listed: Iterator[tuple[int | None, Application]], check: Check
 ) -> list[Application]:
-    """`check` may refuse an application; its message gets the file and line."""
     applications: dict[str, Application] = {}
     executors = 0
-    for line, application in (read_pods if has_suffix(path, ".csv") else _read_applications)(path):
+    for line, application in listed:
         if application.name in applications:
             raise mistake(path, line, f"the name {application.name!r} is repeated", "name")
         executors += sum(group.count for group in application.groups)
@@ -42,6 +68,4 @@ def read_workload(
         except InputError as error:
             raise mistake(path, line, str(error), error.field) from None
         applications[application.name] = application
-    if not applications:
-        raise mistake(path, None, "the file holds no application")
     return list(applications.values())

@@ -1,5 +1,6 @@
 """The model as documents that the readers take back."""
 
+from dataclasses import asdict
 from decimal import Decimal
 from typing import Any
 
@@ -7,8 +8,11 @@ import msgspec
 from pydantic.alias_generators import to_snake
 
 from offerkit.model.applications import Application, Group
+from offerkit.model.nodes import Node
 from offerkit.model.pod_rules import present, write_pod_rules
-from offerkit.model.resources import MEMORY, format_amount
+from offerkit.model.queues import QueueSettings
+from offerkit.model.resources import GPU, MEMORY, Amounts, format_amount
+from offerkit.model.settings import Settings
 from offerkit.model.shapes import Rules
 
 Document = dict[str, Any]
@@ -16,6 +20,40 @@ Document = dict[str, Any]
 
 def _duration(seconds: float | None) -> str | None:
     return None if seconds is None else f"{Decimal(repr(round(seconds, 9))).normalize():f}s"
+
+
+def _amounts(amounts: Amounts) -> Document:
+    return {name: format_amount(name, amount) for name, amount in amounts.items()}
+
+
+def node_document(node: Node) -> Document:
+    return {"name": node.name, "resources": _amounts(node.resources)} | present(
+        {
+            "gpu_vendor": node.gpu_vendor,
+            "gpu_model": node.gpu_model,
+            "ports": [f"{low}-{high}" for low, high in node.ports],
+            "labels": node.labels,
+            "taints": [present(msgspec.structs.asdict(taint)) for taint in node.taints],
+            "schedulable": node.schedulable,
+        }
+    )
+
+
+def settings_document(settings: Settings) -> Document:
+    return asdict(settings) | {"queues": [_queue(queue) for queue in settings.queues]}
+
+
+def _queue(queue: QueueSettings) -> Document:
+    by_model = {model: format_amount(GPU, most) for model, most in queue.max_per_gpu_model.items()}
+    return present(
+        asdict(queue)
+        | {
+            "guaranteed": _amounts(queue.guaranteed),
+            "max": _amounts(queue.max),
+            "max_per_gpu_model": by_model,
+            "queues": [_queue(inner) for inner in queue.queues],
+        }
+    )
 
 
 def application_document(application: Application) -> Document:
@@ -40,7 +78,7 @@ def group_document(group: Group) -> Document:
             "name": group.name,
             "count": group.count,
             "min": group.min or None,
-            "resources": {name: format_amount(name, amount) for name, amount in shape.resources},
+            "resources": _amounts(dict(shape.resources)),
             "ports": dict(shape.ports),
             **_rules(shape.rules),
             "image": process.image,
@@ -66,6 +104,6 @@ def _rules(rules: Rules) -> Document:
         "gpu_vendor": rules.gpu_vendor,
         "gpu_models": list(rules.gpu_models),
         **{to_snake(key): value for key, value in write_pod_rules(rules).items()},
-        "constraints": ";".join(f"{c.key}:{','.join(c.values)}" for c in rules.constraints),
+        "constraints": ";".join(map(str, rules.constraints)),
         "max_per_node": rules.max_per_node,
     }

@@ -16,6 +16,9 @@ class Constraint(Struct, frozen=True):
     key: str
     values: tuple[str, ...] = ()
 
+    def __str__(self) -> str:
+        return f"{self.key}:{','.join(self.values)}"
+
     def matches(self, label: str | None) -> bool:
         """The label's spelling gives its type, as it does for a Mesos attribute."""
         if label is None:

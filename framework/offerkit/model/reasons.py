@@ -73,6 +73,11 @@ _PHRASES = {
 }
 
 
+def phrase(reason: Reason, subject: str) -> str:
+    """Describes a node that the reason rules out."""
+    return _PHRASES[reason].format(subject)
+
+
 class Obstacle(Struct, frozen=True):
     """The nodes that one reason rules out. Each node counts once, for its first reason."""
 
@@ -81,7 +86,7 @@ class Obstacle(Struct, frozen=True):
     nodes: int
 
     def __str__(self) -> str:
-        return f"{self.nodes} {_PHRASES[self.reason].format(self.subject)}"
+        return f"{self.nodes} {phrase(self.reason, self.subject)}"
 
 
 class Wait(Struct, frozen=True):

@@ -127,3 +127,9 @@ def show_amount(name: str, amount: int) -> str:
 def add_amounts(into: dict[str, int], amounts: Amounts, times: int = 1) -> None:
     for name, amount in amounts.items():
         into[name] = into.get(name, 0) + amount * times
+
+
+def say_amount(name: str, amount: int) -> str:
+    """An amount with its resource, as in `4 GPUs` and `16Gi memory`."""
+    word = name.upper() + "s" * (amount != MILLI) if name in (CPU, GPU) else name
+    return f"{show_amount(name, amount)} {word}"

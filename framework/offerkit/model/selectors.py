@@ -24,6 +24,12 @@ class Requirement(Struct, frozen=True):
     values: tuple[str, ...] = ()
     on_name: bool = False
 
+    def __str__(self) -> str:
+        values = ",".join(self.values)
+        if self.operator == "In":
+            return f"{self.key}={values}"
+        return f"{self.key} {self.operator} {values}".rstrip()
+
     def matches(self, label: str | None) -> bool:
         match self.operator:
             case "In":

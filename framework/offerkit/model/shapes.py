@@ -9,6 +9,8 @@ from offerkit.model.neighbours import HostPort, Nearby, Spread
 from offerkit.model.resources import DEFAULT_GPU_VENDOR, Amounts
 from offerkit.model.selectors import Preference, Term, Toleration
 
+Size = tuple[tuple[str, int], ...]  # The resources of a shape.
+
 
 class Rules(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     """Where an executor may go, however much is free."""
@@ -30,7 +32,7 @@ class Rules(Struct, frozen=True, cache_hash=True, omit_defaults=True):
 
 
 class Shape(Struct, frozen=True, cache_hash=True, omit_defaults=True):
-    resources: tuple[tuple[str, int], ...]
+    resources: Size
     ports: tuple[tuple[str, int], ...] = ()  # By name; 0 takes any free port.
     rules: Rules = Rules()
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import msgspec
 
+from offerkit.core.asks import Placed
 from offerkit.core.claims import Hold
 from offerkit.core.scheduler import Core
+from offerkit.model.errors import NotFoundError, quote
 from offerkit.model.nodes import Node
-from offerkit.model.resources import GPU, MILLI, add_amounts
+from offerkit.model.resources import CPU, GPU, MILLI, add_amounts
 
 Data = dict[str, Any]
 
@@ -52,25 +54,44 @@ class Picture:
     def over_committed(self) -> int:
         return int((self._free < 0).any(axis=0).sum())
 
-    def describe_nodes(self) -> list[Data]:
-        devices = {node.name: [0] * (node.resources.get(GPU, 0) // MILLI) for node in self.nodes}
-        executors = dict.fromkeys(devices, 0)
+    @cached_property
+    def _on_node(self) -> dict[str, list[Placed]]:
+        on_node = defaultdict(list)
         for placed in self._placed:
-            if (name := placed.attempt.node) in devices:
-                executors[name] += 1
-                for device in placed.attempt.gpus:
-                    if device < len(devices[name]):
-                        devices[name][device] += placed.ask.demand.per_device
-        reserved = {record["node"]: record["application"] for record in self.reservations}
-        return [
-            self._describe(node, free)
-            | {
-                "gpus": devices[node.name],
-                "executors": executors[node.name],
-                "reserved_for": reserved.get(node.name),
+            on_node[placed.attempt.node].append(placed)
+        return on_node
+
+    @cached_property
+    def _reserved(self) -> dict[str, str]:
+        return {record["node"]: record["application"] for record in self.reservations}
+
+    def _devices(self, node: Node) -> list[int]:
+        """What our executors take of each GPU."""
+        devices = [0] * (node.resources.get(GPU, 0) // MILLI)
+        for placed in self._on_node.get(node.name, ()):
+            for device in placed.attempt.gpus:
+                if device < len(devices):
+                    devices[device] += placed.ask.demand.per_device
+        return devices
+
+    def describe_nodes(self) -> list[Data]:
+        return list(map(self._describe, self.nodes, self._free.T.tolist()))
+
+    def describe_node(self, name: str) -> Data:
+        rows = {node.name: row for row, node in enumerate(self.nodes)}
+        if name not in rows:
+            raise NotFoundError(f"no node is named {quote(name)}")
+        running = [
+            {
+                "application": placed.ask.run.record.application.name,
+                "group": placed.executor.group,
+                "index": placed.executor.index,
+                "gpus": placed.attempt.gpus,
             }
-            for node, free in zip(self.nodes, self._free.T.tolist(), strict=True)
+            for placed in self._on_node.get(name, ())
         ]
+        free = self._free[:, rows[name]].tolist()
+        return self._describe(self.nodes[rows[name]], free) | {"running": running}
 
     def _describe(self, node: Node, free: list[int]) -> Data:
         allocated = self.allocated.get(node.name, {})
@@ -79,4 +100,22 @@ class Picture:
             "allocated": {name: allocated.get(name, 0) for name in node.resources},
             "free": {name: free[self._columns[name]] for name in node.resources},
             "set_aside_until": self._set_aside.get(node.name),
+            "gpus": self._devices(node),
+            "executors": len(self._on_node.get(node.name, ())),
+            "reserved_for": self._reserved.get(node.name),
         }
+
+    def tiles(self) -> list[tuple[object, ...]]:
+        """Name, whether it is open, its GPUs, the percent of CPU in use, and its reservation."""
+        return [
+            (
+                node.name,
+                node.schedulable and node.name not in self._set_aside,
+                self._devices(node),
+                100
+                * self.allocated.get(node.name, {}).get(CPU, 0)
+                // (node.resources.get(CPU) or 1),
+                self._reserved.get(node.name),
+            )
+            for node in self.nodes
+        ]

@@ -1,14 +1,13 @@
 """Starting and stopping the service's parts."""
 
-import gc
 import logging
 import re
 import signal
 import socket
-import sys
 import threading
 import time
 from contextlib import ExitStack, closing
+from ipaddress import ip_address
 from pathlib import Path
 
 import uvicorn
@@ -18,12 +17,12 @@ from offerkit.core.scheduler import Core
 from offerkit.files.settings import SettingsFile
 from offerkit.model.errors import InputError, OperationError, quote
 from offerkit.model.ports import MAX_PORT
-from offerkit.model.server_settings import ServerSettings
 from offerkit.service.access import Tokens
 from offerkit.service.api.app import make_app
 from offerkit.service.api.context import Context
 from offerkit.service.database import Database
 from offerkit.service.folder import hold_folder, own_token, token_from_environment
+from offerkit.service.interpreter import tune_interpreter
 from offerkit.service.logs import start_logging
 from offerkit.service.loop import Loop
 from offerkit.service.reloading import Reloader
@@ -32,11 +31,7 @@ from offerkit.service.store import Keys, RecordStore
 
 log = logging.getLogger(__name__)
 
-# A request needs the interpreter's lock a dozen times, and by default would wait 5 ms for a busy
-# loop each time.
-_SWITCH_INTERVAL = 0.0005
 _FINISH_REQUESTS_WITHIN = 5
-_COLLECT_AFTER = 20_000  # New objects. At the default of 700, one step sets off dozens of passes.
 
 
 def serve(
@@ -67,7 +62,8 @@ def serve(
             queue=lambda path: core.parts.queues.leaf(path).settings,
         )
         web, reloader = _web_server(context), Reloader(settings, context, token)
-        listener = stack.enter_context(_listen(listen, settings.server))
+        listener = stack.enter_context(_listen(listen))
+        _announce(listener, context)
 
         tune_interpreter()
         thread = threading.Thread(target=web.run, args=([listener],), name="web")
@@ -87,12 +83,6 @@ def serve(
             log.warning("paused: nothing will be launched")
         loop.run()
     log.info("stopped")
-
-
-def tune_interpreter() -> None:
-    sys.setswitchinterval(_SWITCH_INTERVAL)
-    gc.freeze()  # Collections then skip the libraries' objects.
-    gc.set_threshold(_COLLECT_AFTER)
 
 
 def _web_server(context: Context) -> uvicorn.Server:
@@ -115,7 +105,7 @@ def _web_server(context: Context) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def _listen(address: str, settings: ServerSettings) -> socket.socket:
+def _listen(address: str) -> socket.socket:
     match = re.fullmatch(r"(\[[^\]]+\]|[^:]+):([0-9]{1,5})", address)
     if not match or int(match[2]) > MAX_PORT:
         raise InputError(f"--listen: {quote(address)} is not HOST:PORT, as in 127.0.0.1:9080")
@@ -126,6 +116,16 @@ def _listen(address: str, settings: ServerSettings) -> socket.socket:
         raise OperationError(f"cannot listen on {address}: {error}") from None
     # Connections inherit this. Without it a reply's body waits 40 ms behind its header.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    scheme = "https" if settings.tls_certificate else "http"
-    log.info("listening on %s://%s:%d", scheme, match[1], listener.getsockname()[1])
     return listener
+
+
+def _announce(listener: socket.socket, context: Context) -> None:
+    host, port = listener.getsockname()[:2]
+    scheme = "https" if context.settings.tls_certificate else "http"
+
+    def url(name: str) -> str:
+        return f"{scheme}://{f'[{name}]' if ':' in name else name}:{port}"
+
+    log.info("listening on %s", url(host))
+    reachable = "localhost" if ip_address(host).is_unspecified else host
+    print(f"Dashboard: {url(reachable)}/#{context.sign_in.new_code()}", flush=True)

@@ -57,14 +57,27 @@ def every_type(picture: Picture, partition_label: str, cluster_id: str) -> list[
     return entries
 
 
+def histograms(picture: Picture) -> list[Data]:
+    """For each type, over the whole cluster: its share in use, and the nodes in each bucket."""
+    return [
+        {
+            "type": name,
+            "share": _share(uses),
+            "nodes": [bucket.get("numOfNodes", 0) for bucket in _buckets(uses)],
+        }
+        for name, uses in _usage(picture, "").get(DEFAULT_PARTITION, {}).items()
+    ]
+
+
+def _share(uses: list[_Use]) -> float:
+    return sum(use.allocated for use in uses) / sum(use.capacity for use in uses)
+
+
 def dominant_type(picture: Picture, partition_label: str) -> Data:
     types = _usage(picture, partition_label).get(DEFAULT_PARTITION)
     if not types:
         return {}
-    shares = {
-        name: sum(use.allocated for use in uses) / sum(use.capacity for use in uses)
-        for name, uses in sorted(types.items())
-    }
+    shares = {name: _share(uses) for name, uses in sorted(types.items())}
     dominant = max(shares, key=shares.__getitem__)
     if not shares[dominant]:
         return {"utilization": _buckets([])}

@@ -4,11 +4,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
 from offerkit.backend import VirtualCluster
+from offerkit.core.exporting import restore_state, resume, running, workload_ids
 from offerkit.core.scheduler import Core, Step
 from offerkit.model.applications import Application
 from offerkit.model.errors import InputError
 from offerkit.model.requests import Request, Submit
 from offerkit.model.runs import new_run
+from offerkit.model.state import State
 
 # Exclusive offers are refused and made again every few seconds, even if nothing happens for
 # months. After this long without news, those rounds are spaced out: each waits for a fifth of
@@ -28,10 +30,27 @@ class Driver:
         self.cluster = cluster
         self.now = 0.0
         self.submitted = 0
-        self._arrivals = deque(sorted(workload, key=lambda application: application.submit_at))
         self.on_step = on_step
         self._last = Step([], [], [], None, None)
         self._last_news = 0.0
+        self.expect(workload)
+
+    def expect(self, workload: Iterable[Application]) -> None:
+        """Each one's `submit_at` counts from now."""
+        self._origin = self.now
+        self._arrivals = deque(sorted(workload, key=lambda application: application.submit_at))
+
+    def resume(self, state: State) -> None:
+        """Goes on from a snapshot. Arrivals count from its time."""
+        self.now = self._origin = self._last_news = state.now
+        restore_state(self.core, state)
+        self.cluster.resume(running(self.core), state.others, workload_ids(state), self.now)
+        step = resume(self.core, state, self.cluster.poll(self.now))
+        step.records[:0] = [*state.runs, *state.executors, *state.reservations]
+        self._follow(step)
+
+    def _next_arrival(self) -> float | None:
+        return self._origin + self._arrivals[0].submit_at if self._arrivals else None
 
     def submission(self, application: Application) -> Submit:
         self.submitted += 1
@@ -41,16 +60,19 @@ class Driver:
     def step(self, requests: Sequence[Request] = ()) -> Step:
         """All that is due now enters one step."""
         arrivals = []
-        while self._arrivals and self._arrivals[0].submit_at <= self.now:
+        while (at := self._next_arrival()) is not None and at <= self.now:
             arrivals.append(self.submission(self._arrivals.popleft()))
         step = self.core.step([*self.cluster.poll(self.now), *arrivals, *requests], self.now)
         for reply in step.replies[: len(arrivals)]:
             if isinstance(reply, InputError):
                 raise reply
+        self._follow(step)
+        return step
+
+    def _follow(self, step: Step) -> None:
         self._last = step
         self.on_step(step)
         self.cluster.apply(step.commands, self.now)
-        return step
 
     def run(self, until: float | None = None) -> None:
         """Runs up to `until`, or until only renewals remain."""
@@ -60,8 +82,7 @@ class Driver:
         self.now = max(self.now, until or 0.0)
 
     def _next_time(self, until: float | None) -> float | None:
-        arrival = self._arrivals[0].submit_at if self._arrivals else None
-        news = _earliest(arrival, self._last.wake_at, self.cluster.next_change())
+        news = _earliest(self._next_arrival(), self._last.wake_at, self.cluster.next_change())
         renewal = _earliest(self._last.renew_at, self.cluster.next_renewal())
         if news is None and until is None:
             return None

@@ -4,85 +4,121 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from offerkit.core.explaining import explain
+from offerkit.core.exporting import export
+from offerkit.core.projection import Projection
+from offerkit.core.questions import find
 from offerkit.core.scheduler import Core
+from offerkit.model.explanations import in_words
 from offerkit.model.nodes import Node
 from offerkit.model.reservations import Reservation
-from offerkit.model.resources import add_amounts
-from offerkit.model.runs import RunState
+from offerkit.model.resources import GPU, MILLI
+from offerkit.model.runs import ExecutorState, RunState
 from offerkit.simulation.history import History, Placement
+from offerkit.simulation.usage import Usage
 
 Data = dict[str, Any]
 
+# By the most GPUs of an application in each.
+SIZES = {"no GPU": 0, "up to 1 GPU": 1, "up to 4 GPUs": 4, "up to 8 GPUs": 8, "over 8 GPUs": np.inf}
+_EXPLAINED = 5
 
-def seconds(time: float | None) -> float | None:
+
+def _seconds(time: float | None, origin: float = 0.0) -> float | None:
     if time is None:
         return None
-    return int(time) if time == int(time) else round(time, 6)
+    time = round(time - origin, 6)
+    return int(time) if time == int(time) else time
 
 
-def results(history: History, core: Core, nodes: Sequence[Node]) -> Data:
-    placements = list(history.placements.values())
-    totals = core.parts.ledger.totals
+def results(history: History, core: Core, nodes: Sequence[Node], asked: Sequence[str]) -> Data:
+    totals, origin, waits = core.parts.ledger.totals, history.origin, core.waits()
+    usage = Usage(history, core.parts, nodes)
+    first_in_line = list(dict.fromkeys(wait.application for wait in waits))[:_EXPLAINED]
     return {
-        "placements": [_placement(placement) for placement in placements],
+        "placements": [_placement(placement, origin) for placement in history.placements.values()],
         "pending": [
             {"application": w.application, "group": w.group, "count": w.count, "reason": w.summary}
-            for w in core.waits()
+            for w in waits
         ],
-        "reservations": [_reservation(record) for record in history.reservations.values()],
+        "reservations": [_reservation(record, origin) for record in history.reservations.values()],
         "declines": {str(reason): totals[reason] for reason in sorted(totals)},
-        "summary": _summary(history, placements, nodes),
+        "summary": _summary(history, usage, len(nodes))
+        | {"explanations": _explanations(core, asked or first_in_line)},
     }
 
 
-def _placement(placement: Placement) -> Data:
+def _explanations(core: Core, names: Sequence[str]) -> list[Data]:
+    """It comes last, as it may hand the core's records to a projection."""
+    parts = core.parts
+    if names and parts.capabilities.exclusive_offers:
+        parts = Projection(export(core, 0), parts.settings, parts.capabilities, True).core.parts
+    explanations = [in_words(explain(parts, *find(parts, name))[0]) for name in names]
+    return msgspec.json.decode(msgspec.json.encode(explanations), type=list)
+
+
+def _placement(placement: Placement, origin: float) -> Data:
     attempt = placement.attempt
     return {
         "application": placement.run.application.name,
         "group": placement.group.name,
         "index": placement.index,
         "node": attempt.node,
-        "submitted": seconds(placement.run.submitted),
-        "start": seconds(attempt.start),
-        "end": seconds(attempt.end),
+        "submitted": _seconds(placement.run.submitted, origin),
+        "start": _seconds(attempt.start, origin),
+        "end": _seconds(attempt.end, origin),
         "state": str(attempt.state),
         "gpus": list(attempt.gpus),
         "ports": dict(attempt.ports),
         "attempt": attempt.number,
         "reason": attempt.reason,
+        "workload": placement.workload,
     }
 
 
-def _reservation(record: Reservation) -> Data:
+def _reservation(record: Reservation, origin: float) -> Data:
     return {
         "application": record.application,
         "group": record.group,
         "node": record.node,
-        "start": seconds(record.start),
-        "end": seconds(record.end),
+        "start": _seconds(record.start, origin),
+        "end": _seconds(record.end, origin),
         "score": round(record.score, 9),
         "outcome": record.outcome,
     }
 
 
-def _summary(history: History, placements: list[Placement], nodes: Sequence[Node]) -> Data:
+def _size(placement: Placement) -> str:
+    groups = placement.run.application.groups or [placement.group]
+    gpus = sum(group.count * dict(group.shape.resources).get(GPU, 0) for group in groups)
+    return next(name for name, most in SIZES.items() if gpus <= most * MILLI)
+
+
+def _summary(history: History, usage: Usage, nodes: int) -> Data:
+    placements = history.placements.values()
     states = Counter(run.state for run in history.runs.values())
     firsts = [placement for placement in placements if placement.attempt.number == 0]
-    by_gpus = defaultdict(list)
+    by_gpus, by_size = defaultdict(list), defaultdict(list)
     for placement in firsts:
         by_gpus[len(placement.attempt.gpus)].append(placement)
+        by_size[_size(placement)].append(placement)
     return {
-        "duration": seconds(history.last_change),
-        "nodes": len(nodes),
+        "duration": _seconds(history.last_change, history.origin),
+        "nodes": nodes,
         "applications": {str(state): states[state] for state in RunState},
         "executors": sum(run.size for run in history.runs.values()),
         "placed": len(firsts),
         "attempts": len(placements),
+        "evictions": sum(p.attempt.state is ExecutorState.PREEMPTED for p in placements),
         "wait": _waits(firsts),
         "wait_by_gpus": {str(gpus): _waits(by_gpus[gpus]) for gpus in sorted(by_gpus)},
-        "utilisation": _utilisation(placements, nodes, history.last_change),
+        "wait_by_size": {size: _waits(by_size[size]) for size in SIZES if size in by_size},
+        "utilisation": usage.utilisation(),
+        "utilisation_over_time": usage.over_time(),
+        "stranded_gpus": usage.stranded_gpus(),
     }
 
 
@@ -90,27 +126,4 @@ def _waits(placements: list[Placement]) -> Data:
     waits = np.array([p.attempt.start - p.run.submitted for p in placements] or [0.0])
     median, p99, longest = np.percentile(waits, [50, 99, 100]).tolist()
     figures = {"mean": float(waits.mean()), "median": median, "p99": p99, "max": longest}
-    return {"count": len(placements)} | {name: seconds(value) for name, value in figures.items()}
-
-
-def _utilisation(placements: list[Placement], nodes: Sequence[Node], duration: float) -> Data:
-    """Shares of the cluster's total: the mean over time, the peak, and the use at the end."""
-    totals: dict[str, int] = {}
-    for node in nodes:
-        add_amounts(totals, node.resources)
-    changes: dict[float, dict[str, int]] = defaultdict(dict)
-    for placement in placements:
-        amounts = dict(placement.group.shape.resources)
-        add_amounts(changes[placement.attempt.start], amounts)
-        if placement.attempt.end is not None:
-            add_amounts(changes[placement.attempt.end], amounts, -1)
-    times = sorted(changes) or [0.0]
-    spans = np.diff([*times, duration])
-    figures = {}
-    for name, total in sorted(totals.items()):
-        if total:
-            used = np.cumsum([changes[time].get(name, 0) for time in times], dtype=object) / total
-            mean = (used * spans).sum() / duration if duration else used[-1]
-            shares = {"mean": mean, "peak": used.max(), "end": used[-1]}
-            figures[name] = {key: round(float(share), 6) for key, share in shares.items()}
-    return figures
+    return {"count": len(placements)} | {name: _seconds(value) for name, value in figures.items()}

@@ -19,7 +19,7 @@ from offerkit.model.errors import (
     NotFoundError,
     OperationError,
 )
-from offerkit.service.api import applications, cluster, logs, operations
+from offerkit.service.api import applications, cluster, dashboard, logs, operations, questions
 from offerkit.service.api.context import Context, Reader, Service, reply
 from offerkit.service.inbox import BusyError, StorageError
 
@@ -33,6 +33,8 @@ _STATUSES: dict[type[Exception], int] = {
     StorageError: 507,
     OperationError: 502,
 }
+
+_BODIES = (ApplicationEntry, applications.ScaleEntry, questions.DryRunEntry, dashboard.CodeEntry)
 
 router = APIRouter(tags=["service"])
 
@@ -62,7 +64,7 @@ def metrics(service: Service) -> Response:
 def openapi(request: Request, user: Reader) -> Response:
     document = request.app.openapi()
     _, bodies = models_json_schema(
-        [(ApplicationEntry, "validation"), (applications.ScaleEntry, "validation")],
+        [(body, "validation") for body in _BODIES],
         ref_template="#/components/schemas/{model}",
     )
     document["components"]["schemas"] |= bodies["$defs"]
@@ -91,8 +93,9 @@ def make_app(context: Context) -> FastAPI:
     # FastAPI's own documentation pages would load scripts from outside.
     app = FastAPI(title="offerkit", version=version("offerkit"), openapi_url=None)
     app.state.context = context
-    for routes in (applications.router, logs.router, cluster.router, operations.router, router):
-        app.include_router(routes)
+    for routes in (applications, logs, questions, cluster, operations, dashboard):
+        app.include_router(routes.router)
+    app.include_router(router)
     for kind in (HTTPException, RequestValidationError, *_STATUSES):
         app.add_exception_handler(kind, _handle)
     return app

@@ -46,7 +46,7 @@ def _own_run(service: Context, name: str, user: User) -> Run:
     return run
 
 
-def _submission(service: Context, entry: ApplicationEntry, user: User) -> Submission:
+def to_submission(service: Context, entry: ApplicationEntry, user: User) -> Submission:
     application = with_allowed_mounts(entry.to_application(), service.settings.allowed_mounts)
     service.check(application)
     user.must_have_queue(application.queue)
@@ -60,7 +60,7 @@ def _submission(service: Context, entry: ApplicationEntry, user: User) -> Submis
 async def submit(request: Request, service: Service, user: Caller) -> Response:
     """201 once it is on disk; 200 if the same one is live; 409 if another has its name."""
     entry = await read_body(request, service, ApplicationEntry)
-    submission = await run_in_threadpool(_submission, service, entry, user)
+    submission = await run_in_threadpool(to_submission, service, entry, user)
     run, created = await wrap_future(service.loop.inbox.change(submission))
     code = 201 if created else 200
     return await run_in_threadpool(_status, service, entry.name, run.id, user, code)

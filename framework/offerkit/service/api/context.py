@@ -1,23 +1,31 @@
 """What the routes share: the service's parts, who is calling, and how bodies come and go."""
 
+import gc
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
 
+import anyio
 import msgspec
 from fastapi import Depends, HTTPException, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
 from offerkit.backend import Backend
+from offerkit.core.exporting import export
+from offerkit.core.scheduler import Core
 from offerkit.files.documents import parse_json
 from offerkit.files.validation import validate
 from offerkit.model.applications import Application
 from offerkit.model.queues import QueueSettings
 from offerkit.model.server_settings import ServerSettings
+from offerkit.model.settings import Settings
+from offerkit.model.state import State
 from offerkit.service.access import Tokens, User
 from offerkit.service.loop import Loop
 from offerkit.service.picture import Picture
+from offerkit.service.sign_in import SignIn
 from offerkit.service.status import Statuses
 
 T = TypeVar("T")
@@ -32,6 +40,8 @@ class Context:
     tokens: Tokens
     check: Callable[[Application], None]
     queue: Callable[[str], QueueSettings]
+    sign_in: SignIn = field(default_factory=SignIn)
+    _one_copy: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(1))
     _picture: tuple[int, Picture] | None = None
 
     def picture(self) -> Picture:
@@ -39,6 +49,21 @@ class Context:
         if last is None or last[0] != steps:
             last = self._picture = (steps, self.loop.inbox.look(Picture).result())
         return last[1]
+
+    async def with_copy(self, use: Callable[[State, Settings], T]) -> T:
+        """Lends a copy of the core's state, to one caller at a time, as a copy is large."""
+
+        def encode(core: Core) -> tuple[bytes, Settings]:
+            return msgspec.msgpack.encode(export(core, time.time())), core.parts.settings
+
+        def run() -> T:
+            encoded, settings = self.loop.inbox.look(encode).result()
+            try:
+                return use(msgspec.msgpack.decode(encoded, type=State), settings)
+            finally:
+                gc.collect()
+
+        return await anyio.to_thread.run_sync(run, limiter=self._one_copy)
 
 
 async def _context(request: Request) -> Context:
@@ -58,8 +83,11 @@ async def _user(service: Service, bearer: _Bearer) -> User:
 
 
 async def reader(service: Service, bearer: _Bearer) -> User | None:
-    """Nobody, where the settings open the read-only routes and no token was sent."""
-    return None if service.settings.open_reads and not bearer else await _user(service, bearer)
+    """Nobody, with the dashboard's pass, or with no token where the settings allow that."""
+    anonymous = (
+        service.sign_in.is_pass(bearer.credentials) if bearer else service.settings.open_reads
+    )
+    return None if anonymous else await _user(service, bearer)
 
 
 Caller = Annotated[User, Depends(_user)]

@@ -1,0 +1,1 @@
+../../../config/cluster.yaml

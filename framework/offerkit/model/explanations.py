@@ -1,0 +1,138 @@
+"""The answers to "why is it waiting?" and "where would it go?", as data and in words."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from offerkit.model.durations import show_duration
+from offerkit.model.reasons import Obstacle, Reason
+from offerkit.model.resources import say_amount
+from offerkit.model.state import RoomAge
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+class Near(Struct):
+    node: str
+    lacks: dict[str, int]
+    hindrance: str | None  # A rule, or another's reservation.
+
+    def __str__(self) -> str:
+        lacks = " and ".join(say_amount(name, amount) for name, amount in self.lacks.items())
+        facts = filter(None, [lacks and f"lacks {lacks}", self.hindrance])
+        return f"{self.node}: {'; '.join(facts) or 'has room'}"
+
+
+class Suggestion(Struct):
+    change: str
+    nodes: int  # Where one executor would then fit.
+
+
+class Start(Struct):
+    text: str
+    seconds: float | None = None  # From now.
+    never: bool = False
+
+
+class Waiting(Struct):
+    """One ask, or the outside workloads of one group and shape."""
+
+    group: str
+    count: int
+    waited: float
+    summary: str
+    obstacles: tuple[Obstacle, ...]
+    queue_limit: str | None
+    place: int  # From 1, among the `in_line` asks of its queue.
+    in_line: int
+    gang_missing: dict[str, int]
+    nearest: list[Near]
+    reserved: list[str]
+    suggestions: list[Suggestion]
+    start: Start
+
+
+class Spot(Struct):
+    application: str
+    group: str
+    index: int
+    node: str
+    gpus: tuple[int, ...]
+    ports: dict[str, int]
+
+    def __str__(self) -> str:
+        return f"{self.application}/{self.group}/{self.index} on {self.node}"
+
+
+class Explanation(Struct):
+    application: str
+    queue: str
+    state: str
+    waiting: list[Waiting] = []
+    backing_off: int = 0  # Executors that wait out a pause after a failure.
+    declined: dict[Reason, int] = {}
+    preempts: list[Spot] = []
+    room_age: RoomAge | None = None
+    placements: list[Spot] | None = None  # Only of a dry run.
+    text: str = ""
+
+
+def _listed(items: list[str], most: int = 8) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if items[most:] else "")
+
+
+def _facts(ask: Waiting, queue: str) -> Iterator[tuple[str, str]]:
+    yield "Why", ask.summary
+    if ask.obstacles and str(ask.obstacles[0]) not in ask.summary:
+        yield "Nodes", ", ".join(map(str, ask.obstacles))
+    if ask.queue_limit and ask.queue_limit != ask.summary:
+        yield "Queue", ask.queue_limit
+    yield "In line", f"number {ask.place:,} of {ask.in_line:,} in queue {queue}"
+    if ask.gang_missing:
+        missing = [f"{count:,} of {group}" for group, count in ask.gang_missing.items()]
+        yield "Gang", f"needs {_listed(missing)} to start together"
+    for place, near in enumerate(ask.nearest):
+        yield "" if place else "Nearest", str(near)
+    yield "Reserved", _listed(ask.reserved) or "nothing"
+    yield "Start", ask.start.text
+    for place, suggestion in enumerate(ask.suggestions):
+        yield (
+            "" if place else "Starts now",
+            f"{suggestion.change}: {counted(suggestion.nodes, 'node')}",
+        )
+
+
+def _lines(explanation: Explanation) -> Iterator[str]:
+    name, placements = explanation.application, explanation.placements
+    if placements is not None:
+        yield f"{name} would start {counted(len(placements), 'executor')} now."
+    else:
+        waits = explanation.waiting or explanation.backing_off
+        yield f"{name} is {explanation.state}{'.' if waits else ', and none of it waits.'}"
+    if explanation.backing_off:
+        yield f"Backing off before another attempt: {counted(explanation.backing_off, 'executor')}."
+    for ask in explanation.waiting:
+        since = (
+            "would wait" if placements is not None else f"waiting for {show_duration(ask.waited)}"
+        )
+        yield f"{name}/{ask.group}: {counted(ask.count, 'executor')} {since}"
+        yield from (f"  {label:<12}{text}" for label, text in _facts(ask, explanation.queue))
+    if explanation.preempts:
+        yield f"It would preempt {_listed(list(map(str, explanation.preempts)))}."
+    if explanation.waiting and explanation.declined:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in explanation.declined.items())
+        yield f"Offers declined on its account: {reasons}."
+    if (age := explanation.room_age) and (explanation.waiting or placements):
+        unseen = f"; {counted(age.never_offered, 'node')} never offered count as free"
+        yield (
+            f"This rests on the last known free room, up to {show_duration(age.seconds)} old"
+            f"{unseen if age.never_offered else ''}."
+        )
+
+
+def in_words(explanation: Explanation) -> Explanation:
+    lines = (line if line.isprintable() else repr(line)[1:-1] for line in _lines(explanation))
+    explanation.text = "\n".join(lines)
+    return explanation

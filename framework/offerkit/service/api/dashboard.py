@@ -1,0 +1,53 @@
+"""The dashboard's files, which hold no data, and signing in to it."""
+
+from importlib.resources import files
+
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from offerkit.files.validation import Schema
+from offerkit.model.fields import Text
+from offerkit.service.api.context import Caller, Service, read_body, reply, takes
+
+router = APIRouter(tags=["dashboard"])
+
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+_FILES = {file.name: file for file in (files("offerkit") / "pages").iterdir()}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+class CodeEntry(Schema):
+    code: Text
+
+
+def _file(name: str) -> Response:
+    return Response(_FILES[name].read_bytes(), 200, _HEADERS, _TYPES[name.rpartition(".")[2]])
+
+
+@router.get("/", include_in_schema=False)
+def page() -> Response:
+    return _file("dashboard.html")
+
+
+@router.get("/pages/{name}", include_in_schema=False)
+def part(name: str) -> Response:
+    if name not in _FILES or name.endswith(".html"):
+        raise HTTPException(404, "there is no such file")
+    return _file(name)
+
+
+@router.post("/v1/sign-in-codes")
+def new_code(service: Service, user: Caller) -> Response:
+    """A code for the link `/#CODE`."""
+    return reply({"code": service.sign_in.new_code()})
+
+
+@router.post("/v1/sign-in", openapi_extra=takes(CodeEntry))
+async def sign_in(request: Request, service: Service) -> Response:
+    """Trades a code for a pass, which works as a token on the read-only routes."""
+    if found := service.sign_in.pass_for((await read_body(request, service, CodeEntry)).code):
+        return reply({"pass": found})
+    raise HTTPException(401, "the link has expired; `offerkit dashboard` prints a new one")
