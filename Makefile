@@ -1,24 +1,44 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements-dev.txt
+PYTEST := $(BIN)/pytest --numprocesses 2
+APART := spark or soak or image or install
 
 K8S := .labs/kubernetes/env/bin/kube-apiserver
 MESOS := .labs/mesos/bin/mesos-executor
 SPARK := .labs/spark/bin/spark-submit
 
-.PHONY: demo test test-quick test-spark labs lint format
+.PHONY: demo test test-quick test-spark test-image test-installs soak bench labs lint format schemas pins
 
 demo: .venv/installed
 	$(BIN)/offerkit simulate --cluster config/cluster.yaml --workload config/workload.yaml
 
 test: lint labs
-	$(BIN)/pytest -m 'not spark'
+	$(PYTEST) -m 'not ($(APART))'
 
 test-quick: .venv/installed-dev
-	$(BIN)/pytest -m 'not (kubernetes or mesos or spark)'
+	$(PYTEST) -m 'not (kubernetes or mesos or browser or $(APART))'
 
 test-spark: labs $(SPARK)
 	$(BIN)/pytest -m spark
+
+test-image: labs
+	$(BIN)/pytest -m image
+
+test-installs: .venv/installed-dev
+	$(PYTEST) -m install
+
+soak: labs
+	$(PYTEST) -m soak -rP
+
+bench: labs
+	$(if $(TRACES),,$(error set TRACES to the folder that docs/performance.md describes))
+	$(BIN)/python -m benchmarks.packing $(TRACES) --plot docs/packing.png
+	$(BIN)/python -m benchmarks.traces $(TRACES)
+	$(BIN)/python -m benchmarks.core $(TRACES)
+	$(BIN)/python -m benchmarks.service
+	$(BIN)/python -m benchmarks.kubernetes
+	$(BIN)/python -m benchmarks.mesos
 
 # A lab that cannot be installed is no error here: its tests skip, and say what is missing.
 labs: .venv/installed-dev
@@ -44,13 +64,19 @@ format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format --quiet .
 
+schemas: .venv/installed
+	for kind in cluster workload settings; do $(BIN)/offerkit schema $$kind >config/schemas/$$kind.json; done
+
+pins: .venv/installed-dev
+	$(BIN)/python -m pip freeze --exclude-editable --exclude http-parser >requirements-dev.txt
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: setup.cfg | $(BIN)/python
+.venv/installed: setup.cfg requirements-dev.txt | $(BIN)/python
 	$(PIP) --editable .
 	touch $@
 
-.venv/installed-dev: setup.cfg | $(BIN)/python
+.venv/installed-dev: setup.cfg requirements-dev.txt | $(BIN)/python
 	$(PIP) ./backends/http-parser --editable '.[mesos,dev]'
 	touch $@ .venv/installed

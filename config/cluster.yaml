@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schemas/cluster.json
 # A small cluster for `offerkit simulate` and `offerkit serve --backend fake`.
 nodes:
   - name: gpu

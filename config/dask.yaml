@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schemas/workload.json
 # A Dask scheduler and its workers. `offerkit status dask` shows the host and port to connect to.
 # The nodes need `dask` on their path; or give both groups an `image` that has it.
 name: dask

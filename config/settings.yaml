@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schemas/settings.json
 # Two teams on the example cluster. Every key is optional; docs/settings.md lists them all.
 scoring:
   policy: binpack

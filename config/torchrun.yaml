@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schemas/workload.json
 # Training on two whole nodes. They start together, and if one fails both start again.
 name: train
 executors:

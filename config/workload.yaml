@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schemas/workload.json
 # Small jobs keep both GPU nodes busy. Left alone they would starve `pretrain`, which needs a
 # whole node, so it reserves the one that lacks least and starts once that has emptied.
 name: tune-a

@@ -51,7 +51,7 @@ class FakeCluster:
         self.now = 0.0
         self._allocator = self.mesos or StandingAllocator(self.machines)
         self._random = random.Random(self.faults.seed)
-        self._agenda: list[tuple[float, int, Task | Callable[[], None]]] = []
+        self._agenda: list[tuple[float, tuple[str, int], Task | Callable[[], None]]] = []
         self._order = count()
         self._news_due: dict[str, float] = {}
         self._events: list[Event] = []
@@ -169,7 +169,9 @@ class FakeCluster:
         self._tell(ExecutorChanged(attempt, state, exit_code))
 
     def _at(self, time: float, what: Task | Callable[[], None]) -> None:
-        heapq.heappush(self._agenda, (time, next(self._order), what))
+        # Ends at one instant go by id, so that a resumed cluster has them in the same order.
+        order = (what.id if isinstance(what, Task) else "", next(self._order))
+        heapq.heappush(self._agenda, (time, order, what))
 
     def _is_over(self, what: Task | Callable[[], None]) -> bool:
         return isinstance(what, Task) and self.tasks.get(what.id) is not what

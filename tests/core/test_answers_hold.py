@@ -12,7 +12,7 @@ from offerkit.files.writing import application_document
 from offerkit.model.requests import KillRun
 from tests.support.busy import busy_world, random_application
 
-seeds = pytest.mark.parametrize("seed", range(40))
+seeds = pytest.mark.parametrize("seed", [*range(40), 65, 160])
 
 
 def placements(world, name):
@@ -51,7 +51,7 @@ def suggested(world):
 
 def test_each_suggested_change_starts_the_ask():
     kinds = set()
-    for seed in range(40):
+    for seed in [*range(40), 54, 161]:
         for change, application in list(suggested(busy_world(seed)[0])):
             world, _ = busy_world(seed)
             world.request(KillRun(application.name), world.driver.submission(application))

@@ -28,6 +28,7 @@ def test_json_has_the_contracts_shape_and_is_the_same_every_time(offers):
     assert list(result) == ["placements", "pending", "reservations", "declines", "summary"]
     [placement] = [p for p in result["placements"] if p["application"] == "pretrain"]
     assert placement == {
+        "workload": None,
         "application": "pretrain",
         "group": "worker",
         "index": 0,

@@ -1,6 +1,5 @@
 """A simulation's results as one page that loads nothing."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count, takewhile
@@ -31,7 +30,14 @@ class Bar(NamedTuple):
 class Timeline:
     """One node. Each GPU has a lane, and executors without one take the lanes below."""
 
-    def __init__(self, placements: list[Data], reservations: list[Data], duration: float) -> None:
+    def __init__(
+        self,
+        placements: list[Data],
+        reservations: list[Data],
+        duration: float,
+        hues: dict[str, int],
+    ) -> None:
+        self._hues = hues
         self._duration = duration
         self.lanes = max((max(p["gpus"], default=-1) + 1 for p in placements), default=0)
         self._busy_until: list[float] = []
@@ -52,7 +58,7 @@ class Timeline:
         )
 
     def _bars(self, placement: Data) -> Iterator[Bar]:
-        hue = zlib.crc32(placement["application"].encode()) % 360
+        hue = self._hues[placement["application"]]
         title = f"{executor_name(placement)}: {placement['state']}"
         for low, high in merge_ranges((device, device) for device in placement["gpus"]):
             yield self._bar(placement, low, high - low + 1, hue, title)
@@ -63,16 +69,22 @@ class Timeline:
             yield self._bar(placement, self.lanes + lane, 1, hue, title)
 
 
+def _hues(result: Data) -> dict[str, int]:
+    """Steps of the golden angle keep neighbours in time far apart in colour."""
+    names = dict.fromkeys(placement["application"] for placement in result["placements"])
+    return {name: (215 + 137 * place) % 360 for place, name in enumerate(names)}
+
+
 def _timelines(result: Data) -> tuple[dict[str, Timeline], int]:
     """By node, and how many nodes are left out."""
     spans: dict[str, tuple[list[Data], list[Data]]] = defaultdict(lambda: ([], []))
     for place, key in enumerate(("placements", "reservations")):
         for span in result[key]:
             spans[span["node"]][place].append(span)
-    timelines, bars = {}, 0
+    timelines, bars, hues = {}, 0, _hues(result)
     for node in sorted(spans)[:_MOST_NODES]:
         if bars < _MOST_BARS:
-            timelines[node] = Timeline(*spans[node], result["summary"]["duration"])
+            timelines[node] = Timeline(*spans[node], result["summary"]["duration"], hues)
             bars += len(timelines[node].bars)
     return timelines, len(spans) - len(timelines)
 
@@ -103,6 +115,7 @@ def html_report(title: str, results: dict[str, Data]) -> str:
         comparison=comparison(results),
         opening=opening,
         timelines=_timelines,
+        hues=_hues,
         ticks=_ticks,
         points=_points,
     )

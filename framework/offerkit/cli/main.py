@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from offerkit.cli import applications, cluster, logs, operations, questions, serve, simulate
+from offerkit.cli import applications, cluster, logs, operations, questions, schema, serve, simulate
 from offerkit.cli.output import printable
 from offerkit.model.errors import InputError, OperationError
 
@@ -29,6 +29,7 @@ for command in (
     operations.uncordon,
     operations.drain,
     operations.teardown,
+    schema.schema,
 ):
     app.command()(command)
 

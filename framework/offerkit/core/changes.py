@@ -76,7 +76,8 @@ class Changes:
         self._ask = ask
         self._group = ask.group
         self._claim = parts.reservations.claim_of(ask)
-        self._keeps_room = self._claim is not None and not self._is_contested(self._claim)
+        lost = self._claim.holds if self._claim and self._is_contested(self._claim) else []
+        self._among = parts.table.offered & parts.table.all_but(hold.node for hold in lost)
 
     def _is_contested(self, claim: Claim) -> bool:
         """A changed application is submitted anew, and another ask could take its room first."""
@@ -120,7 +121,7 @@ class Changes:
         claim = self._claim
         if claim is None:
             return look()
-        owner, claim.owner = claim.owner, (changed.gang or changed) if self._keeps_room else self
+        owner, claim.owner = claim.owner, changed.gang or changed
         try:
             return look()
         finally:
@@ -128,11 +129,15 @@ class Changes:
 
     def _starts(self, group: Group) -> bool:
         changed, planner = self._stand_in(group), self._parts.planner
-        return bool(self._as_owner(changed, lambda: bool(planner.plan_gang(self._needs(changed)))))
+        return bool(
+            self._as_owner(
+                changed, lambda: bool(planner.plan_gang(self._needs(changed), self._among))
+            )
+        )
 
     def nodes_for(self, group: Group) -> int:
         changed, parts = self._stand_in(group), self._parts
-        among = parts.filters.passing(changed) & parts.table.offered
+        among = parts.filters.passing(changed) & self._among
         return self._as_owner(
             changed,
             lambda: int(parts.planner.fitting(changed, among, parts.planner.view(changed)).sum()),

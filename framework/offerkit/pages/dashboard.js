@@ -133,7 +133,7 @@ byId("map").addEventListener("click", ({ target: { value } }) =>
   value && showDetail(value, `nodes/${encodeURIComponent(value)}`, nodeDetail));
 byId("applications").addEventListener("click", ({ target: { value } }) =>
   value && showDetail(`Why ${value} waits`, `applications/${encodeURIComponent(value)}/explain`,
-    ({ text }) => [make("pre", {}, text)]));
+    ({ text }) => text.split("\n").map((line) => make("pre", {}, line))));
 byId("node-filter").addEventListener("input", () => showMap(nodes));
 byId("state").addEventListener("change", update);
 byId("sign-in").addEventListener("submit", (event) => {

@@ -2,6 +2,7 @@
 import { byId, make } from "./elements.js";
 
 const DENSE_ABOVE = 120;
+const naturally = new Intl.Collator("en", { numeric: true }).compare;
 const tiles = new Map();
 const map = byId("map");
 
@@ -27,6 +28,7 @@ function paint(tile, [name, open, gpus, cpu, reservedFor]) {
 export function showMap(all) {
   const wanted = byId("node-filter").value.trim().toLowerCase();
   const nodes = all.filter(([name]) => name.toLowerCase().includes(wanted));
+  nodes.sort(([a], [b]) => naturally(a, b));
   const names = new Set(nodes.map(([name]) => name));
   for (const [name, { tile }] of tiles) {
     if (!names.has(name)) tiles.delete(name), tile.remove();

@@ -61,7 +61,7 @@ def own_kube():
         lab.remove()
 
 
-def _runs(command):
+def runs(command):
     template = {"spec": {"hostNetwork": True}}
     return {
         "image": IMAGE,
@@ -87,7 +87,7 @@ def real_kubelet(kube):
         return "nvidia.com/gpu" in listed and listed
 
     amounts = {name: parse_amount(name, text) for name, text in eventually(allocatable).items()}
-    yield SimpleNamespace(node=REAL_NODE, cpu=amounts["cpu"], memory=amounts["memory"], runs=_runs)
+    yield SimpleNamespace(node=REAL_NODE, cpu=amounts["cpu"], memory=amounts["memory"], runs=runs)
     # Gracefully, or the kubelet would refuse the next test's pods while these still run.
     kube.call("DELETE", "pods", gracePeriodSeconds=1, fieldSelector=f"spec.nodeName={REAL_NODE}")
     eventually(lambda: REAL_NODE not in kube.placements().values(), 60)
@@ -103,27 +103,27 @@ def kubelet(request, kube):
     stop = threading.Event()
     thread = threading.Thread(target=_stand_in, args=(kube, stop))
     thread.start()
-    yield SimpleNamespace(node="n", cpu=4000, memory=4 << 30, runs=_runs)
+    yield SimpleNamespace(node="n", cpu=4000, memory=4 << 30, runs=runs)
     stop.set()
     thread.join()
 
 
 def _stand_in(kube, stop):
-    """It understands the command `sleep SECONDS; exit CODE`."""
     started = {}
     while not stop.wait(0.05):
-        for pod in kube.list("pods"):
-            name, main = pod["metadata"]["name"], pod["spec"]["containers"][0]
-            _, seconds, _, code = main["command"][-1].replace(";", "").split()
-            if "deletionTimestamp" in pod["metadata"]:
-                kube.delete("pods", name)
-            elif name not in started:
-                started[name] = time.monotonic()
-                kube.set_phase(name, "Running")
-            elif pod["status"]["phase"] == "Running" and time.monotonic() > started[name] + float(
-                seconds
-            ):
-                status = {"name": main["name"], "state": {"terminated": {"exitCode": int(code)}}}
-                kube.set_phase(
-                    name, "Failed" if int(code) else "Succeeded", containerStatuses=[status]
-                )
+        move_phases(kube, kube.list("pods"), started)
+
+
+def move_phases(kube, pods, started):
+    """One round of a stand-in kubelet. It understands the command `sleep SECONDS; exit CODE`."""
+    for pod in pods:
+        name, main = pod["metadata"]["name"], pod["spec"]["containers"][0]
+        _, seconds, _, code = main["command"][-1].replace(";", "").split()
+        phase, since = pod["status"]["phase"], started.setdefault(name, time.monotonic())
+        if "deletionTimestamp" in pod["metadata"]:
+            kube.delete("pods", name)
+        elif phase == "Pending":
+            kube.set_phase(name, "Running")
+        elif phase == "Running" and time.monotonic() > since + float(seconds):
+            status = {"name": main["name"], "state": {"terminated": {"exitCode": int(code)}}}
+            kube.set_phase(name, "Failed" if int(code) else "Succeeded", containerStatuses=[status])

@@ -72,6 +72,12 @@ class Lab:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
+    def apply_manifests(self):
+        """As the manual has it, from a copy, so that no token lands in the checkout."""
+        copy = shutil.copytree(MANIFESTS, self.folder / "manifests", dirs_exist_ok=True)
+        (copy / "token").write_text("a-token-for-tests\n")
+        return self.kubectl("apply", "-k", copy, "--validate=strict", "--warnings-as-errors")
+
     def write_kubeconfig(self, path, namespace, account):
         token = self.kubectl("create", "token", account, "-n", namespace, "--duration=6h")
         config = yaml.safe_load(self.kubeconfig.read_text())
@@ -85,6 +91,9 @@ class Lab:
 
     def down(self):
         subprocess.run([SCRIPT, "down", self.folder], check=True)
+
+    def restart(self, name):
+        subprocess.run([SCRIPT, "restart", self.folder, name], check=True)
 
     def remove(self):
         self.down()

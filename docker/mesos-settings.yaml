@@ -1,0 +1,2 @@
+mesos:
+  user: nobody # It must exist on every agent.
