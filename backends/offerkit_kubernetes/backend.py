@@ -131,8 +131,10 @@ class KubernetesBackend(Backend):
         try:
             pod = self._api.call("POST", path, pod, dryRun="All", fieldValidation="Strict")
         except ApiError as error:
-            # A full quota or an outage passes, and the application can wait for that.
-            if not (error.in_doubt or error.status in (401, 429) or "exceeded quota" in str(error)):
+            # A full quota or an outage passes, and the application can wait for that. An API
+            # server that has just started forbids everything until it has read its roles.
+            outage = error.in_doubt or (error.status == 403 and not self._shared.connected)
+            if not (outage or error.status in (401, 429) or "exceeded quota" in str(error)):
                 raise InputError(f"Kubernetes refuses its pod: {error}") from None
         with _as_input_error():
             return templates.as_admitted(group, merged, pod), pod

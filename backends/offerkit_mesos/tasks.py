@@ -166,6 +166,8 @@ def read_news(status: Raw) -> ExecutorChanged:
         # Only an agent's own word, or a refused launch, proves that the task does not run.
         may_return=state is ExecutorState.LOST and kind not in ("TASK_DROPPED", "TASK_GONE"),
         unreachable=kind == "TASK_UNREACHABLE",
+        # A master that has restarted knows a task only once its agent has told it.
+        unlisted=kind == "TASK_UNKNOWN",
         # Updates from the master itself have no uuid, and are not acknowledged.
         receipt=f"{status['uuid']} {status['agent_id']['value']} {task}"
         if "uuid" in status

@@ -105,7 +105,8 @@ class Translator:
             self.calls.append(("ACCEPT_INVERSE_OFFERS", {"inverse_offer_ids": [offer["id"]]}))
 
     def _on_news(self, news: ExecutorChanged, agent: str | None = None) -> None:
-        if news.state in ON_NODE:
+        known = self.agents.by_id.get(self.live.get(news.attempt) or "")
+        if news.state in ON_NODE or (news.unlisted and known and not known.node.schedulable):
             self.live[news.attempt] = agent or self.live.get(news.attempt)
         else:
             self.live.pop(news.attempt, None)

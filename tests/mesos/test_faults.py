@@ -80,6 +80,23 @@ def test_an_unreachable_task_is_replaced_after_its_grace_time_and_killed_when_it
     ]
 
 
+def test_a_new_master_that_never_knew_a_task_does_not_cut_its_grace_time_short(
+    mesos, framework, job
+):
+    lab = mesos(*AGENTS, agent_ping_timeout="1secs", max_agent_ping_timeouts=2)
+    server = framework(lab, failures={"confirm_timeout": "300ms"}).start()
+    server.submit("a", **job.fields)
+    lab.run("stop", agent := server.until("a", "running")[0]["node"])
+    eventually(lambda: lab.metric("tasks_unreachable"))
+    lab.run("stop", "master")
+    lab.run("start", "master")
+    eventually(lambda: lab.metric("messages_reconcile_tasks") > 8 or len(job.starts()) > 1)
+    lab.run("start", agent)
+    job.end()
+    server.until("a", "finished")
+    assert job.starts() == ["0"]
+
+
 def test_starting_before_the_master_still_gets_gpu_agents(mesos, framework):
     lab = mesos(*AGENTS)
     lab.run("stop", "master")

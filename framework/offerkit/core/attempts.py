@@ -146,7 +146,7 @@ class Attempts:
             return
         attempt = placed.attempt
         self.unreconciled.discard(attempt.id)
-        if news.unreachable:
+        if news.unreachable or (news.unlisted and _may_run_unseen(placed)):
             self.in_doubt.setdefault(attempt.id, self._journal.now)
             return
         self.in_doubt.pop(attempt.id, None)
@@ -278,3 +278,10 @@ class Attempts:
             stop = placed.attempt.stop
             if stop and stop.asked + placed.ask.group.grace_period <= now:
                 self._kill(placed)
+
+
+def _may_run_unseen(placed: Placed) -> bool:
+    """It is known to have reached its node, or that node is out of touch."""
+    node = placed.node.node
+    away = not node.resources or not (node.schedulable or node.closed)
+    return away or placed.attempt.running_since is not None

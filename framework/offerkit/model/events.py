@@ -53,6 +53,7 @@ class ExecutorChanged(Struct, frozen=True, gc=False):
     may_return: bool = False  # For `LOST`: it is unknown, not proved gone.
     unreachable: bool = False  # Its node is out of touch, and `state` says nothing.
     receipt: str | None = None  # Comes back in `Acknowledge` once the news is stored.
+    unlisted: bool = False  # For `LOST`: a record that can miss a node's work does not have it.
 
 
 class WorkloadSeen(Struct, frozen=True):
