@@ -34,6 +34,7 @@ soak: labs
 bench: labs
 	$(if $(TRACES),,$(error set TRACES to the folder that docs/performance.md describes))
 	$(BIN)/python -m benchmarks.packing $(TRACES) --plot docs/packing.png
+	$(BIN)/python -m benchmarks.packing $(TRACES) --whole
 	$(BIN)/python -m benchmarks.traces $(TRACES)
 	$(BIN)/python -m benchmarks.core $(TRACES)
 	$(BIN)/python -m benchmarks.service

@@ -111,7 +111,7 @@ def run_schedules(seeds):
 
 
 def test_a_few_schedules():
-    run_schedules(range(40))
+    run_schedules([*range(40), 8730])
 
 
 @pytest.mark.soak
@@ -122,10 +122,10 @@ def test_many_schedules(part):
 
 @pytest.mark.soak
 def test_the_core_keeps_nothing_of_work_that_has_ended():
-    world, dice, blocks = World(NODES, queues=QUEUES), random.Random(1), []
+    world, blocks = World(NODES, queues=QUEUES), []
     world.driver.on_step = lambda step: None
     for number in range(4000):
-        world.submit(random_application(dice, f"a{number}"))
+        world.submit(random_application(random.Random(number % 100), f"a{number}"))
         world.wait(200)
         if f"a{number - 5}" in world.core.parts.runs.by_name:
             world.kill(f"a{number - 5}")
@@ -133,4 +133,4 @@ def test_the_core_keeps_nothing_of_work_that_has_ended():
             gc.collect()
             blocks.append(sys.getallocatedblocks())
     print(f"allocated blocks after each 1,000 applications: {blocks}")
-    assert blocks[-1] - blocks[-2] < 1000 * 3
+    assert blocks[-1] - blocks[-2] < 300

@@ -209,7 +209,9 @@ class Reservations:
 
     def resume(self, ask: Ask, holds: list[tuple[NodeState, list[Ask], Reservation]]) -> None:
         first = holds[0][2]
-        claim = Claim(ask, forming(ask) or ask, self._rank(ask), first.whole)
+        # Members that reserved alone are restored so, though their gang has since lost its minimum.
+        owner = ask if ask.gang in self.claims else forming(ask) or ask
+        claim = Claim(ask, owner, self._rank(ask), first.whole)
         for node, members, record in holds:
             node.hold = self.holds[node.name] = Hold(claim, node, members, record)
             claim.holds.append(node.hold)
