@@ -170,3 +170,14 @@ def test_a_rotated_token_is_picked_up(kube, scheduler, tmp_path):
     kube.create("pods", pod("p"))
     eventually(lambda: kube.node_of("p"))
     assert old not in server.log
+
+
+def test_the_pod_of_a_deleted_node_is_deleted_so_that_it_cannot_run_if_the_node_returns(
+    kube, server
+):
+    kube.create("nodes", node("a"))
+    server.submit("a", cpu=1)
+    [name] = eventually(kube.placements)
+    kube.delete("nodes", "a")
+    eventually(lambda: "deletionTimestamp" in kube.get("pods", name)["metadata"])
+    assert server.status("a")["executors"][0]["attempts"][0]["reason"] == "node lost"

@@ -68,12 +68,14 @@ class Soak:
         )
         self.server.start(ready=False)
 
-    def strike(self):
+    def strike(self, *threads):
         dice, struck, sizes = random.Random(self.seed), Counter(), []
         for left in range(FAULTS, 0, -1):
             faults = dict(self.cluster.faults)
             if left > CALM_SERVER_FOR:
                 faults["offerkit"] = lambda dice: self.crash_server()
+            for thread in threads:
+                assert not thread.done(), thread.exception()
             faults[name := dice.choice(sorted(faults))](dice)
             struck[name] += 1
             if dice.random() < 0.7:  # Otherwise the next fault strikes during the recovery.
@@ -88,7 +90,7 @@ class Soak:
         with ThreadPoolExecutor(2) as pool:
             feeding, watching = pool.submit(self.feed), pool.submit(self.watch, done)
             try:
-                struck, sizes = self.strike()
+                struck, sizes = self.strike(feeding, watching)
                 self.stopping.set()
                 feeding.result()
                 eventually(lambda: watching.done() or not self.live(self.server.http), 400)

@@ -1,12 +1,14 @@
 """The soak on each real backend. The checks read the cluster's records, not offerkit's."""
 
 import os
+import threading
 import time
 from collections import Counter
 from contextlib import suppress
 
 import httpx
 import pytest
+import tenacity
 
 from offerkit.model.resources import parse_quantity
 from tests.labs.kubernetes.fixtures import move_phases, need_programs, runs
@@ -17,6 +19,8 @@ from tests.support.waiting import eventually
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(1800)]
 
 SEED = int(os.environ.get("SOAK_SEED", "1"))
+# Now and then the lab's own processes do not come back from SIGKILL at the first try.
+THRICE = tenacity.Retrying(stop=tenacity.stop_after_attempt(3), reraise=True)
 SETTINGS = {
     "server": {"check_invariants_every": "200ms"},
     "failures": {"confirm_timeout": "5s", "max_backoff": "5s", "set_aside_for": "10s"},
@@ -37,7 +41,10 @@ class MesosCluster:
     def crash_agent(self, dice):
         self.lab.run("stop", name := dice.choice(self.agents))
         time.sleep(dice.choice([0, 0, 0, 1, 10]))  # The master gives up on it after 8 s.
-        self.lab.run("start", name)
+        for attempt in THRICE:
+            with attempt:
+                self.lab.run("stop", name)
+                self.lab.run("start", name)
 
     def process(self, seconds):
         """Each executor also holds a lock of its own while it runs."""
@@ -87,6 +94,7 @@ class KubernetesCluster:
         if lab.flags:
             self.faults["kubelet"] = lambda dice: lab.restart("node")
         self.started, self.succeeded = {}, {}
+        self.moving = threading.Lock()
         self.limits = {"cpu": 2, "nvidia.com/gpu": 1}
 
     def crash_api_server(self, dice):
@@ -95,21 +103,28 @@ class KubernetesCluster:
                 return self.kube.http.get("/readyz").is_success
             return False
 
-        self.lab.restart("apiserver")
-        eventually(answers, 120)
+        for attempt in THRICE:
+            with attempt:
+                self.lab.restart("apiserver")
+                eventually(answers, 30)
 
     def lose_node(self, dice):
-        """Its pods go first, as they would have died with it."""
+        """Nothing runs on it meanwhile, and then its pods go, as the pod collector would do."""
         name = dice.choice(self.nodes)
-        self.kube.delete("pods", fieldSelector=f"spec.nodeName={name},status.phase!=Succeeded")
-        self.kube.delete("nodes", name)
-        time.sleep(dice.choice([0, 1]))
+        with self.moving:
+            self.kube.delete("nodes", name)
+            time.sleep(1)
+            self.kube.delete("pods", fieldSelector=f"spec.nodeName={name},status.phase!=Succeeded")
         self.kube.create("nodes", node(name, cpu=2, gpu=1))
 
     def process(self, seconds):
         return runs(f"sleep {seconds}; exit 0")
 
     def check(self):
+        with self.moving:
+            self._check()
+
+    def _check(self):
         response = self.kube.http.get("/api/v1/namespaces/default/pods")
         pods = response.json()["items"] if response.is_success else []
         live, used = [], Counter()

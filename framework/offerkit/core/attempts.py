@@ -212,6 +212,12 @@ class Attempts:
                 Kill(placed.attempt.id, placed.ask.group.grace_period, why)
             )
 
+    def lose_with_node(self, placed: Placed) -> None:
+        """A node may come back under its name, and what is left for it must not run then."""
+        if not placed.ask.workload:
+            self._kill(placed)
+        self.write_off(placed, "node lost")
+
     def write_off(self, placed: Placed, reason: str | None) -> None:
         # An outside workload is never replaced, so one that turns up is no duplicate.
         if not placed.ask.workload:

@@ -190,7 +190,7 @@ class Core:
         parts = self.parts
         node = parts.table.node(event.node)
         for placed in list(node.live.values()):
-            parts.attempts.write_off(placed, "node lost")
+            parts.attempts.lose_with_node(placed)
         if node.hold:
             parts.reservations.release(node.hold.claim, "node lost")
         for ask in list(node.promised):
