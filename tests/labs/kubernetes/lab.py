@@ -65,10 +65,9 @@ class Lab:
         return self
 
     def kubectl(self, *arguments):
-        command = [PROGRAMS / "bin/kubectl", "--kubeconfig", self.kubeconfig, *arguments]
-        done = subprocess.run(
-            [*command, "--cache-dir", self.folder / "cache"], capture_output=True, text=True
-        )
+        options = ("--kubeconfig", self.kubeconfig, "--cache-dir", self.folder / "cache")
+        command = [PROGRAMS / "bin/kubectl", *options, *arguments]
+        done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
