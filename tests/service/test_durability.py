@@ -11,6 +11,7 @@ import pytest
 
 from offerkit.model.errors import OperationError
 from offerkit.service.database import MIGRATIONS, Database
+from tests.support.commands import ROOT
 from tests.support.waiting import eventually
 
 
@@ -146,3 +147,18 @@ def test_a_damaged_state_is_reported_and_left_alone(tmp_path):
     with pytest.raises(OperationError, match="not a database"):
         Database(path)
     assert path.read_text() == "not a database " * 100
+
+
+def test_a_state_of_the_first_format_still_opens_whole(fake, tmp_path):
+    (tmp_path / "c.yaml").write_text("nodes: [{name: n, count: 2, resources: {gpu: 8}, ports: 80}]")
+    server = fake(tmp_path / "c.yaml", server={"keep_finished": "30000d"})
+    server.state.mkdir()
+    with closing(sqlite3.connect(server.state / "state.db")) as database:
+        database.executescript((ROOT / "tests/formats/state-1.sql").read_text())
+    [old] = server.start().until("old", "running")
+    assert (old["node"], old["ports"], len(old["attempts"])) == ("n-0", {"ui": 80}, 1)
+    assert server.status("old")["groups"][0]["env"] == {"KEY": "value"}
+    assert (server.states("done"), server.states("big")) == (["finished"], ["pending"])
+    assert [node["schedulable"] for node in server.get("/v1/nodes")["nodes"]] == [True, False]
+    server.run("kill", "old")
+    server.until("big", "running")
