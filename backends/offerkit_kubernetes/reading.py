@@ -81,9 +81,9 @@ def read_objects(settings: KubernetesSettings, documents: list[Any]) -> list[Eve
     try:
         for raw in _objects(documents):
             name = f"{raw['kind']} {quote(raw.get('metadata', {}).get('name', ''))}"
-            _tidy(raw)
             if raw["kind"] not in ("Node", "Pod"):
                 raise ValueError("only nodes and pods can be read")
+            _tidy(raw)
             is_node = raw["kind"] == "Node"
             into, key = (nodes, "name") if is_node else (pods, "uid")
             if raw["metadata"][key] in into:

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.world import World, app, nodes
 
 
@@ -63,11 +65,12 @@ def test_a_max_runtime_is_suggested_where_backfill_would_start_it():
     assert changes(explanation) == [("with a max_runtime of 58m, as backfill", 1)]
 
 
-def test_a_dry_run_names_whom_it_would_preempt():
-    world = World(nodes("n", gpu=8))
+@pytest.mark.parametrize("delay", [0, 30])
+def test_a_dry_run_names_whom_it_would_preempt(delay):
+    world = World(nodes("n", gpu=8), preemption={"delay": delay})
     world.submit(app("low", gpu=2, count=4))
     [answer] = world.question().dry_run([app("high", gpu=4, priority=5)])
-    assert (answer.placements, answer.waiting[0].start.seconds) == ([], 60)
+    assert (answer.placements, answer.waiting[0].start.seconds) == ([], delay + 30)
     world.submit(app("high", gpu=4, priority=5))
     world.settle()
     evicted = [p.index for p in world.history.placements.values() if p.attempt.state == "preempted"]

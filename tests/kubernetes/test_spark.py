@@ -71,8 +71,9 @@ def test_executors_of_client_mode_are_bound_to_gpu_nodes_as_one_application(
 def test_the_driver_of_cluster_mode_is_bound(kube, application, tmp_path):
     with spark_submit(kube, tmp_path, GPU_JOB, "--deploy-mode", "cluster", "local:///job.py"):
         [driver] = application("starting")
-        assert (driver["group"], driver["node"]) == ("driver", "cpu")
-        eventually(lambda: list(kube.placements().values()) == ["cpu"])
+        # The room held for its two declared executors leaves gpu-a with the least.
+        assert (driver["group"], driver["node"]) == ("driver", "gpu-a")
+        eventually(lambda: list(kube.placements().values()) == ["gpu-a"])
 
 
 def test_executors_that_spark_adds_and_removes_are_followed(kube, application, tmp_path):

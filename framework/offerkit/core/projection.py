@@ -43,7 +43,7 @@ class Projection:
         self.core = Core(settings, replace(capabilities, exclusive_offers=False), paused)
         self.now = state.now
         self._ends: list[tuple[float, str]] = []
-        self._victims: list[Placed] = []
+        self._victims: dict[str, Placed] = {}
         restore_state(self.core, state)
         live = list(self.core.parts.attempts.live.values())
         report: list[Event] = [NodeChanged(node) for node in state.nodes]
@@ -70,7 +70,8 @@ class Projection:
         for command in step.commands:
             if isinstance(command, Kill) and (placed := live.get(command.attempt)):
                 heapq.heappush(self._ends, (ends_by(placed, self.now) or 0, command.attempt))
-                self._victims += [placed] if command.preempted else []
+                if command.preempted:
+                    self._victims[command.attempt] = placed
         if launches:
             launches += self.step(self._start([live[each.attempt.id] for each in launches]))
         return launches
@@ -85,7 +86,7 @@ class Projection:
 
     def forecast(self, asks: Collection[Ask]) -> Forecast:
         """Goes on until these have started, as if all work finished at its `max_runtime`."""
-        self.core.paused, self._victims = False, []
+        self.core.paused = False
         waiting, starts = set(asks), {}
         live = self.core.parts.attempts.live
         for _ in range(_MOST_STEPS):
@@ -98,7 +99,7 @@ class Projection:
             if not (waiting and times):
                 break
             self.now = max(self.now, min(*times, self._last.renew_at or times[0]))
-        return Forecast(starts, self._victims)
+        return Forecast(starts, list(self._victims.values()))
 
     def _ended(self) -> list[Event]:
         events: list[Event] = []

@@ -12,7 +12,7 @@ from offerkit.model.applications import Application
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.durations import show_duration
 from offerkit.model.errors import ConflictError, NotFoundError, quote, suggest
-from offerkit.model.explanations import Explanation, Spot, Start, in_words
+from offerkit.model.explanations import Explanation, Placement, Start, in_words
 from offerkit.model.requests import Submit
 from offerkit.model.runs import Attempt, new_run
 from offerkit.model.settings import Settings
@@ -33,8 +33,8 @@ def find(parts: Parts, name: str) -> tuple[LiveRun, Ask | None]:
     return names[found[0]].run, names[found[0]]
 
 
-def _spot(application: str, group: str, index: int, attempt: Attempt) -> Spot:
-    return Spot(application, group, index, attempt.node, attempt.gpus, dict(attempt.ports))
+def _placement(application: str, group: str, index: int, attempt: Attempt) -> Placement:
+    return Placement(application, group, index, attempt.node, attempt.gpus, dict(attempt.ports))
 
 
 class Question:
@@ -66,8 +66,10 @@ class Question:
         for explanation, _ in answers:
             name, explanation.declined = explanation.application, {}
             own = (launch for launch in launched if launch.application.name == name)
-            spots = [_spot(name, each.group.name, each.index, each.attempt) for each in own]
-            explanation.placements = sorted(spots, key=lambda spot: (spot.group, spot.index))
+            placements = [
+                _placement(name, each.group.name, each.index, each.attempt) for each in own
+            ]
+            explanation.placements = sorted(placements, key=lambda each: (each.group, each.index))
         return answers
 
     def _with_forecast(
@@ -83,7 +85,7 @@ class Question:
         for explanation, _ in answers:
             cause = preempted_for(explanation.application)
             explanation.preempts = [
-                _spot(
+                _placement(
                     p.ask.run.record.application.name, p.executor.group, p.executor.index, p.attempt
                 )
                 for p in victims

@@ -54,7 +54,7 @@ class Waiting(Struct):
     start: Start
 
 
-class Spot(Struct):
+class Placement(Struct):
     application: str
     group: str
     index: int
@@ -73,9 +73,9 @@ class Explanation(Struct):
     waiting: list[Waiting] = []
     backing_off: int = 0  # Executors that wait out a pause after a failure.
     declined: dict[Reason, int] = {}
-    preempts: list[Spot] = []
+    preempts: list[Placement] = []
     room_age: RoomAge | None = None
-    placements: list[Spot] | None = None  # Only of a dry run.
+    placements: list[Placement] | None = None  # Only of a dry run.
     text: str = ""
 
 
