@@ -120,6 +120,7 @@ def steady(traces, policy, sizes, most_gpu, placements):
 def fill(traces, nodes):
     """Ten executors for each node, of shapes small enough that they all fit."""
     load = Load(traces, nodes, "binpack", (10, 500), 500)
+    load.groups = [group for group in load.groups if dict(group.shape.resources)["cpu"] <= 8000]
     tune_interpreter()
     return load.time(10 * nodes, releases=False) * load.placed, peak_megabytes(os.getpid())
 
