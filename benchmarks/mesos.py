@@ -60,7 +60,8 @@ def bare(lab):
         eventually(lab.frameworks)
         yield launch
     finally:
-        driver.stop()
+        driver.stop(failover=True)
+        driver.join()
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 
+from offerkit.core.planner import _cheapest
 from offerkit.core.usable import CPU_LEFTOVER_WITHOUT_GPUS, LEFTOVER
 from offerkit.model.commands import Accept
 from tests.support.world import World, app, nodes
@@ -118,3 +119,11 @@ def test_each_executor_gets_the_node_that_a_plain_scan_picks(policy, seed):
         for ask in world.core.parts.lines.asks():
             assert not any(books.outcomes(ask.group.shape) for books in cluster.values())
     assert len(world.history.placements) > 60
+
+
+def test_the_cheapest_rows_are_the_first_of_a_full_sort():
+    dice = np.random.default_rng(0)
+    for _ in range(500):
+        size, count, distinct = (int(2 ** dice.uniform(0, 10)) for _ in range(3))
+        rows, costs = 3 * np.arange(size), dice.integers(distinct, size=size) / 7
+        assert _cheapest(rows, costs, count) == sorted(zip(costs, rows, strict=True))[:count]

@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, permutations
+from math import isqrt
 
 import numpy as np
 
@@ -208,7 +209,9 @@ def _cheapest(rows: Rows, costs: Costs, count: int) -> list[tuple[float, int]]:
         best = costs.argmin()
         return [(float(costs[best]), int(rows[best]))]
     if len(rows) > count:
-        keep = costs <= np.partition(costs, count - 1)[count - 1]
+        # A sample's best bound the best of all. np.partition crawls among equal nodes.
+        bound = np.sort(costs[:: isqrt(len(rows) // count)])[count - 1]
+        keep = np.concatenate([(costs < bound).nonzero()[0], (costs == bound).nonzero()[0][:count]])
         rows, costs = rows[keep], costs[keep]
     order = costs.argsort(kind="stable")[:count]
     return list(zip(costs[order].tolist(), rows[order].tolist(), strict=True))

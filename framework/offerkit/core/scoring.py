@@ -64,7 +64,7 @@ class Leftover:
     def costs(self, demand: Demand, rows: Rows, view: View) -> Costs:
         costs = np.zeros(len(rows))
         for name, factor in self._factors:
-            free = view.columns[self._table.column[name]][rows]
+            free = view.columns[self._table.column[name]].take(rows)
             costs += (free - demand.amounts.get(name, 0)) * factor
         return costs
 

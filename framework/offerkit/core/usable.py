@@ -56,13 +56,13 @@ class Classes:
 
     def costs(self, demand: Demand, numbers: Rows) -> Costs:
         known, remainders = self._memo(demand.shape.resources)
-        costs = known[numbers]
+        costs = known.take(numbers)
         new = numbers[np.isnan(costs)]
         if not new.size:
             return costs
         new = np.unique(new) if new.size > 64 else new
         known[new], remainders[new] = self._score(demand, np.maximum(self._lines[new], 0))
-        return known[numbers]
+        return known.take(numbers)
 
     def choice(self, demand: Demand, number: int) -> tuple[float, int]:
         """The cost, and the remainder of the device to take."""
@@ -72,7 +72,7 @@ class Classes:
         return float(known[number]), int(remainders[number])
 
     def _score(self, demand: Demand, lines: NDArray[np.int64]) -> tuple[Costs, NDArray[np.int64]]:
-        worth, count = self._worth, len(lines)
+        worth, count, kinds = self._worth, len(lines), lines[:, 0]
         amounts, devices = lines[:, 1 : self._first_device], lines[:, self._first_device :]
         worths = worth.remainder[devices]
         free, untouched = worths.sum(axis=1), (devices == MILLI).sum(axis=1)
@@ -80,15 +80,18 @@ class Classes:
         taken = -(-demand.amounts.get(GPU, 0) // MILLI)
         loss = taken * (worth.remainder[MILLI] - worth.remainder[MILLI - demand.per_device])
         # As it is; on untouched devices; and for a share, on the best device that is in use.
-        states = [(amounts, free, untouched), (left, free - loss, np.maximum(untouched - taken, 0))]
+        states = [
+            (kinds, amounts, free, untouched),
+            (kinds, left, free - loss, np.maximum(untouched - taken, 0)),
+        ]
         remainders = np.full(count, MILLI)
         if demand.share:
             losses = worths - worth.remainder[np.maximum(devices - demand.share, 0)]
             losses[(devices < demand.share) | (devices == MILLI)] = np.inf
             best = (np.arange(count), losses.argmin(axis=1))
-            states.append((left, np.maximum(free - losses[best], 0), untouched))
+            states.append((kinds, left, np.maximum(free - losses[best], 0), untouched))
         columns = (np.concatenate(column) for column in zip(*states, strict=True))
-        values: Floats = worth.of(np.tile(lines[:, 0], len(states)), *columns).reshape(-1, count)
+        values: Floats = worth.of(*columns).reshape(-1, count)
         after = values[1]
         if demand.share:
             shares = np.isfinite(losses[best]) & ((values[2] >= after) | (untouched == 0))
@@ -147,7 +150,7 @@ class UsableGpu:
         numbers = self._numbers.copy() if view.lifted else self._numbers
         for node in view.lifted:
             numbers[node.row] = classes.number(node, node.room)
-        return classes.costs(demand, numbers[rows])
+        return classes.costs(demand, numbers.take(rows))
 
     def _choice(self, demand: Demand, node: NodeState, room: Room) -> tuple[float, int]:
         classes = self._with_room_for(1)
