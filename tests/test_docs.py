@@ -65,13 +65,16 @@ def test_the_python_examples_run(monkeypatch):
         exec(block, {"__name__": __name__})
 
 
-def test_getting_started_runs_as_written(servers, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("page", "state"), [("README.md", "pending"), ("getting-started.md", "killed")]
+)
+def test_the_first_steps_run_as_written(page, state, servers, tmp_path, monkeypatch):
     shutil.copytree(CONFIG, tmp_path / "config")
     monkeypatch.chdir(tmp_path)
     server = servers("--backend", "fake", "--cluster", "config/cluster.yaml").start()
-    for line in "".join(blocks("sh", ["getting-started.md"])).splitlines():
+    for line in "".join(blocks("sh", [page])).splitlines():
         assert server.run(*shlex.split(line)[1:]).stdout
-    assert server.status("needs-h100")["state"] == "killed"
+    assert server.status("needs-h100")["state"] == state
 
 
 def test_every_command_and_flag_that_is_shown_exists():

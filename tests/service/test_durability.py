@@ -11,6 +11,7 @@ import pytest
 
 from offerkit.model.errors import OperationError
 from offerkit.service.database import MIGRATIONS, Database
+from tests.labs.common import free_ports
 from tests.support.commands import ROOT
 from tests.support.waiting import eventually
 
@@ -109,6 +110,15 @@ def test_a_full_disk_refuses_new_work_and_loses_nothing(server):
 def test_two_servers_cannot_share_a_state_folder(server):
     done = server.run(*server.arguments, "--listen", "127.0.0.1:0", status=1)
     assert "another server is using" in done.stderr
+
+
+def test_a_state_folder_stays_with_its_backend(server):
+    server.submit("kept", cpu=1)
+    server.stop()
+    mesos = ("--backend", "mesos", "--master", f"127.0.0.1:{free_ports(1)[0]}")
+    done = server.run("serve", *mesos, "--state", server.state, "--listen", "127.0.0.1:0", status=1)
+    assert f"the state in {server.state} is for the fake backend" in done.stderr
+    assert server.start().status("kept")["name"] == "kept"
 
 
 def test_finished_applications_are_pruned(fake):

@@ -38,7 +38,7 @@ class Database:
     """One writer at a time, and a reader for each thread, which the writer never waits for."""
 
     def __init__(self, path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
-        self._path = path
+        self.path = path
         self._lock = threading.Lock()
         self._readers = threading.local()
         try:
@@ -53,7 +53,7 @@ class Database:
         [version] = writer.execute("PRAGMA user_version").fetchone()
         if version > latest:
             raise OperationError(
-                f"{self._path} has schema version {version}, and this offerkit reads up to "
+                f"{self.path} has schema version {version}, and this offerkit reads up to "
                 f"{latest}; upgrade offerkit, or restore a backup"
             )
         writer.execute("PRAGMA journal_mode = WAL")
@@ -61,7 +61,7 @@ class Database:
         if version == latest:
             return
         if version:
-            backup = self._path.with_name(f"{self._path.name}.v{version}.backup")
+            backup = self.path.with_name(f"{self.path.name}.v{version}.backup")
             create_private(backup)
             with closing(sqlite3.connect(backup)) as copy:
                 writer.backup(copy)
@@ -82,7 +82,7 @@ class Database:
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
         if not hasattr(self._readers, "connection"):
-            self._readers.connection = sqlite3.connect(self._path, isolation_level=None)
+            self._readers.connection = sqlite3.connect(self.path, isolation_level=None)
         rows: list[Any] = self._readers.connection.execute(sql, parameters).fetchall()
         return rows
 

@@ -63,7 +63,8 @@ class RecordStore:
             facts.write({"backend": backend})
         elif stored != backend:
             raise OperationError(
-                f"this state folder is for the {stored} backend; use another --state"
+                f"the state in {self._database.path.parent} is for the {stored} backend; "
+                "use another --state, or move that folder away"
             )
 
     def last_sequence(self) -> int:
