@@ -115,7 +115,7 @@ def test_two_servers_cannot_share_a_state_folder(server):
 def test_a_state_folder_stays_with_its_backend(server):
     server.submit("kept", cpu=1)
     server.stop()
-    mesos = ("--backend", "mesos", "--master", f"127.0.0.1:{free_ports(1)[0]}")
+    mesos = ("--backend", "mesos", "--master", f"127.0.0.1:{free_ports(1)}")
     done = server.run("serve", *mesos, "--state", server.state, "--listen", "127.0.0.1:0", status=1)
     assert f"the state in {server.state} is for the fake backend" in done.stderr
     assert server.start().status("kept")["name"] == "kept"
