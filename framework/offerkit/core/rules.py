@@ -39,7 +39,7 @@ class Eligibility(NamedTuple):
     mask: Mask
     possible: bool
     large: bool  # It needs over half of some resource on every node that passes.
-    failed: NDArray[np.uint8]  # Per row, an index into `causes`.
+    failed: NDArray[np.int32]  # Per row, an index into `causes`.
     causes: tuple[tuple[Reason, str], ...]
 
 
@@ -142,7 +142,7 @@ class RuleMasks:
 
     def _eligibility(self, shape: Shape) -> Eligibility:
         mask = np.ones(len(self._nodes), bool)
-        failed = np.zeros(len(self._nodes), np.uint8)
+        failed = np.zeros(len(self._nodes), np.int32)
         causes: dict[tuple[Reason, str], int] = {}
         demand = Demand(shape)
         for reason, subject, passes in self._checks(demand):

@@ -10,7 +10,7 @@ from offerkit.core.nodes import NO_ROW, NodeState
 from offerkit.core.room import GPU_SHARE, PORTS, WHOLE_GPUS, Demand, Room
 from offerkit.model.nodes import Node
 from offerkit.model.ports import count_ports, has_port
-from offerkit.model.resources import CPU, GPU, MEMORY, MILLI, PODS
+from offerkit.model.resources import CPU, GPU, MAX_AMOUNT, MEMORY, MILLI, PODS
 
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
@@ -117,6 +117,8 @@ class NodeTable:
                 max(devices) if devices else 0,
                 count_ports(room.ports) if room.ports else 0,
             )
+        if values and not -MAX_AMOUNT <= min(values) <= max(values) <= MAX_AMOUNT:
+            values = [min(max(value, -MAX_AMOUNT), MAX_AMOUNT) for value in values]
         return np.array(values, np.int64).reshape(-1, len(self.column)).T
 
     def _write(self, nodes: list[NodeState]) -> None:

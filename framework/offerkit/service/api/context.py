@@ -54,12 +54,12 @@ class Context:
         """Lends a copy of the core's state, to one caller at a time, as a copy is large."""
 
         def encode(core: Core) -> tuple[bytes, Settings]:
-            return msgspec.msgpack.encode(export(core, time.time())), core.parts.settings
+            return msgspec.json.encode(export(core, time.time())), core.parts.settings
 
         def run() -> T:
             encoded, settings = self.loop.inbox.look(encode).result()
             try:
-                return use(msgspec.msgpack.decode(encoded, type=State), settings)
+                return use(msgspec.json.decode(encoded, type=State), settings)
             finally:
                 gc.collect()
 
