@@ -14,7 +14,7 @@ from offerkit.model.settings import Settings
 from offerkit.model.state import State
 from offerkit.simulation.driver import Driver
 from offerkit.simulation.history import History
-from offerkit_fake.cluster import FakeCluster
+from tests.support.pods import PodCluster
 
 RESOURCES = ("cpu", "memory", "gpu", "pods", "fpga")
 
@@ -46,7 +46,7 @@ class World:
     """Checks the invariants, and the fake's own arithmetic, after every step."""
 
     def __init__(self, *node_lists, exclusive=False, faults=None, **settings):
-        self.cluster = FakeCluster([n for listed in node_lists for n in listed], exclusive, faults)
+        self.cluster = PodCluster([n for listed in node_lists for n in listed], exclusive, faults)
         self.settings = validate(Settings, settings)
         self.history = History()
         self.commands = []
