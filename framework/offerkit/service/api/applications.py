@@ -1,11 +1,9 @@
 """The routes under /v1/applications."""
 
-import hashlib
 from asyncio import wrap_future
 from contextlib import suppress
 from typing import Annotated
 
-import msgspec
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
@@ -15,6 +13,7 @@ from offerkit.files.applications import ApplicationEntry, Count
 from offerkit.files.validation import Schema
 from offerkit.files.values import Name
 from offerkit.model.errors import NotFoundError
+from offerkit.model.fingerprint import fingerprint_of
 from offerkit.model.requests import KillRun, Scale
 from offerkit.model.runs import Run, RunState
 from offerkit.service.access import User, with_allowed_mounts
@@ -51,7 +50,7 @@ def to_submission(service: Context, entry: ApplicationEntry, user: User) -> Subm
     service.check(application)
     user.must_have_queue(application.queue)
     queue = service.queue(application.queue)
-    fingerprint = hashlib.sha256(msgspec.json.encode(application, order="sorted")).hexdigest()
+    fingerprint = fingerprint_of(application)
     bounds = Bounds(user.admin, queue.namespace, queue.mesos_user)
     return Submission(service.backend.prepare(application, bounds), user.name, fingerprint)
 
