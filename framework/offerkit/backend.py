@@ -1,4 +1,7 @@
-"""The interface between the core and a cluster. A backend translates and never decides."""
+"""The interface between the core and a cluster. A backend translates and never decides.
+
+The names in `__all__` are public, and all that a backend needs.
+"""
 
 import logging
 import secrets
@@ -10,14 +13,120 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 
-from offerkit.model.applications import Application, Group
+from offerkit.model.applications import Application, Group, Mount, OnFailure, Process
 from offerkit.model.capabilities import Capabilities
-from offerkit.model.commands import Command, Launch
-from offerkit.model.errors import InputError, OperationError, quote, suggest
-from offerkit.model.events import Event
-from offerkit.model.nodes import Node
-from offerkit.model.runs import Attempt
+from offerkit.model.commands import (
+    Accept,
+    Acknowledge,
+    Command,
+    DeclineOffers,
+    Kill,
+    Launch,
+    Reconcile,
+    Report,
+    Revive,
+    Suppress,
+    TearDown,
+)
+from offerkit.model.constraints import Constraint
+from offerkit.model.errors import InputError, NotFoundError, OperationError, quote, suggest
+from offerkit.model.events import (
+    BudgetChanged,
+    BudgetRemoved,
+    Connected,
+    Disconnected,
+    Event,
+    ExecutorChanged,
+    NodeChanged,
+    NodeRemoved,
+    OccupantChanged,
+    OccupantRemoved,
+    OfferRescinded,
+    VolumeChanged,
+    VolumeRemoved,
+    WorkloadSeen,
+    WorkloadWithdrawn,
+)
+from offerkit.model.fields import Section
+from offerkit.model.neighbours import HostPort, Identity, Nearby, Presence, Selector, Spread
+from offerkit.model.nodes import Node, Offer
+from offerkit.model.outside import Workload
+from offerkit.model.runs import Attempt, ExecutorState, Stop
+from offerkit.model.selectors import Preference, Requirement, Taint, Toleration
+from offerkit.model.shapes import Rules, Shape
 from offerkit.model.state import Taken
+
+__all__ = [
+    "ENTRY_POINTS",
+    "Accept",
+    "Acknowledge",
+    "Application",
+    "Attempt",
+    "Backend",
+    "Bounds",
+    "BudgetChanged",
+    "BudgetRemoved",
+    "Capabilities",
+    "Command",
+    "Connected",
+    "Constraint",
+    "DeclineOffers",
+    "Disconnected",
+    "Emit",
+    "Event",
+    "ExecutorChanged",
+    "ExecutorState",
+    "Group",
+    "HostPort",
+    "Identity",
+    "InputError",
+    "Kill",
+    "Launch",
+    "Logs",
+    "Mount",
+    "Nearby",
+    "Node",
+    "NodeChanged",
+    "NodeRemoved",
+    "NotFoundError",
+    "OccupantChanged",
+    "OccupantRemoved",
+    "Offer",
+    "OfferRescinded",
+    "OnFailure",
+    "OperationError",
+    "Plugin",
+    "Preference",
+    "Presence",
+    "Process",
+    "Reconcile",
+    "Report",
+    "Requirement",
+    "Revive",
+    "Rules",
+    "Section",
+    "Selector",
+    "Shape",
+    "Spread",
+    "Stop",
+    "Store",
+    "Suppress",
+    "Taint",
+    "Taken",
+    "TearDown",
+    "Toleration",
+    "VirtualCluster",
+    "VolumeChanged",
+    "VolumeRemoved",
+    "Workload",
+    "WorkloadSeen",
+    "WorkloadWithdrawn",
+    "each_group",
+    "instance_id",
+    "load_plugin",
+    "plugin_names",
+    "start_thread",
+]
 
 ENTRY_POINTS = "offerkit.backends"
 
