@@ -4,7 +4,7 @@ import logging
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,29 +33,77 @@ MIGRATIONS: Sequence[str] = (
     """,
 )
 
+# Our SQL is fixed, so a plain error, such as "no such table", is the file's fault too.
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_COLUMNS = """SELECT t.name, c.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c
+    WHERE t.type = 'table'"""
+
+
+class DamagedError(OperationError, OSError):
+    """The file is not as it was written. It is an `OSError` too, as every failed write is."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path} is damaged ({cause}); restore a backup")
+
 
 class Database:
-    """One writer at a time, and a reader for each thread, which the writer never waits for."""
+    """One writer at a time, and a pool of readers, which the writer never waits for.
+
+    Once it has met damage it writes nothing more, so that the file can still be salvaged.
+    """
 
     def __init__(self, path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
         self.path = path
         self._lock = threading.Lock()
-        self._readers = threading.local()
+        self._readers: list[sqlite3.Connection] = []
+        self._damage: str | None = None
+        self._serving = False
         try:
-            create_private(path)  # It holds `env` values.
-            self._writer = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            self._migrate(migrations)
+            self._open(migrations)
+        except DamagedError:
+            raise
         except (sqlite3.Error, OSError) as error:
             raise OperationError(f"cannot open the state in {path}: {error}") from None
+        self._serving = True
 
-    def _migrate(self, migrations: Sequence[str]) -> None:
-        writer, latest = self._writer, len(migrations)
-        [version] = writer.execute("PRAGMA user_version").fetchone()
-        if version > latest:
+    def _open(self, migrations: Sequence[str]) -> None:
+        with ExitStack() as on_failure:
+            on_failure.callback(self._close_readers)
+            if self.path.exists():
+                version = self._check(migrations)
+            else:
+                version = 0
+                on_failure.callback(self.path.unlink, missing_ok=True)
+            create_private(self.path)  # It holds `env` values.
+            self._writer = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+            on_failure.callback(self._writer.close)
+            self._migrate(version, migrations)
+            self.query("PRAGMA user_version")  # `close` relies on a reader that has the WAL open.
+            on_failure.pop_all()
+
+    def _check(self, migrations: Sequence[str]) -> int:
+        """Reads the whole file, and returns its schema's version."""
+        wal = self.path.with_name(f"{self.path.name}-wal")
+        logged = wal.exists() and wal.stat().st_size
+        [[version]] = self.query("PRAGMA user_version")
+        if version > len(migrations):
             raise OperationError(
                 f"{self.path} has schema version {version}, and this offerkit reads up to "
-                f"{latest}; upgrade offerkit, or restore a backup"
+                f"{len(migrations)}; upgrade offerkit, or restore a backup"
             )
+        # SQLite pads a short last page with zeros. After a crash, the WAL may have all of it.
+        if not logged and self.path.stat().st_size % self.query("PRAGMA page_size")[0][0]:
+            raise self._damaged("it is cut short")
+        if version < 0 or self.query("PRAGMA integrity_check(1)") != [("ok",)]:
+            raise self._damaged("it fails SQLite's integrity check")
+        with closing(sqlite3.connect(":memory:")) as model:
+            model.executescript(";".join(migrations[:version]))
+            if missing := set(model.execute(_COLUMNS)) - set(self.query(_COLUMNS)):
+                raise self._damaged(f"the table {min(missing)[0]} is missing or incomplete")
+        return int(version)
+
+    def _migrate(self, version: int, migrations: Sequence[str]) -> None:
+        writer, latest = self._writer, len(migrations)
         writer.execute("PRAGMA journal_mode = WAL")
         writer.execute("PRAGMA synchronous = FULL")
         if version == latest:
@@ -70,23 +118,81 @@ class Database:
         with writer:
             writer.executescript(f"BEGIN; {scripts}; PRAGMA user_version = {latest}; COMMIT;")
 
+    def _damaged(self, cause: str) -> DamagedError:
+        error = DamagedError(self.path, cause)
+        if self._serving and self._damage is None:
+            log.error("%s", error)
+        self._damage = self._damage or cause
+        return error
+
+    @contextmanager
+    def _noticing_damage(self) -> Iterator[None]:
+        # SQLite would take an empty file for a new one, and delete its WAL.
+        if not (self.path.exists() and self.path.stat().st_size):
+            raise self._damaged("it is empty or gone")
+        try:
+            yield
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            code = getattr(error, "sqlite_errorcode", None)
+            if code is None and isinstance(error, (sqlite3.OperationalError, UnicodeDecodeError)):
+                # Python's own message quotes the text, which may hold a secret.
+                raise self._damaged("it holds text that is not UTF-8") from None
+            if code and (code & 0xFF in _DAMAGE or code == sqlite3.SQLITE_IOERR_SHORT_READ):
+                # What follows a bracket is quoted from the file.
+                raise self._damaged(str(error).partition(" (")[0]) from None
+            raise
+
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """All or nothing. A full or failing disk raises `OSError`."""
+        """All or nothing. A full or failing disk raises `OSError`, and damage `DamagedError`."""
         try:
-            with self._lock, self._writer:
+            with self._lock, self._noticing_damage(), self._writer:
+                if self._damage:
+                    raise DamagedError(self.path, self._damage)
                 self._writer.execute("BEGIN IMMEDIATE")
                 yield self._writer
         except sqlite3.OperationalError as error:
             raise OSError(str(error)) from None
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
-        if not hasattr(self._readers, "connection"):
-            self._readers.connection = sqlite3.connect(self.path, isolation_level=None)
-        rows: list[Any] = self._readers.connection.execute(sql, parameters).fetchall()
-        return rows
+        """Raises `OperationError` if the file is damaged or cannot be read."""
+        try:
+            with self._noticing_damage(), self._reader() as reader:
+                return reader.execute(sql, parameters).fetchall()
+        except sqlite3.OperationalError as error:
+            raise OperationError(f"cannot read the state in {self.path}: {error}") from None
+
+    @contextmanager
+    def _reader(self) -> Iterator[sqlite3.Connection]:
+        try:
+            reader = self._readers.pop()
+        except IndexError:
+            uri = f"{self.path.absolute().as_uri()}?mode=ro"
+            reader = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+        try:
+            yield reader
+        finally:
+            self._readers.append(reader)
+
+    def _close_readers(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._readers.pop().close()
 
     def close(self) -> None:
-        vars(self._readers).clear()
+        """Moves the WAL into the file, which then holds everything, unless it is damaged."""
         with self._lock:
+            if self._damage is None:
+                self._checkpoint()
+            if self._damage is None:
+                self._close_readers()
+            # The last connection to close moves the WAL too, unless it is only a reader.
             self._writer.close()
+            self._close_readers()
+
+    def _checkpoint(self) -> None:
+        incomplete = True
+        with suppress(sqlite3.Error, OSError), self._noticing_damage():
+            incomplete = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        if incomplete:
+            log.warning("part of the state may still be in %s-wal; keep both files", self.path)
