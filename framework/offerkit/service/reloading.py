@@ -4,6 +4,8 @@ import logging
 import threading
 from contextlib import suppress
 from pathlib import Path
+from stat import S_ISREG
+from traceback import extract_tb
 
 from offerkit.files.settings import SettingsFile, read_settings
 from offerkit.model.errors import InputError, OperationError
@@ -15,6 +17,13 @@ log = logging.getLogger(__name__)
 
 _LOOK_EVERY = 0.5
 _NEED_RESTART = ("tls_certificate", "tls_key", "log_format", "log_level")
+
+
+def _origin(error: Exception) -> str:
+    """Names an error's type and place. Its message is left out, as it may quote a secret."""
+    frames = reversed(extract_tb(error.__traceback__)[-8:])
+    places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
+    return f"{type(error).__name__} at {places}"
 
 
 class Reloader:
@@ -49,11 +58,18 @@ class Reloader:
                     self._reload()
                 except (InputError, OperationError) as error:
                     log.error("the old settings stay in force: %s", error)
+                except Exception as error:
+                    log.error("the old settings stay in force: internal error: %s", _origin(error))
                 self._loaded = seen
 
     def _reload(self) -> None:
         first, context = self._started_with, self._context
         settings = read_settings(first.path)
+        for path in (Path(user.token_file) for user in settings.server.users):
+            # Reading a pipe or a device might never end. `Tokens` reports a missing file.
+            with suppress(OSError):
+                if not S_ISREG(path.stat().st_mode):
+                    raise InputError(f"{path}: only a regular file's token can be reloaded")
         tokens = Tokens(self._admin_token, settings.server)
         context.loop.inbox.change(Reload(settings.core)).result()
         context.settings = context.loop.settings = settings.server
