@@ -8,11 +8,13 @@ from pydantic.alias_generators import to_camel
 from offerkit.files.validation import Schema
 from offerkit.files.values import TextMap
 from offerkit.model.errors import FieldError
-from offerkit.model.fields import Positive, Text
+from offerkit.model.fields import Text
+from offerkit.model.pod_rules import MAX_INT32
 from offerkit.model.selectors import NODE_NAME, Requirement
 
 Effect = Literal["NoSchedule", "NoExecute", "PreferNoSchedule"]
 Weight = Annotated[int, Field(ge=1, le=100)]
+Positive = Annotated[int, Field(gt=0, le=MAX_INT32)]
 
 
 class Spelt(Schema):
@@ -106,7 +108,7 @@ class TolerationEntry(Spelt):
     operator: Literal["Equal", "Exists"] = "Equal"
     value: Text = ""
     effect: Literal["", Effect] = ""
-    toleration_seconds: int | None = None
+    toleration_seconds: Annotated[int, Field(ge=-(2**63), lt=2**64)] | None = None
 
     @model_validator(mode="after")
     def _operator_suits(self) -> Self:

@@ -1,14 +1,16 @@
 """One application as a workload file or a request spells it."""
 
 import re
+from functools import cached_property
 from typing import Annotated, Any, Self
 
+import msgspec
 from pydantic import Field, model_validator
 from pydantic.alias_generators import to_camel, to_snake
 
 from offerkit.files.affinity import Affinity, SpreadEntry, TolerationEntry
 from offerkit.files.documents import typed
-from offerkit.files.limits import MAX_GROUPS
+from offerkit.files.limits import MAX_ENTRIES, MAX_GROUPS
 from offerkit.files.validation import Schema
 from offerkit.files.values import Name, Resources, TextMap, one_vendor, resources_field
 from offerkit.model.applications import (
@@ -37,10 +39,10 @@ from offerkit.model.fields import (
     as_text,
     map_of,
 )
-from offerkit.model.pod_rules import RULE_KEYS, add_pod_rules
+from offerkit.model.pod_rules import MAX_LABELS, RULE_KEYS, add_pod_rules, excess, total_excess
 from offerkit.model.ports import ANY_PORT, MAX_PORT
 from offerkit.model.resources import DEFAULT_GPU_VENDOR, GPU, MEMORY, check_gpu_ask, parse_amount
-from offerkit.model.shapes import Rules, make_shape
+from offerkit.model.shapes import Rules, Shape, make_shape
 
 _BLOCKS = ("fake", "kubernetes", "mesos")
 
@@ -69,7 +71,12 @@ def _read_command(value: Any) -> tuple[str, ...] | str:
 def _read_block(value: Any) -> Any:
     if not isinstance(value, dict):
         raise ValueError("expected a mapping of keys to values")
-    return typed(value)
+    block = typed(value)
+    try:
+        msgspec.json.encode(block)
+    except UnicodeEncodeError:
+        raise ValueError("contains half of a Unicode surrogate pair") from None
+    return block
 
 
 Count = Annotated[int, Field(ge=0, le=MAX_EXECUTORS)]
@@ -136,7 +143,13 @@ class GroupEntry(Schema):
                 raise FieldError(f"port {port} is already {seen[port]!r}", "ports", name)
             if seen.setdefault(variable := variable_name(name), name) != name:
                 raise FieldError(f"{seen[variable]!r} also gives PORT_{variable}", "ports", name)
+        if cause := excess(self.shape):
+            raise ValueError(cause)
         return self
+
+    @cached_property
+    def shape(self) -> Shape:
+        return make_shape(self.resources.amounts, self.ports, self._rules())
 
     def _rules(self) -> Rules:
         rules = Rules(
@@ -160,7 +173,7 @@ class GroupEntry(Schema):
         )
         return Group(
             name=self.name,
-            shape=make_shape(self.resources.amounts, self.ports, self._rules()),
+            shape=self.shape,
             count=self.count,
             min=self.min,
             leader=self.leader,
@@ -173,6 +186,8 @@ class GroupEntry(Schema):
 
 
 class ApplicationEntry(Schema):
+    most_entries = MAX_ENTRIES
+
     name: Name
     executors: Annotated[list[GroupEntry], Field(min_length=1, max_length=MAX_GROUPS)]
     queue: Text = DEFAULT_QUEUE
@@ -191,6 +206,10 @@ class ApplicationEntry(Schema):
             names.add(group.name)
         if sum(group.count for group in self.executors) > MAX_EXECUTORS:
             raise FieldError(f"an application has at most {MAX_EXECUTORS:,} executors", "executors")
+        if len(self.labels) > MAX_LABELS:
+            raise FieldError(f"an application has at most {MAX_LABELS:,} labels", "labels")
+        if len(self.executors) > 1 and (cause := total_excess(g.shape for g in self.executors)):
+            raise FieldError(cause, "executors")
         return self
 
     def to_application(self) -> Application:

@@ -7,6 +7,7 @@ bombs before they cost anything.
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import yaml
@@ -104,7 +105,15 @@ def read_documents(path: FilePath) -> list[Any]:
 
 
 def parse_json(text: str) -> Any:
-    def build(pairs: list[tuple[str, Any]]) -> Mapping:
+    """JSON as data. Equal numbers and empty mappings are shared, to keep a long list small."""
+    empty: dict[str, Any] = {}
+    plain = lru_cache(1024)(Plain)
+
+    def build(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if not pairs:
+            return empty
+        if len(simple := dict(pairs)) == len(pairs) and None not in simple.values():
+            return simple
         mapping = Mapping(None)
         for key, value in pairs:
             if key in mapping.lines:
@@ -114,15 +123,15 @@ def parse_json(text: str) -> Any:
 
     try:
         data = json.loads(
-            text, object_pairs_hook=build, parse_int=Plain, parse_float=Plain, parse_constant=Plain
+            text, object_pairs_hook=build, parse_int=plain, parse_float=plain, parse_constant=plain
         )
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} deep") from None
     level, values = [data], 0
     for _ in range(MAX_DEPTH + 1):
-        containers = [
-            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
-        ]
+        containers = (
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, (dict, list))
+        )
         level = [item for container in containers for item in container]
         values += len(level)
     if level:

@@ -7,3 +7,4 @@ MAX_DEPTH = 64
 MAX_NODES = 100_000
 MAX_WORKLOAD_EXECUTORS = 1_000_000
 MAX_GROUPS = 1000
+MAX_ENTRIES = 100_000  # Groups, terms, tolerations, mounts and the like, in one application.

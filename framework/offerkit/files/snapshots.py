@@ -8,15 +8,14 @@ import msgspec
 import yaml
 from msgspec.structs import replace
 
-from offerkit.files.limits import MAX_STATE_BYTES
+from offerkit.files.limits import MAX_GROUPS, MAX_STATE_BYTES
 from offerkit.files.source import FilePath, mistake, read_bytes
+from offerkit.files.spelling import spellable
 from offerkit.files.values import LONGEST_NAME
 from offerkit.files.writing import application_document, node_document, settings_document
 from offerkit.model.applications import Group, Process
-from offerkit.model.resources import PODS
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run
 from offerkit.model.settings import Settings
-from offerkit.model.shapes import make_shape
 from offerkit.model.state import VERSION, State
 
 
@@ -72,13 +71,13 @@ def _short(name: str) -> str:
 class StoredRun:
     """A live run of a state, and the application that would ask for what is left of it."""
 
-    def __init__(self, run: Run, executors: list[Executor]) -> None:
+    def __init__(self, run: Run, executors: list[Executor], name: str) -> None:
         self.run = run
         self._executors = executors
         self._names: dict[object, str] = {}  # Of each kind of outside workload.
         groups = tuple(self._outside_groups() if run.outside else self._own_groups())
-        self.application = replace(
-            run.application, name=_short(run.application.name), groups=groups, submit_at=0.0
+        self.application = spellable(
+            replace(run.application, name=name, groups=groups, submit_at=0.0)
         )
 
     def _own_groups(self) -> Iterator[Group]:
@@ -92,12 +91,15 @@ class StoredRun:
         kinds: dict[object, list[Group]] = defaultdict(list)
         for workload in filter(None, (executor.workload for executor in self._executors)):
             kinds[workload.group.name, workload.group.shape].append(workload.group)
-        for number, (kind, [group, *others]) in enumerate(kinds.items()):
-            self._names[kind] = name = _short(
-                f"{group.name}-{number}" if len(kinds) > 1 else group.name
-            )
-            shape = make_shape(dict(group.shape.resources) or {PODS: 1}, None, group.shape.rules)
-            yield replace(group, name=name, shape=shape, count=1 + len(others))
+        named: dict[str, list[Group]] = {}
+        for number, (kind, groups) in enumerate(kinds.items()):
+            # The last group that a file can hold stands for all further kinds.
+            if number < MAX_GROUPS:
+                name = _short(f"{groups[0].name}-{number}" if len(kinds) > 1 else groups[0].name)
+            self._names[kind] = name
+            named.setdefault(name, []).extend(groups)
+        for name, groups in named.items():
+            yield replace(groups[0], name=name, count=len(groups))
 
     def set_run_times(self, of_group: Callable[[str], float | None]) -> None:
         """`of_group` takes a group's name in `application`."""
@@ -118,4 +120,10 @@ def live_runs(state: State) -> list[StoredRun]:
     executors = defaultdict(list)
     for executor in state.executors:
         executors[executor.run].append(executor)
-    return [StoredRun(run, executors[run.id]) for run in state.runs if run.ended is None]
+    runs: dict[str, StoredRun] = {}
+    for run in (run for run in state.runs if run.ended is None):
+        name = _short(run.application.name)
+        while name in runs:  # One run may be named as another is shortened.
+            name = _short(f"{name}-{run.sequence}")
+        runs[name] = StoredRun(run, executors[run.id], name)
+    return list(runs.values())

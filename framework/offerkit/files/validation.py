@@ -1,13 +1,16 @@
 """Checking a document against a schema, with one plain message for the first mistake."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import is_dataclass
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Annotated, Any, ClassVar, TypeVar, cast
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema, TypeAdapter, ValidationError
 
 from offerkit.files.documents import line_of
 from offerkit.files.source import FilePath, mistake
+from offerkit.files.stopping import Entries, stopping_early
 from offerkit.model.errors import InputError, quote, suggest
 
 T = TypeVar("T")
@@ -31,11 +34,18 @@ _EXPECTED = {
 
 class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    most_entries: ClassVar[float] = math.inf  # Mappings with fixed keys, in a whole document.
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        return stopping_early(source, handler)
 
 
 @cache
 def adapter(schema: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(schema)
+    # A section of the settings is a plain dataclass, with no hook of its own.
+    hooked = Annotated[schema, GetPydanticSchema(stopping_early)]
+    return TypeAdapter(hooked if is_dataclass(schema) else schema)
 
 
 def field_name(location: Location) -> str:
@@ -44,8 +54,9 @@ def field_name(location: Location) -> str:
 
 
 def validate(schema: type[T], document: Any, path: FilePath | None = None) -> T:
+    entries = Entries(getattr(schema, "most_entries", math.inf))
     try:
-        result: T = adapter(cast(Any, schema)).validate_python(document)
+        result: T = adapter(cast(Any, schema)).validate_python(document, context=entries)
     except ValidationError as failure:
         # A misspelt key is also a missing one, and the misspelling is what to report.
         error = min(failure.errors(), key=lambda error: error["type"] not in _UNKNOWN_KEY)

@@ -27,10 +27,10 @@ class Constraint(Struct, frozen=True):
             return True
         if label.startswith("{") and label.endswith("}"):
             return set(self.values) <= {item.strip() for item in label[1:-1].split(",")}
-        numbers = [float(value) for value in self.values if _NUMBER.fullmatch(value)]
+        numbers = (float(value) for value in self.values if _NUMBER.fullmatch(value))
         if label.startswith("[") and label.endswith("]"):
             spans = _SPAN.findall(label)
-            return any(int(low) <= n <= int(high) for low, high in spans for n in numbers)
+            return any(int(low) <= n <= int(high) for n in numbers for low, high in spans)
         # A scalar is a minimum, not an equality.
         return bool(_NUMBER.fullmatch(label)) and any(n <= float(label) for n in numbers)
 

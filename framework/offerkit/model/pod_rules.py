@@ -1,20 +1,44 @@
-"""Rules as a Kubernetes pod spec spells them, which workload files borrow."""
+"""Rules as a Kubernetes pod spec spells them, which workload files borrow, and their limits."""
 
-from collections.abc import Mapping
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, product
 from typing import Any
 
 import msgspec
 
+from offerkit.model.errors import InputError
 from offerkit.model.neighbours import Nearby, Selector, Spread
+from offerkit.model.ports import ANY_PORT
 from offerkit.model.selectors import Preference, Requirement, Term, Toleration, exact_term
-from offerkit.model.shapes import Rules
+from offerkit.model.shapes import Rules, Shape
 
 Raw = Mapping[str, Any]
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 RULE_KEYS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints")
+
+MAX_INT32 = 2**31 - 1
+MAX_LABELS = 4096
+MAX_RESOURCES = 1024
+MAX_POD_TERMS = 256
+MAX_SELECTOR_SIZE = 4096
+# Each of these costs time in the core. The most in one shape, and in one application.
+LIMITS = {
+    "resources": (MAX_RESOURCES, 32_768),
+    "ports": (4096, 16_384),
+    "fixed ports": (256, 16_384),
+    "tolerations": (1024, 16_384),
+    "volume claims": (1024, 16_384),
+    "conditions on nodes": (4096, 16_384),
+    "conditions that a node must meet together": (256, 16_384),  # `explain` drops each in turn.
+    "values in conditions on nodes": (100_000, 500_000),
+    "pod affinity terms": (MAX_POD_TERMS, 4096),
+    "spread constraints": (32, 4096),
+    "conditions and values in pod selectors": (MAX_SELECTOR_SIZE, 32_768),
+}
 
 
 def read_term(raw: Raw) -> Term:
@@ -105,6 +129,8 @@ def write_pod_rules(rules: Rules) -> dict[str, Any]:
         if exact_term(labels) == entries[0][0]:
             selector = labels
             del entries[0]
+    if len(entries) > 1:
+        _check_combinations(entries)
     # One term of every entry must match, which Kubernetes spells as a list of combinations.
     terms = [_write_term(tuple(chain(*combination))) for combination in product(*entries)]
     preferred = [{"weight": p.weight, "preference": _write_term(p.term)} for p in rules.preferences]
@@ -121,6 +147,16 @@ def write_pod_rules(rules: Rules) -> dict[str, Any]:
     return present(
         dict(zip(RULE_KEYS, (selector, present(affinity), tolerations, spread), strict=True))
     )
+
+
+def _check_combinations(entries: Sequence[tuple[Term, ...]]) -> None:
+    combinations = math.prod(map(len, entries))
+    sizes: Counter[str] = Counter()
+    for terms in filter(None, entries):
+        for what, size in _node_sizes(terms).items():
+            sizes[what] += size * combinations // len(terms)
+    if found := _excess(sizes, in_all=False):
+        raise InputError(f"its node selectors and affinities combine to {found}")
 
 
 def _write_term(term: Term) -> dict[str, Any]:
@@ -150,3 +186,56 @@ def _write_spread(spread: Spread) -> dict[str, Any]:
         "nodeAffinityPolicy": "Honor" if spread.honour_labels else "Ignore",
         "nodeTaintsPolicy": "Honor" if spread.honour_taints else "Ignore",
     }
+
+
+def _node_sizes(terms: Iterable[Term]) -> dict[str, int]:
+    values = [len(item.values) for term in terms for item in term]
+    return {"conditions on nodes": len(values), "values in conditions on nodes": sum(values)}
+
+
+def selector_size(selector: Selector) -> int:
+    items = (*(selector.labels or ()), *(selector.namespace_labels or ()))
+    return len(selector.namespaces) + sum(1 + len(item.values) for item in items)
+
+
+def _sizes(shape: Shape) -> dict[str, int]:
+    rules = shape.rules
+    near = (*rules.affinity, *rules.anti_affinity)
+    selectors = (term.selector for term in (*near, *(spread.nearby for spread in rules.spread)))
+    sizes = _node_sizes(chain(*rules.node_terms, (each.term for each in rules.preferences)))
+    sizes["conditions on nodes"] += sum(len(each.values) or 1 for each in rules.constraints)
+    sizes["values in conditions on nodes"] += len(rules.gpu_models)
+    together = sum(len(terms[0]) for terms in rules.node_terms if len(terms) == 1)
+    return sizes | {
+        "conditions that a node must meet together": together + len(rules.constraints),
+        "resources": len(shape.resources),
+        "ports": len(shape.ports) + len(rules.host_ports),
+        "fixed ports": sum(port != ANY_PORT for _, port in shape.ports),
+        "tolerations": len(rules.tolerations),
+        "volume claims": len(rules.volumes),
+        "pod affinity terms": len(near),
+        "spread constraints": len(rules.spread),
+        "conditions and values in pod selectors": sum(map(selector_size, selectors)),
+    }
+
+
+def _excess(sizes: Mapping[str, int], in_all: bool) -> str | None:
+    for what, size in sizes.items():
+        if size > (most := LIMITS[what][in_all]):
+            return f"{size:,} {what}, over the limit of {most:,}"
+    return None
+
+
+def excess(shape: Shape) -> str | None:
+    """Says which of `LIMITS` one shape passes, if any."""
+    found = _excess(_sizes(shape), in_all=False)
+    return found and f"it has {found}"
+
+
+def total_excess(shapes: Iterable[Shape]) -> str | None:
+    """Says which of `LIMITS` the groups of one application pass together, if any."""
+    total: Counter[str] = Counter()
+    for shape in shapes:
+        total.update(_sizes(shape))
+    found = _excess(total, in_all=True)
+    return found and f"together they have {found}"

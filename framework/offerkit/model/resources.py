@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from decimal import ROUND_UP, Context, Decimal
 from fractions import Fraction
 
 from offerkit.model.errors import quote
@@ -31,6 +32,11 @@ _DECIMAL = {
 _QUANTITY = re.compile(
     r"([+-]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30}))(?:[eE]([+-]?\d{1,2})| ?([A-Za-z]{0,3}))", re.A
 )
+_ANY_QUANTITY = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)([A-Za-z]{0,2})", re.A)
+# It reads any number in linear time: one too large becomes infinite, one too small stays above 0.
+_ROUNDING = Context(prec=60, rounding=ROUND_UP, Emin=-60, Emax=60, traps=[])
+# Kubernetes allows a domain of 253 characters, a slash and 63 more.
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/-]{0,316}")
 
 
 def parse_quantity(text: str) -> Fraction:
@@ -49,12 +55,29 @@ def parse_quantity(text: str) -> Fraction:
     return Fraction(number) * factor
 
 
+def clamp_quantity(text: str) -> Fraction:
+    """A quantity from a cluster, of any size and length, as a value from 0 to `MAX_AMOUNT`."""
+    match = _ANY_QUANTITY.fullmatch(text)
+    if not match:
+        value = parse_quantity(text)
+    else:
+        number = max(_ROUNDING.create_decimal(match[1]), Decimal(0))
+        unit = _BINARY.get(match[2]) or _DECIMAL.get(match[2]) or parse_quantity(text)
+        value = Fraction(number) * unit if number.is_finite() else Fraction(MAX_AMOUNT)
+    return min(max(value, Fraction(0)), Fraction(MAX_AMOUNT))
+
+
+def can_be_asked_for(name: str) -> bool:
+    """Whether a file can spell a resource that a cluster lists."""
+    return bool(_NAME.fullmatch(name)) and _MISSPELT.get(name.lower(), name) == name
+
+
 def resource_name(typed: str) -> str:
     """The name under which a resource that a person typed is counted."""
     meant = _MISSPELT.get(typed.lower(), typed)
     if meant != typed:
         raise ValueError(f"unknown resource; did you mean {meant!r}?")
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._/-]{0,252}", typed):
+    if not _NAME.fullmatch(typed):
         raise ValueError("not a resource name")
     return GPU if typed.endswith("/gpu") else typed
 

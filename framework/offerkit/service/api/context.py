@@ -94,9 +94,11 @@ Caller = Annotated[User, Depends(_user)]
 Reader = Annotated[User | None, Depends(reader)]
 
 
-async def read_body(request: Request, service: Context, schema: type[T]) -> T:
+async def read_body(
+    request: Request, service: Context, schema: type[T], most: int | None = None
+) -> T:
     """Read here and not by FastAPI, so that it comes after the token and within the limit."""
-    most, body = service.settings.max_body_bytes, bytearray()
+    most, body = most or service.settings.max_body_bytes, bytearray()
     too_large = HTTPException(413, f"the body is over the limit of {most:,} bytes")
     if int(request.headers.get("content-length", 0)) > most:
         raise too_large

@@ -10,6 +10,7 @@ from offerkit.service.api.context import Caller, Service, read_body, reply, take
 
 router = APIRouter(tags=["dashboard"])
 
+_MOST_SIGN_IN_BYTES = 1024  # Anyone may send this body.
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _FILES = {file.name: file for file in (files("offerkit") / "pages").iterdir()}
 _HEADERS = {
@@ -48,6 +49,7 @@ def new_code(service: Service, user: Caller) -> Response:
 @router.post("/v1/sign-in", openapi_extra=takes(CodeEntry))
 async def sign_in(request: Request, service: Service) -> Response:
     """Trades a code for a pass, which works as a token on the read-only routes."""
-    if found := service.sign_in.pass_for((await read_body(request, service, CodeEntry)).code):
+    entry = await read_body(request, service, CodeEntry, _MOST_SIGN_IN_BYTES)
+    if found := service.sign_in.pass_for(entry.code):
         return reply({"pass": found})
     raise HTTPException(401, "the link has expired; `offerkit dashboard` prints a new one")

@@ -23,6 +23,8 @@ router = APIRouter(tags=["questions"])
 
 
 class DryRunEntry(Schema):
+    most_entries = 2 * ApplicationEntry.most_entries
+
     applications: Annotated[list[ApplicationEntry], Field(min_length=1, max_length=100)]
 
 
