@@ -17,6 +17,7 @@ from kubernetes.client.rest import RESTClientObject
 
 from offerkit.model.errors import InputError, OperationError
 from offerkit.model.neighbours import DEFAULT_NAMESPACE
+from offerkit_kubernetes.decoding import decode
 from offerkit_kubernetes.settings import KubernetesSettings
 
 Raw = dict[str, Any]
@@ -151,7 +152,7 @@ class Api:
         content = None if body is None else msgspec.json.encode(body)
         data = self._send(method, _with_query(path, query), content, kind, timeout).data
         try:
-            return msgspec.json.decode(data, type=dict)
+            return decode(data)
         except msgspec.MsgspecError:
             raise ApiError(NO_ANSWER, "the answer is not from a Kubernetes API server") from None
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
+import msgspec
 import urllib3
 from msgspec.structs import replace
 
@@ -25,6 +26,7 @@ from offerkit.model.applications import Application, Group
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import Command
 from offerkit.model.errors import InputError, NotFoundError
+from offerkit.model.pod_rules import total_excess
 from offerkit.model.runs import Attempt
 from offerkit_kubernetes import templates
 from offerkit_kubernetes.api import Api, ApiError, Raw, path_of
@@ -102,6 +104,8 @@ class KubernetesBackend(Backend):
         namespaces = {pod["metadata"]["namespace"] for _, pod in pairs}
         if len(namespaces) > 1:
             raise InputError("all groups of an application run in one namespace", "executors")
+        if cause := total_excess(group.shape for group, _ in pairs):
+            raise InputError(cause, "executors")
         [namespace] = namespaces
         return replace(
             application,
@@ -165,7 +169,7 @@ def _as_input_error() -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
         raise InputError(f"the pod template is not laid out as a pod is ({error})") from None
 
 

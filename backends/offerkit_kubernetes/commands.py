@@ -9,14 +9,16 @@ from contextlib import suppress
 from functools import partial
 
 from offerkit.model.commands import Accept, Acknowledge, Command, Kill, Reconcile, Report
+from offerkit.model.durations import MAX_DURATION
 from offerkit.model.events import ExecutorChanged
 from offerkit.model.runs import ON_NODE, ExecutorState
 from offerkit_kubernetes.api import STRATEGIC_PATCH, Api, ApiError
+from offerkit_kubernetes.attempts import is_outside
 from offerkit_kubernetes.launcher import Launcher
 from offerkit_kubernetes.pods import Pod
 from offerkit_kubernetes.reporter import Reporter
 from offerkit_kubernetes.settings import KubernetesSettings
-from offerkit_kubernetes.shared import Shared
+from offerkit_kubernetes.shared import Shared, contained
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +27,7 @@ _CLEAR_AGAIN_AFTER = 60.0
 
 def _grace(kill: Kill) -> int:
     """A grace of 0 would free the room before the containers have stopped."""
-    return max(math.ceil(kill.grace_period), 1)
+    return max(math.ceil(min(kill.grace_period, MAX_DURATION)), 1)
 
 
 class Commands:
@@ -38,26 +40,31 @@ class Commands:
         self._settings = settings
         self._instance = instance
         self._reporter = Reporter(api, shared, settings.scheduler_name)
-        self.launcher = Launcher(api, shared, self._reporter, instance)
+        self.launcher = Launcher(api, shared, self._reporter, instance, settings.scheduler_name)
         self._to_clear: list[tuple[float, str]] = []
 
     def take(self, commands: Sequence[Command]) -> None:
         """Declines, revives and suppression mean nothing where offers stand."""
         with self._shared.changing():
             for command in commands:
-                match command:
-                    case Accept(launches=launches):
-                        for launch in launches:
-                            self.launcher.launch(launch)
-                    case Kill():
-                        self._kill(command)
-                    case Reconcile(attempts):
-                        for attempt in attempts:
-                            self._reconcile(attempt)
-                    case Acknowledge(receipt):
-                        self._acknowledge(receipt)
-                    case Report():
-                        self._reporter.waiting(command)
+                with contained(f"the command {type(command).__name__}"):
+                    self._take(command)
+
+    def _take(self, command: Command) -> None:
+        match command:
+            case Accept(launches=launches):
+                for launch in launches:
+                    with contained(f"the launch of {launch.attempt.id}"):
+                        self.launcher.launch(launch)
+            case Kill():
+                self._kill(command)
+            case Reconcile(attempts):
+                for attempt in attempts:
+                    self._reconcile(attempt)
+            case Acknowledge(receipt):
+                self._acknowledge(receipt)
+            case Report():
+                self._reporter.waiting(command)
 
     def tick(self) -> None:
         with self._shared.changing():
@@ -83,10 +90,11 @@ class Commands:
 
     def _kill(self, kill: Kill) -> None:
         flight = self.launcher.flights.get(kill.attempt)
-        # The id of an outside pod's attempt starts with the pod's uid.
-        pod = self._view.by_attempt.get(kill.attempt) or self._view.pods.get(
-            kill.attempt.split(".")[0]
-        )
+        pod = self._view.by_attempt.get(kill.attempt)
+        # An application may be named like a pod's uid, so the rest of the id must suit too.
+        uid = kill.attempt.split(".")[0]
+        if pod is None and (kill.attempt == uid or is_outside(kill.attempt, uid)):
+            pod = self._view.pods.get(uid)
         if flight:
             self.launcher.cancel(flight)
         if pod and not (pod.news and pod.news.state not in ON_NODE):

@@ -7,9 +7,11 @@ import msgspec
 from msgspec.structs import replace
 
 from offerkit.model.applications import MAX_EXECUTORS, Group
+from offerkit.model.errors import quote
 from offerkit.model.outside import Workload
-from offerkit.model.pod_rules import RULE_KEYS
+from offerkit.model.pod_rules import RULE_KEYS, total_excess
 from offerkit_kubernetes.api import Raw
+from offerkit_kubernetes.decoding import cause_of
 from offerkit_kubernetes.settings import YUNIKORN
 from offerkit_kubernetes.shapes import read_shape
 
@@ -17,6 +19,7 @@ GANG, GANG_MIN = "offerkit/gang", "offerkit/gang-min"
 POD_GROUP = "scheduling.x-k8s.io/pod-group"
 TASK_GROUPS = f"{YUNIKORN}/task-groups"
 _PARAMETERS = f"{YUNIKORN}/schedulingPolicyParameters"
+_MOST_GROUPS = 1000
 
 
 def gang_name(metadata: Raw) -> str | None:
@@ -39,10 +42,26 @@ def _declared_group(entry: Any, namespace: str) -> Group:
     spec["containers"] = [{"resources": {"requests": entry["minResource"]}}]
     labels = msgspec.convert(entry.get("labels") or {}, dict[str, str])
     shape = read_shape({"metadata": {"namespace": namespace, "labels": labels}, "spec": spec})
+    if shape.rules.blocked:
+        raise ValueError(shape.rules.blocked)
     size = _size(entry["minMember"])
-    group = Group(entry["name"], shape, count=size, min=size, labels=labels)
-    # Nobody has validated an annotation, and what is stored must read back.
-    return msgspec.json.decode(msgspec.json.encode(group), type=Group)
+    return Group(msgspec.convert(entry["name"], str), shape, count=size, min=size, labels=labels)
+
+
+def _declared_groups(text: str, namespace: str) -> tuple[Group, ...]:
+    """Nobody has validated an annotation."""
+    entries = msgspec.json.decode(text, type=list)
+    if len(entries) > _MOST_GROUPS:
+        raise ValueError(f"it has more than {_MOST_GROUPS:,} groups")
+    groups: dict[str, Group] = {}
+    for group in (_declared_group(entry, namespace) for entry in entries):
+        if groups.setdefault(group.name, group) != group:
+            raise ValueError(f"two different groups are named {quote(group.name)}")
+    if sum(group.count for group in groups.values()) > MAX_EXECUTORS:
+        raise ValueError(f"its groups have more than {MAX_EXECUTORS:,} members")
+    if cause := total_excess(group.shape for group in groups.values()):
+        raise ValueError(cause)
+    return tuple(groups.values())
 
 
 def with_gang(workload: Workload, metadata: Raw) -> Workload:
@@ -51,8 +70,7 @@ def with_gang(workload: Workload, metadata: Raw) -> Workload:
     key = TASK_GROUPS if TASK_GROUPS in annotations else GANG_MIN
     try:
         if key == TASK_GROUPS:
-            entries = msgspec.json.decode(annotations[key], type=list)
-            groups = tuple(_declared_group(entry, metadata["namespace"]) for entry in entries)
+            groups = _declared_groups(annotations[key], metadata["namespace"])
             timeout = re.search(
                 r"placeholderTimeoutInSeconds=([0-9]{1,9})", annotations.get(_PARAMETERS, "")
             )
@@ -68,8 +86,7 @@ def with_gang(workload: Workload, metadata: Raw) -> Workload:
         ValueError,
         msgspec.MsgspecError,
     ) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        shape = workload.group.shape
+        shape, cause = workload.group.shape, cause_of(error)
         rules = replace(shape.rules, blocked=f"its annotation {key} cannot be read: {cause}")
         return replace(workload, group=replace(workload.group, shape=replace(shape, rules=rules)))
     return replace(workload, gang=gang_name(metadata), gang_min=size)

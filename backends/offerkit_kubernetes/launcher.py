@@ -9,7 +9,7 @@ from offerkit.model.events import ExecutorChanged
 from offerkit.model.resources import PODS, add_amounts
 from offerkit.model.runs import ExecutorState
 from offerkit_kubernetes.api import MERGE_PATCH, Api, ApiError, path_of
-from offerkit_kubernetes.pods import BOUND_AS, attempt_of
+from offerkit_kubernetes.attempts import BOUND_AS, attempt_of
 from offerkit_kubernetes.reporter import Reporter
 from offerkit_kubernetes.shared import Shared
 from offerkit_kubernetes.templates import make_pod, pod_name
@@ -36,11 +36,14 @@ class Flight:
 class Launcher:
     """Methods without an underscore are called with the view locked."""
 
-    def __init__(self, api: Api, shared: Shared, reporter: Reporter, instance: str) -> None:
+    def __init__(
+        self, api: Api, shared: Shared, reporter: Reporter, instance: str, scheduler_name: str
+    ) -> None:
         self._api = api
         self._shared = shared
         self._reporter = reporter
         self._instance = instance
+        self._scheduler_name = scheduler_name
         self.flights: dict[str, Flight] = {}
         self._claimed: dict[str, dict[str, Flight]] = {}  # By node: past their last check.
         self._parked: dict[str, Flight] = {}
@@ -55,6 +58,7 @@ class Launcher:
             (pod.namespace, pod.name) if pod else (launch.application.namespace, pod_name(launch))
         )
         flight = self.flights[launch.attempt.id] = Flight(launch, *names)
+        self._shared.view.expect(launch.attempt.id, flight.namespace)
         self._shared.add(partial(self._fly, flight))
 
     def cancel(self, flight: Flight) -> None:
@@ -89,6 +93,7 @@ class Launcher:
     def _land(self, attempt: str) -> None:
         if flight := self.flights.pop(attempt, None):
             self._parked.pop(attempt, None)
+            del self._shared.view.expected[attempt]
             node = flight.launch.attempt.node
             if self._claimed.get(node, {}).pop(attempt, None) and not self._claimed[node]:
                 del self._claimed[node]
@@ -127,6 +132,14 @@ class Launcher:
         return None
 
     def _fly(self, flight: Flight) -> None:
+        try:
+            self._check_and_send(flight)
+        except Exception as error:
+            # Otherwise it would stay on its way for ever, and hold its room.
+            self._lose(flight, f"internal error: {type(error).__name__}", may_return=True)
+            raise
+
+    def _check_and_send(self, flight: Flight) -> None:
         attempt, volumes = flight.launch.attempt, flight.launch.group.shape.rules.volumes
         with self._shared.changing() as view:
             if attempt.id not in self.flights:
@@ -192,5 +205,6 @@ class Launcher:
         """If there is no answer, the launch stays in doubt and the core asks again."""
         with suppress(ApiError):
             raw = self._api.find(path_of("pods", flight.namespace, flight.name))
-            if raw is None or attempt_of(raw) != flight.launch.attempt.id:
+            ours = raw and raw["spec"].get("schedulerName") == self._scheduler_name
+            if not (raw and ours) or attempt_of(raw) != flight.launch.attempt.id:
                 self._lose(flight, reason, may_return=True)

@@ -1,5 +1,6 @@
 """A pod's status as news of an attempt."""
 
+from contextlib import suppress
 from datetime import datetime
 
 from offerkit.model.events import ExecutorChanged
@@ -31,14 +32,16 @@ def finished_at(pod: Raw) -> float | None:
         for end in _states(pod.get("status") or {}, "terminated")
         if end.get("finishedAt")
     ]
-    return datetime.fromisoformat(max(times)).timestamp() if times else None
+    with suppress(ValueError):  # There is none, or it lies in the year 0.
+        return datetime.fromisoformat(max(times)).timestamp()
+    return None
 
 
 def outcome_if_deleted(pod: Raw) -> tuple[ExecutorState, str]:
     disruption = condition(pod, "DisruptionTarget")
     if disruption and disruption["status"] == "True":
         reason = disruption.get("reason", "")
-        return ExecutorState.PREEMPTED, _DISRUPTIONS.get(reason, f"evicted: {reason}")
+        return ExecutorState.PREEMPTED, _DISRUPTIONS.get(reason, _join("evicted", reason))
     return ExecutorState.KILLED, DELETED
 
 

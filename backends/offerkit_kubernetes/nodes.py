@@ -1,17 +1,27 @@
 """A Node object as the model's node."""
 
 from offerkit.model.nodes import Node
-from offerkit.model.resources import DEFAULT_GPU_VENDOR, GPU, MAX_DEVICES, MILLI, PODS
+from offerkit.model.resources import (
+    DEFAULT_GPU_VENDOR,
+    GPU,
+    MAX_DEVICES,
+    MILLI,
+    PODS,
+    can_be_asked_for,
+)
 from offerkit.model.selectors import Taint
 from offerkit_kubernetes.api import Raw
-from offerkit_kubernetes.requests import read_quantities, to_amounts
+from offerkit_kubernetes.requests import few_enough, read_quantities, to_amounts
 from offerkit_kubernetes.settings import KubernetesSettings
 
 
 def read_node(raw: Raw, settings: KubernetesSettings) -> Node:
     spec, status = raw.get("spec") or {}, raw.get("status") or {}
     labels = raw["metadata"].get("labels") or {}
-    amounts, vendors = to_amounts(read_quantities(status.get("allocatable")))
+    # The API server checks no name here. A pod's GPUs always have their vendor's.
+    listed = (status.get("allocatable") or {}).items()
+    usable = {name: text for name, text in listed if name != GPU and can_be_asked_for(name)}
+    amounts, vendors = to_amounts(read_quantities(usable))
     if GPU in amounts:
         amounts[GPU] = min(amounts[GPU], MAX_DEVICES * MILLI)
     addresses = {
@@ -19,7 +29,7 @@ def read_node(raw: Raw, settings: KubernetesSettings) -> Node:
     }
     return Node(
         name=raw["metadata"]["name"],
-        resources={PODS: 0} | amounts,
+        resources=few_enough({PODS: 0} | amounts),
         ports=settings.host_ports,
         gpu_vendor=vendors[0] if vendors else DEFAULT_GPU_VENDOR,
         gpu_model=labels.get(settings.gpu_model_label, ""),
@@ -30,3 +40,9 @@ def read_node(raw: Raw, settings: KubernetesSettings) -> Node:
         schedulable=not spec.get("unschedulable"),
         host=addresses.get("InternalIP") or addresses.get("ExternalIP") or "",
     )
+
+
+def closed_node(raw: Raw, cause: str) -> Node:
+    """An unreadable node takes nothing new. Removing it would give up what runs there."""
+    metadata = raw["metadata"]
+    return Node(metadata["name"], {PODS: 0}, labels=metadata.get("labels") or {}, schedulable=False)

@@ -1,22 +1,30 @@
 """The little that is kept of each pod."""
 
-from msgspec import Struct
+from itertools import accumulate, islice
 
-from offerkit.model.commands import ATTEMPT_LABELS, INSTANCE_LABEL
+from msgspec import Struct
+from msgspec.structs import replace
+
+from offerkit.model.commands import INSTANCE_LABEL
 from offerkit.model.events import ExecutorChanged
-from offerkit.model.neighbours import Identity, Presence
+from offerkit.model.neighbours import Identity, Nearby, Presence
 from offerkit.model.outside import Workload
-from offerkit.model.pod_rules import read_nearby
+from offerkit.model.pod_rules import (
+    MAX_LABELS,
+    MAX_POD_TERMS,
+    MAX_SELECTOR_SIZE,
+    read_nearby,
+    selector_size,
+)
 from offerkit.model.resources import PODS
 from offerkit.model.runs import ExecutorState
 from offerkit_kubernetes.api import Raw, path_of
+from offerkit_kubernetes.attempts import attempt_of, came_bound, is_outside
 from offerkit_kubernetes.news import ENDED, finished_at, outcome_if_deleted, read_news
 from offerkit_kubernetes.requests import condition, effective_requests, host_ports, to_amounts
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shapes import claims
 from offerkit_kubernetes.workloads import read_workload
-
-BOUND_AS = "offerkit/attempt-id"  # An annotation that a binding leaves on an outside pod.
 
 
 class Pod(Struct, gc=False):
@@ -36,26 +44,32 @@ class Pod(Struct, gc=False):
     finished_at: float | None = None
     workload: Workload | None = None  # Set while it is ours to place, or to follow.
     reported: tuple[str, str] | None = None  # The reason and message of `PodScheduled`.
+    copied: bool = False  # It has the name and labels of our pod in another namespace.
 
     def path(self, *rest: str) -> str:
         return path_of("pods", self.namespace, self.name, *rest)
 
+    def as_stranger(self) -> "Pod":
+        """The pod as one that only takes room."""
+        return replace(self, attempt=None, news=None, if_deleted=None, instance=None, copied=True)
 
-def _came_bound(uid: str) -> str:
-    """The attempt of a pod that got its node from someone else."""
-    return f"{uid}.bound"
+
+def _few_enough(terms: tuple[Nearby, ...]) -> tuple[Nearby, ...]:
+    """Those within the limits, since every newcomer is tested against each."""
+    sizes = accumulate(selector_size(term.selector) for term in terms)
+    within = (term for term, size in zip(terms, sizes, strict=True) if size <= MAX_SELECTOR_SIZE)
+    return tuple(islice(within, MAX_POD_TERMS))
 
 
-def attempt_of(raw: Raw) -> str | None:
-    metadata = raw["metadata"]
-    if not raw["spec"].get("nodeName"):
-        return None
-    labels = metadata.get("labels") or {}
-    if all(label in labels for label in (INSTANCE_LABEL, *ATTEMPT_LABELS)):
-        return ".".join(labels[label] for label in ATTEMPT_LABELS)
-    # The annotation may have been copied from another pod.
-    noted: str = (metadata.get("annotations") or {}).get(BOUND_AS, "")
-    return noted if noted.startswith(metadata["uid"]) else _came_bound(metadata["uid"])
+def _presence(raw: Raw) -> Presence:
+    metadata, spec = raw["metadata"], raw["spec"]
+    labels = tuple(sorted((metadata.get("labels") or {}).items())[:MAX_LABELS])
+    return Presence(
+        Identity(metadata["namespace"], labels),
+        _few_enough(read_nearby(spec, "podAntiAffinity")),
+        host_ports(spec),
+        "deletionTimestamp" in metadata,
+    )
 
 
 def read_pod(raw: Raw, settings: KubernetesSettings) -> Pod | None:
@@ -64,11 +78,8 @@ def read_pod(raw: Raw, settings: KubernetesSettings) -> Pod | None:
     ended = (raw.get("status") or {}).get("phase") in ENDED
     if not ours and (ended or not node):
         return None
-    labels, terminating = metadata.get("labels") or {}, "deletionTimestamp" in metadata
-    identity = Identity(metadata["namespace"], tuple(sorted(labels.items())))
-    presence = Presence(
-        identity, read_nearby(spec, "podAntiAffinity"), host_ports(spec), terminating
-    )
+    presence = _presence(raw)
+    identity = presence.identity
     version, created = metadata.get("resourceVersion", ""), metadata.get("creationTimestamp") or ""
     pod = Pod(
         metadata["uid"], identity.namespace, metadata["name"], version, created, node, presence
@@ -81,10 +92,11 @@ def read_pod(raw: Raw, settings: KubernetesSettings) -> Pod | None:
     if pod.attempt:
         pod.news, pod.if_deleted = read_news(raw, pod.attempt), outcome_if_deleted(raw)
         pod.finished_at = finished_at(raw) if ended else None
-    if pod.attempt and not pod.attempt.startswith(pod.uid):
-        pod.instance = labels[INSTANCE_LABEL]
-    elif not ended and (node or not (terminating or spec.get("schedulingGates"))):
-        pod.workload = read_workload(raw, identity, settings, pod.attempt != _came_bound(pod.uid))
+    if pod.attempt and not is_outside(pod.attempt, pod.uid):
+        pod.instance = metadata["labels"][INSTANCE_LABEL]
+    elif not ended and (node or not (presence.terminating or spec.get("schedulingGates"))):
+        placed_by_us = pod.attempt != came_bound(pod.uid)
+        pod.workload = read_workload(raw, identity, settings, placed_by_us)
         if scheduled := condition(raw, "PodScheduled"):
             pod.reported = (scheduled.get("reason", ""), scheduled.get("message", ""))
     return pod

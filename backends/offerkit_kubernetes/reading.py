@@ -14,6 +14,7 @@ from offerkit.model.fields import as_text
 from offerkit.model.neighbours import DEFAULT_NAMESPACE
 from offerkit.model.nodes import Offer
 from offerkit_kubernetes.api import Api, ApiError, Raw
+from offerkit_kubernetes.decoding import cause_of
 from offerkit_kubernetes.kinds import PODS, kinds
 from offerkit_kubernetes.news import ENDED
 from offerkit_kubernetes.nodes import read_node
@@ -45,7 +46,7 @@ def snapshot(settings: KubernetesSettings) -> list[Event]:
         if kind.path == PODS:
             kind = kind._replace(digest=partial(_as_ours, settings=settings))
         try:
-            kind.apply(list_all(api, kind)[0], True)
+            kind.apply(list_all(api, kind, set())[0], True)
         except ApiError as error:
             if kind.path in (PODS, "/api/v1/nodes") or error.status not in (403, 404):
                 raise
@@ -98,5 +99,4 @@ def read_objects(settings: KubernetesSettings, documents: list[Any]) -> list[Eve
             for event in _events(view)
         ]
     except (AttributeError, LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise InputError(f"{name}: {cause}") from None
+        raise InputError(f"{name}: {cause_of(error)}") from None

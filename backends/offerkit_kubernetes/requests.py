@@ -5,7 +5,8 @@ from fractions import Fraction
 from functools import lru_cache
 
 from offerkit.model.neighbours import ANY_ADDRESS, HostPort
-from offerkit.model.resources import CPU, GPU, MAX_AMOUNT, MEMORY, MILLI, parse_quantity
+from offerkit.model.pod_rules import MAX_RESOURCES
+from offerkit.model.resources import CPU, GPU, MAX_AMOUNT, MEMORY, MILLI, PODS, clamp_quantity
 from offerkit_kubernetes.api import Raw
 
 # Billionths, the finest that Kubernetes keeps, so that sums are exact and rounded only once.
@@ -15,7 +16,7 @@ _NANO = 10**9
 
 @lru_cache(4096)
 def _nanos(quantity: str) -> int:
-    return -(-parse_quantity(quantity) // Fraction(1, _NANO))
+    return -(-clamp_quantity(quantity) // Fraction(1, _NANO))
 
 
 def read_quantities(listed: Mapping[str, object] | None) -> Nanos:
@@ -32,10 +33,19 @@ def to_amounts(nanos: Nanos) -> tuple[dict[str, int], list[str]]:
             continue
         if name.endswith("/gpu"):
             vendors.append(name.removesuffix("/gpu"))
-            amounts.setdefault(GPU, min(amount * MILLI, MAX_AMOUNT))
-        else:
+        if name == GPU or name.endswith("/gpu"):
+            amounts.setdefault(GPU, min(amount, MAX_AMOUNT // MILLI) * MILLI)
+        elif " " not in name:  # Only a status can have one, and the core's own columns do.
             amounts[name] = amount
     return amounts, vendors
+
+
+def few_enough(amounts: dict[str, int]) -> dict[str, int]:
+    """At most `MAX_RESOURCES` of them, those that everyone uses first."""
+    if len(amounts) <= MAX_RESOURCES:
+        return amounts
+    names = sorted(amounts, key=lambda name: (name not in (CPU, MEMORY, GPU, PODS), "/" in name))
+    return {name: amounts[name] for name in names[:MAX_RESOURCES]}
 
 
 def _add(into: Nanos, more: Nanos) -> Nanos:
@@ -67,7 +77,8 @@ def _total(spec: Raw, requests: Callable[[Raw], Nanos]) -> Nanos:
         if _is_sidecar(container):
             _add(sidecars, requests(container))
         else:
-            _raise_to(peak, _add(dict(sidecars), requests(container)))
+            own = requests(container)
+            _raise_to(peak, {name: sidecars.get(name, 0) + own[name] for name in own})
     for container in spec.get("containers") or ():
         _add(sidecars, requests(container))
     return _raise_to(sidecars, peak)

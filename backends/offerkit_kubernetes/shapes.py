@@ -2,19 +2,39 @@
 
 from functools import lru_cache
 
+import msgspec
 from msgspec.structs import replace
 
-from offerkit.model.pod_rules import add_pod_rules
+from offerkit.model.pod_rules import MAX_INT32, MAX_LABELS, add_pod_rules, excess
 from offerkit.model.resources import DEFAULT_GPU_VENDOR
-from offerkit.model.shapes import NO_RULES, Shape, make_shape
+from offerkit.model.shapes import NO_RULES, Rules, Shape, make_shape
 from offerkit_kubernetes.api import Raw
-from offerkit_kubernetes.requests import effective_requests, host_ports, to_amounts
+from offerkit_kubernetes.requests import effective_requests, few_enough, host_ports, to_amounts
 
 
 @lru_cache(4096)
-def _shared(shape: Shape) -> Shape:
-    """Thousands of pods have equal shapes, and need only one copy."""
+def _checked(shape: Shape) -> Shape:
+    """Raises for what no API server would pass, as an annotation or a template may hold.
+
+    Thousands of pods have equal shapes, and the cache gives them one copy.
+    """
+    shape = msgspec.json.decode(msgspec.json.encode(shape), type=Shape)
+    rules = shape.rules
+    for key, numbers in {
+        "weight": [preference.weight for preference in rules.preferences],
+        "maxSkew": [spread.max_skew for spread in rules.spread],
+        "minDomains": [spread.min_domains for spread in rules.spread],
+    }.items():
+        if not all(0 < number <= MAX_INT32 for number in numbers):
+            raise ValueError(f"{key} must be from 1 to {MAX_INT32:,}")
+    if not all(-(2**63) <= (each.toleration_seconds or 0) < 2**63 for each in rules.tolerations):
+        raise ValueError("tolerationSeconds must fit in 64 bits")
     return shape
+
+
+def _blocked_shape(amounts: dict[str, int], cause: str) -> Shape:
+    """It goes nowhere, and takes its room if it is on a node already."""
+    return make_shape(few_enough(amounts), rules=Rules(blocked=cause))
 
 
 def claims(pod: Raw) -> tuple[str, ...]:
@@ -26,6 +46,12 @@ def claims(pod: Raw) -> tuple[str, ...]:
         elif volume.get("ephemeral"):
             names.append(f"{metadata['name']}-{volume['name']}")
     return tuple(f"{metadata['namespace']}/{name}" for name in names)
+
+
+def _too_many_labels(metadata: Raw) -> str | None:
+    labels = len(metadata.get("labels") or ())
+    over = labels > MAX_LABELS
+    return f"it has {labels:,} labels, over the limit of {MAX_LABELS:,}" if over else None
 
 
 def read_shape(pod: Raw) -> Shape:
@@ -43,4 +69,6 @@ def read_shape(pod: Raw) -> Shape:
         volumes=claims(pod),
         blocked=blocked,
     )
-    return _shared(make_shape(amounts, rules=rules))
+    shape = make_shape(amounts, rules=rules)
+    cause = excess(shape) or _too_many_labels(pod["metadata"])
+    return _blocked_shape(amounts, cause) if cause else _checked(shape)

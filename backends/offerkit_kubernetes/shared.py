@@ -1,5 +1,6 @@
 """What the backend's threads share: the view, whether it is fresh, and the work to be written."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -9,10 +10,21 @@ from offerkit.backend import Emit
 from offerkit.model.events import Connected, Disconnected
 from offerkit_kubernetes.view import View
 
+log = logging.getLogger(__name__)
+
 Job = Callable[[], None]
 
 _CHORE_WRITERS = 4
 _MOST_CHORES = 200_000  # Past this the oldest are dropped: none is needed for scheduling.
+
+
+@contextmanager
+def contained(what: str) -> Iterator[None]:
+    """Logs an error in the work for one pod, so that the work for the others goes on."""
+    try:
+        yield
+    except Exception:
+        log.exception("%s failed", what)
 
 
 class Shared:
@@ -101,6 +113,7 @@ class Shared:
                 self._running[chore] += 1
                 if self._next_queue():
                     self._work.notify()
-            job()
+            with contained("a write to the cluster"):
+                job()
             with self._lock:
                 self._running[chore] -= 1

@@ -1,25 +1,28 @@
 """Submitted applications as pods."""
 
 import copy
-import hashlib
 import math
 import re
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 from msgspec.structs import replace
 
 from offerkit.model.applications import Application, Group
 from offerkit.model.commands import Launch
 from offerkit.model.errors import InputError, quote, suggest
 from offerkit.model.fields import as_text
-from offerkit.model.pod_rules import RULE_KEYS, add_pod_rules, write_pod_rules
+from offerkit.model.pod_rules import RULE_KEYS, add_pod_rules, excess, write_pod_rules
 from offerkit.model.resources import GPU, MEMORY, format_amount
 from offerkit_kubernetes.api import Raw
+from offerkit_kubernetes.attempts import name_for
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shapes import read_shape
 
 BLOCK = "kubernetes"
 TEMPLATE = "pod_template"
+
+_Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 
 
 def _only(mapping: Any, *known: str) -> Raw:
@@ -63,7 +66,8 @@ def merge(group: Group, settings: KubernetesSettings, namespace: str) -> Raw:
     spec["restartPolicy"], spec["schedulerName"] = "Never", settings.scheduler_name
     spec["terminationGracePeriodSeconds"] = math.ceil(group.grace_period)
     metadata = {"labels": labels, "annotations": _texts(given.get("annotations"))}
-    return {"metadata": metadata | {"namespace": given.get("namespace", namespace)}, "spec": spec}
+    namespace = as_text(given.get("namespace", namespace))
+    return {"metadata": metadata | {"namespace": namespace}, "spec": spec}
 
 
 def _fill_container(container: Raw, group: Group, settings: KubernetesSettings) -> None:
@@ -112,6 +116,10 @@ def as_admitted(group: Group, merged: Raw, admitted: Raw) -> Group:
     )
     process = replace(group.process, blocks=group.process.blocks | {BLOCK: {TEMPLATE: merged}})
     shape = replace(shape, ports=group.shape.ports, rules=rules)
+    if cause := excess(shape):
+        raise InputError(cause)
+    # An API server that is away has not checked it.
+    msgspec.convert(admitted["spec"].get("priority", 0), _Int32)
     may_preempt = admitted["spec"].get("preemptionPolicy") != "Never"
     return replace(
         group,
@@ -134,11 +142,7 @@ def trial_pod(application: Application, merged: Raw) -> Raw:
 
 
 def pod_name(launch: Launch) -> str:
-    plain = f"{launch.run}-{launch.group.name}"
-    name = re.sub(r"[^a-z0-9-]", "-", plain.lower())
-    if name != plain:  # Two groups could otherwise come to the same name.
-        name += "-" + hashlib.sha256(plain.encode()).hexdigest()[:6]
-    return f"{name}-{launch.index}-{launch.attempt.number}"
+    return name_for(launch.run, launch.group.name, str(launch.index), str(launch.attempt.number))
 
 
 def make_pod(launch: Launch, instance: str) -> Raw:

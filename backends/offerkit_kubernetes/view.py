@@ -21,7 +21,7 @@ from offerkit.model.neighbours import Identity, Labels
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.ports import without_ports
 from offerkit.model.resources import add_amounts
-from offerkit.model.runs import ON_NODE
+from offerkit.model.runs import ON_NODE, ExecutorState
 from offerkit_kubernetes.pods import Pod
 from offerkit_kubernetes.volumes import Volumes
 
@@ -43,6 +43,7 @@ class View:
         self.volumes = Volumes()
         self.events: list[Event] = []
         self.on_landed: Callable[[str], None] = lambda attempt: None
+        self.expected: dict[str, str] = {}  # The namespace of each attempt on its way.
         self._on_node: dict[str, dict[str, Pod]] = {}
         self._used: dict[str, dict[str, int]] = {}
         self._changed: dict[str, None] = {}
@@ -112,6 +113,8 @@ class View:
             old = self.pods.pop(uid, None)
             if old:
                 self._count(old, -1)
+            if pod and pod.instance and self._is_copy(pod, old):
+                pod = pod.as_stranger()
             if pod:
                 self.pods[uid] = pod
                 self._count(pod, 1)
@@ -121,6 +124,24 @@ class View:
                 self._retract(old, pod)
             if pod:
                 self._tell(old, pod)
+
+    def expect(self, attempt: str, namespace: str) -> None:
+        """Notes where an attempt's pod will be. One that was there before it is a copy."""
+        self.expected[attempt] = namespace
+        if (early := self.by_attempt.get(attempt)) and early.instance:
+            self._count(early, -1)
+            self.pods[early.uid] = stranger = early.as_stranger()
+            self._count(stranger, 1)
+            self._changed[early.node] = None
+            if early.amounts:
+                self.events.append(OccupantRemoved(attempt))
+            self._tell(None, stranger)
+
+    def _is_copy(self, pod: Pod, old: Pod | None) -> bool:
+        """A name is unique only in its namespace. Where that is not known, the first pod counts."""
+        first = self.by_attempt.get(pod.attempt or "")
+        namespace = first.namespace if first else self.expected.get(pod.attempt or "")
+        return bool(old and old.copied) or namespace not in (None, pod.namespace)
 
     def _count(self, pod: Pod, sign: int) -> None:
         if pod.attempt:
@@ -146,6 +167,9 @@ class View:
             self.events.append(
                 ExecutorChanged(old.news.attempt, state, None, reason, old.news.backend_id)
             )
+        elif new and old.instance and old.news and new.attempt != old.attempt:
+            reason = "its pod's labels were changed"
+            self.events.append(ExecutorChanged(old.news.attempt, ExecutorState.LOST, None, reason))
 
     def _tell(self, old: Pod | None, pod: Pod) -> None:
         (was_occupant, was_workload), (occupant, workload) = _told(old), _told(pod)

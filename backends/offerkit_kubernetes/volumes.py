@@ -56,12 +56,14 @@ def read_volume(raw: Raw) -> NodeTerms:
 
 
 def read_storage_class(raw: Raw) -> StorageClass:
+    allowed = raw.get("allowedTopologies") or ()
     terms = tuple(
         tuple(Requirement(e["key"], "In", tuple(e["values"])) for e in t["matchLabelExpressions"])
-        for t in raw.get("allowedTopologies") or ()
+        for t in allowed
+        if t.get("matchLabelExpressions")  # An empty term matches nothing.
     )
     waits = raw.get("volumeBindingMode") == "WaitForFirstConsumer"
-    return StorageClass(waits, raw["provisioner"] != _NO_PROVISIONER, (terms,) if terms else ())
+    return StorageClass(waits, raw["provisioner"] != _NO_PROVISIONER, (terms,) if allowed else ())
 
 
 class Volumes:

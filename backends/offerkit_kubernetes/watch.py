@@ -1,15 +1,18 @@
 """Following one kind of object: list, then watch, and list again when the watch cannot resume."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import msgspec
 import tenacity
 import urllib3
 
 from offerkit_kubernetes.api import NO_ANSWER, Api, ApiError, Raw
+from offerkit_kubernetes.decoding import cause_of, decode
+
+log = logging.getLogger(__name__)
 
 _PAGE = 1000
 _WATCH_SECONDS = 240
@@ -23,26 +26,47 @@ class Kind(NamedTuple):
     digest: Callable[[Raw], Any]  # Keeps only what is needed, or `None` for nothing.
     # Takes digests by key, with `None` for one that is deleted; and whether they are all there is.
     apply: Callable[[dict[str, Any], bool], None]
+    # What is safe to take an object for when `digest` raises. It also gets the cause.
+    fail_safe: Callable[[Raw, str], Any]
     by_uid: bool = False  # Otherwise the key is `namespace/name`, or the name.
     optional: bool = False  # The cluster may not serve it.
 
 
-def _key(kind: Kind, raw: Raw) -> str:
+def _name(raw: Raw) -> str:
     metadata = raw["metadata"]
-    if kind.by_uid:
-        return str(metadata["uid"])
     return "/".join(filter(None, [metadata.get("namespace"), metadata["name"]]))
 
 
-def list_all(api: Api, kind: Kind) -> tuple[dict[str, Any], str]:
+def _key(kind: Kind, raw: Raw) -> str:
+    return str(raw["metadata"]["uid"]) if kind.by_uid else _name(raw)
+
+
+def _digest(kind: Kind, raw: Raw, unreadable: set[str]) -> Any:
+    """Reads one object, so that it cannot stop the rest. `unreadable` has the keys logged."""
+    try:
+        digest = kind.digest(raw)
+    except Exception as error:
+        cause = cause_of(error)
+        if (key := _key(kind, raw)) not in unreadable:
+            unreadable.add(key)
+            log.warning("cannot read %s in %s: %s", _name(raw), kind.path, cause)
+        return kind.fail_safe(raw, cause)
+    if unreadable:
+        unreadable.discard(_key(kind, raw))
+    return digest
+
+
+def list_all(api: Api, kind: Kind, unreadable: set[str]) -> tuple[dict[str, Any], str]:
     """Page by page, so that only one page is ever held whole."""
     digests: dict[str, Any] = {}
     token = None
     while True:
         query: Raw = {"limit": _PAGE, "continue": token}
         page = api.call("GET", kind.path, timeout=120, **query)
-        digests.update((_key(kind, raw), kind.digest(raw)) for raw in page["items"] or ())
+        for raw in page["items"] or ():
+            digests[_key(kind, raw)] = _digest(kind, raw, unreadable)
         if not (token := page["metadata"].get("continue")):
+            unreadable.intersection_update(digests)
             return digests, page["metadata"]["resourceVersion"]
 
 
@@ -62,6 +86,7 @@ class Watch:
         self._on_state = on_state
         self._version: str | None = None
         self._fresh = False
+        self._unreadable: set[str] = set()
 
     def run(self) -> None:
         retrying = tenacity.Retrying(
@@ -83,7 +108,7 @@ class Watch:
                 self._watch(_WATCH_SECONDS)
                 return
             if self._version is None:
-                digests, self._version = list_all(self._api, self._kind)
+                digests, self._version = list_all(self._api, self._kind, self._unreadable)
                 self._kind.apply(digests, True)
             else:
                 # A short watch either catches up or says that it cannot.
@@ -127,9 +152,10 @@ class Watch:
                 raise ApiError(raw.get("code", NO_ANSWER), raw.get("message", ""))
             if event["type"] != "BOOKMARK":
                 # A deletion carries the last state, which may be the only word of how a pod ended.
-                kind.apply({_key(kind, raw): kind.digest(raw)}, False)
+                kind.apply({_key(kind, raw): _digest(kind, raw, self._unreadable)}, False)
             if event["type"] == "DELETED":
                 kind.apply({_key(kind, raw): None}, False)
+                self._unreadable.discard(_key(kind, raw))
             self._version = raw["metadata"]["resourceVersion"]
 
 
@@ -137,4 +163,4 @@ def _batches(response: Any) -> Iterator[list[Raw]]:
     rest = b""
     for chunk in response.stream(1 << 20):
         *lines, rest = (rest + chunk).split(b"\n")
-        yield [msgspec.json.decode(line) for line in lines if line]
+        yield [decode(line) for line in lines if line]

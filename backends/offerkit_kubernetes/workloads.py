@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from offerkit.model.applications import DEFAULT_GRACE_PERIOD, DEFAULT_QUEUE, Group
+from offerkit.model.durations import MAX_DURATION
 from offerkit.model.neighbours import Identity
 from offerkit.model.outside import Workload
 from offerkit_kubernetes.api import Raw
@@ -14,6 +15,7 @@ from offerkit_kubernetes.shapes import read_shape
 DEFAULT_GROUP = "pod"
 
 _ALLOW_PREEMPTION = f"{YUNIKORN}/allow-preemption"
+_LONGEST_QUEUE = 1024
 
 
 def look_up(metadata: Raw, keys: Sequence[Key]) -> str | None:
@@ -26,6 +28,10 @@ def look_up(metadata: Raw, keys: Sequence[Key]) -> str | None:
 def as_name(text: str) -> str:
     """An annotation may hold anything, and a name goes into routes and tables."""
     return re.sub(r"[^A-Za-z0-9._-]+", "-", text)[:253].strip("._-") or DEFAULT_GROUP
+
+
+def _seconds(value: float) -> float:
+    return min(max(value, 0), MAX_DURATION)
 
 
 def read_workload(
@@ -41,6 +47,8 @@ def read_workload(
         or next(owners, metadata["name"])
     )
     name = as_name(look_up(metadata, settings.group_keys) or DEFAULT_GROUP)
+    deadline = spec.get("activeDeadlineSeconds")
+    queue = look_up(metadata, settings.queue_keys) or DEFAULT_QUEUE
     group = Group(
         name=name,
         shape=read_shape(pod),
@@ -48,8 +56,8 @@ def read_workload(
         retries=0,
         preemptible=(metadata.get("annotations") or {}).get(_ALLOW_PREEMPTION) != "false",
         may_preempt=spec.get("preemptionPolicy") != "Never",
-        max_runtime=spec.get("activeDeadlineSeconds"),
-        grace_period=spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE_PERIOD),
+        max_runtime=_seconds(deadline or 0) or None,
+        grace_period=_seconds(spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE_PERIOD)),
     )
     workload = Workload(
         id=metadata["uid"],
@@ -58,7 +66,7 @@ def read_workload(
         group=group,
         identity=identity,
         # YuniKorn's queues all lie under `root`.
-        queue=(look_up(metadata, settings.queue_keys) or DEFAULT_QUEUE).removeprefix("root."),
+        queue=queue.removeprefix("root.")[:_LONGEST_QUEUE],
         priority=spec.get("priority") or 0,
         placed_by_us=placed_by_us,
     )

@@ -79,7 +79,9 @@ def test_a_dropped_watch_resumes_from_its_last_version_and_a_410_lists_again(scr
         if not answers:
             stopping.set()
 
-    Watch(api, Kind("/k", bool, lambda *change: applied.append(change)), stopping, on_state).run()
+    Watch(
+        api, Kind("/k", bool, lambda *change: applied.append(change), None), stopping, on_state
+    ).run()
     assert "resourceVersion=2" in paths[2]
     assert applied == [({}, True), ({"a": True}, False), ({}, True)]
     assert fresh == [True, False, False, True]
