@@ -12,6 +12,7 @@ from offerkit.model.resources import Amounts
 from offerkit_mesos.masters import Raw
 from offerkit_mesos.resources import Entry, read_entries, total
 from offerkit_mesos.settings import MesosSettings
+from offerkit_mesos.troubles import Troubles
 
 Window = tuple[float, float | None]
 
@@ -47,6 +48,10 @@ def _label(attribute: Raw) -> str:
     return str(attribute["text"]["value"])
 
 
+def _id_of(entry: Raw) -> str:
+    return str(entry.get("agent_info", {}).get("id", {}).get("value"))
+
+
 def _most(node: Node, amounts: Amounts, ports: Ranges) -> Node:
     larger = {
         name: amount for name, amount in amounts.items() if amount > node.resources.get(name, 0)
@@ -61,6 +66,7 @@ class Agents:
         self.by_name: dict[str, Agent] = {}
         self._told: dict[str, Node] = {}
         self._changed: set[str] = set()
+        self._troubles = Troubles()
 
     def events(self) -> list[Event]:
         events: list[Event] = []
@@ -78,6 +84,7 @@ class Agents:
         self._changed.add(agent.node.name)
 
     def _meet(self, agent_id: str, hostname: str, address: str, attributes: list[Raw]) -> Agent:
+        given = {attribute["name"]: _label(attribute) for attribute in attributes}
         agent = self.by_id.get(agent_id)
         if agent is None:
             # An agent that comes back with a new id keeps its name. Two on one host need two.
@@ -93,7 +100,7 @@ class Agents:
                 agent_id, address, hostname, Node(name, {})
             )
         agent.address = address
-        labels = {HOSTNAME_LABEL: agent.node.name} | {a["name"]: _label(a) for a in attributes}
+        labels = {HOSTNAME_LABEL: agent.node.name} | given
         model = labels.get(self._settings.gpu_model_attribute, "")
         self.change(agent, labels=labels, gpu_model=model, host=address.rpartition(":")[0])
         return agent
@@ -114,8 +121,8 @@ class Agents:
 
     def see_list(self, answer: Raw, in_use: Collection[str]) -> None:
         """A missing agent may only be unreachable, so its node stays while it has our tasks."""
-        listed = sorted(answer.get("agents", ()), key=lambda entry: entry["pid"])
-        ids = {entry["agent_info"]["id"]["value"] for entry in listed}
+        listed = sorted(answer.get("agents", ()), key=lambda entry: entry.get("pid", ""))
+        ids = {_id_of(entry) for entry in listed}
         for agent in [
             agent for agent in self.by_id.values() if agent.listed and agent.id not in ids
         ]:
@@ -123,14 +130,19 @@ class Agents:
             if agent.node.name not in in_use:
                 del self.by_id[agent.id], self.by_name[agent.node.name]
         for entry in listed:
-            info, address = entry["agent_info"], entry["pid"].rpartition("@")[2]
-            agent = self._meet(
-                info["id"]["value"], info["hostname"], address, info.get("attributes", [])
-            )
-            agent.listed = True
-            usable = self._usable(read_entries(entry.get("total_resources", ())))
-            active = entry.get("active", False) and not entry.get("deactivated")
-            self.change(agent, resources=usable.resources, ports=usable.ports, schedulable=active)
+            with self._troubles.reading(f"the agent {_id_of(entry)}"):
+                self._see_listed(entry)
+
+    def _see_listed(self, entry: Raw) -> None:
+        """An agent that cannot be read stays as it was last seen."""
+        info, address = entry["agent_info"], entry["pid"].rpartition("@")[2]
+        usable = self._usable(read_entries(entry.get("total_resources", ())))
+        agent = self._meet(
+            info["id"]["value"], info["hostname"], address, info.get("attributes", [])
+        )
+        agent.listed = True
+        active = entry.get("active", False) and not entry.get("deactivated")
+        self.change(agent, resources=usable.resources, ports=usable.ports, schedulable=active)
 
     def _usable(self, entries: list[Entry]) -> Node:
         """One launch draws on one role, so it is the most that any of our roles can have."""

@@ -33,6 +33,7 @@ from offerkit_mesos.sandbox import read_logs
 from offerkit_mesos.settings import MesosSettings
 from offerkit_mesos.subscription import Subscription
 from offerkit_mesos.translator import Translator
+from offerkit_mesos.troubles import Troubles
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,7 @@ class MesosBackend(Backend):
         self._subscription: Subscription | None = None
         self._subscribed = False
         self._trouble = ""
+        self._troubles = Troubles()
 
     def start(self, emit: Emit, store: Store) -> None:
         self._emit, self._store = emit, store
@@ -172,13 +174,14 @@ class MesosBackend(Backend):
 
     def _read_agents(self, master: str) -> None:
         # Either may be forbidden, and offers then stand in for it.
-        with suppress(MesosError):
+        with self._troubles.reading("the list of agents"):
             answer = self._operator.call(master, "GET_AGENTS")
             with self._lock:
                 self._translator.agents.see_list(answer, self._translator.nodes_in_use())
-            answer = self._operator.call(master, "GET_MAINTENANCE_SCHEDULE")
-            with self._lock:
-                self._translator.agents.see_schedule(answer)
+            with self._troubles.reading("the maintenance schedule"):
+                answer = self._operator.call(master, "GET_MAINTENANCE_SCHEDULE")
+                with self._lock:
+                    self._translator.agents.see_schedule(answer)
 
     def _poll(self) -> None:
         settings = self._settings

@@ -4,8 +4,17 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from offerkit.model.ports import Ranges, has_port, merge_ranges
-from offerkit.model.resources import CPU, GPU, MEMORY, MILLI, Amounts
+from offerkit.model.ports import MAX_PORT, Ranges, has_port, merge_ranges
+from offerkit.model.resources import (
+    CPU,
+    GPU,
+    MAX_AMOUNT,
+    MAX_DEVICES,
+    MEMORY,
+    MILLI,
+    Amounts,
+    can_be_asked_for,
+)
 from offerkit_mesos.masters import Raw
 
 MEBIBYTE = 1 << 20
@@ -37,21 +46,29 @@ def round_up(name: str, amount: int) -> int:
     return -(-amount // unit) * unit
 
 
+def _can_be_asked_for(name: str) -> bool:
+    """An agent may name a resource anyhow. In a file, `vendor/gpu` means its `gpus`."""
+    return can_be_asked_for(name) and not name.endswith("/gpu")
+
+
 def read_entries(resources: Iterable[Raw]) -> list[Entry]:
     entries = []
     for raw in resources:
         name: str = _NAMES.get(raw["name"]) or raw["name"]
-        if any(key in raw for key in _UNUSABLE):
+        if any(key in raw for key in _UNUSABLE) or not _can_be_asked_for(name):
             continue
         if raw["type"] == "SCALAR":
-            thousandths = round(raw["scalar"]["value"] * MILLI)  # Mesos keeps three decimals.
+            value = min(max(raw["scalar"]["value"], 0), MAX_AMOUNT)
+            thousandths = round(value * MILLI)  # Mesos keeps three decimals.
             amount = thousandths if name == CPU else thousandths // MILLI * _UNITS.get(name, 1)
             entries.append(Entry(name, raw, amount))
         elif name == PORTS:
             ranges = (
-                (int(span["begin"]), int(span["end"])) for span in raw["ranges"].get("range", ())
+                (max(int(span["begin"]), 1), min(int(span["end"]), MAX_PORT))
+                for span in raw["ranges"].get("range", ())
             )
-            entries.append(Entry(name, raw, ports=merge_ranges(ranges)))
+            ports = merge_ranges((low, high) for low, high in ranges if low <= high)
+            entries.append(Entry(name, raw, ports=ports))
     return entries
 
 
@@ -59,7 +76,8 @@ def total(entries: list[Entry]) -> tuple[dict[str, int], Ranges]:
     amounts: dict[str, int] = {}
     for entry in entries:
         if entry.amount:
-            amounts[entry.name] = amounts.get(entry.name, 0) + entry.amount
+            most = MAX_DEVICES * MILLI if entry.name == GPU else MAX_AMOUNT
+            amounts[entry.name] = min(amounts.get(entry.name, 0) + entry.amount, most)
     return amounts, merge_ranges(span for entry in entries for span in entry.ports)
 
 

@@ -152,7 +152,7 @@ def make_task(
 def read_news(status: Raw) -> ExecutorChanged:
     task, kind = status["task_id"]["value"], status["state"]
     state, reason = _STATES.get(kind, ExecutorState.LOST), status.get("message", "")[:500] or None
-    exited = re.search(r"exited with status (\d+)", reason or "")
+    exited = re.search(r"exited with status ([0-9]{1,9})\b", reason or "")
     if state in (ExecutorState.LOST, ExecutorState.KILLED) and status.get("reason") in _DRAINED:
         state, reason = ExecutorState.PREEMPTED, "drained"
     elif exited or state in (ExecutorState.STARTING, ExecutorState.RUNNING, ExecutorState.FINISHED):

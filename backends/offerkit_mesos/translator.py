@@ -13,18 +13,22 @@ from offerkit.model.commands import (
     Suppress,
     TearDown,
 )
+from offerkit.model.errors import quote
 from offerkit.model.events import Event, ExecutorChanged, OfferRescinded
 from offerkit.model.nodes import Offer
+from offerkit.model.resources import PODS
 from offerkit.model.runs import ON_NODE, ExecutorState
 from offerkit_mesos import tasks
 from offerkit_mesos.agents import Agent, Agents, read_window
 from offerkit_mesos.masters import Raw
 from offerkit_mesos.resources import Entry, read_entries, take, total
 from offerkit_mesos.settings import MesosSettings
+from offerkit_mesos.troubles import Troubles
 
 Call = tuple[str, Raw | None]
 
 _RECONCILE_BATCH = 1000
+_REFUSE_UNREADABLE = 60.0
 
 
 class _Held(NamedTuple):
@@ -47,6 +51,7 @@ class Translator:
         self._held: dict[str, _Held] = {}
         self._by_agent: dict[str, dict[str, _Held]] = {}
         self._events: list[Event] = []
+        self._troubles = Troubles()
 
     def take_events(self) -> list[Event]:
         events, self._events = self._events, []
@@ -63,11 +68,16 @@ class Translator:
         return {agents[agent].node.name for agent in self.live.values() if agent in agents}
 
     def on_event(self, event: Raw) -> None:
+        """An update that cannot be read is not acknowledged, so its agent keeps it."""
+        with self._troubles.reading(f"an event of the type {event['type']}"):
+            self._on_event(event)
+
+    def _on_event(self, event: Raw) -> None:
         body = event.get(event["type"].lower(), {})
         match event["type"]:
             case "OFFERS":
                 for offer in body.get("offers", ()):
-                    self._on_offer(offer)
+                    self._hold_or_decline(offer)
             case "RESCIND":
                 if held := self._release(body["offer_id"]["value"]):
                     self.tell(OfferRescinded(held.agent.node.name, body["offer_id"]["value"]))
@@ -81,9 +91,17 @@ class Translator:
                 if agent := self.agents.by_id.get(body["agent_id"]["value"]):
                     self.agents.change(agent, schedulable=False)
 
+    def _hold_or_decline(self, raw: Raw) -> None:
+        """An offer that cannot be read goes back, or other frameworks would lose it too."""
+        with self._troubles.reading(f"the offers of {quote(raw.get('hostname'))}"):
+            self._on_offer(raw)
+        if raw["id"]["value"] not in self._held:
+            self._decline([raw["id"]["value"]], _REFUSE_UNREADABLE)
+
     def _on_offer(self, raw: Raw) -> None:
+        pool, entries = raw["allocation_info"]["role"], read_entries(raw.get("resources", ()))
         agent, offer_id = self.agents.see_offer(raw), raw["id"]["value"]
-        held = _Held(agent, raw["allocation_info"]["role"], read_entries(raw.get("resources", ())))
+        held = _Held(agent, pool, entries)
         others = self._by_agent.setdefault(agent.id, {})
         self._held[offer_id] = others[offer_id] = held
         pooled = [
@@ -150,17 +168,22 @@ class Translator:
         try:
             if len(held) < len(accept.offers):
                 raise ValueError("offer rescinded")
-            agent, infos = held[accept.offers[0]].agent.id, []
+            agent, infos = held[accept.offers[0]].agent, []
             for launch in accept.launches:
                 ports = (port for _, port in launch.attempt.ports)
-                pieces = take(entries, dict(launch.group.shape.resources), ports)
-                infos.append(tasks.make_task(launch, agent, pieces, self._settings, self._instance))
-        except ValueError as error:
+                amounts = dict(launch.group.shape.resources)
+                if PODS not in agent.node.resources:  # It has no limit there, and is not offered.
+                    amounts.pop(PODS, None)
+                pieces = take(entries, amounts, ports)
+                infos.append(
+                    tasks.make_task(launch, agent.id, pieces, self._settings, self._instance)
+                )
+        except Exception as error:  # Whatever is wrong with a launch, the backend goes on.
             self._decline(list(held), 0)
             for launch in accept.launches:
                 self.tell(ExecutorChanged(launch.attempt.id, ExecutorState.LOST, reason=str(error)))
             return
-        self.live.update((launch.attempt.id, agent) for launch in accept.launches)
+        self.live.update((launch.attempt.id, agent.id) for launch in accept.launches)
         operation = {"type": "LAUNCH", "launch": {"task_infos": infos}}
         # Without a filter, the rest of the offer would be withheld for 5 s.
         body = {
