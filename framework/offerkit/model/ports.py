@@ -1,6 +1,7 @@
 """Sets of ports as sorted, disjoint ranges with both ends inclusive."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 
 from offerkit.model.errors import quote
@@ -61,11 +62,10 @@ def without_ports(ranges: Ranges, ports: Iterable[int]) -> Ranges:
     left = []
     for low, high in ranges:
         start = low
-        for port in taken:
-            if start <= port <= high:
-                if port > start:
-                    left.append((start, port - 1))
-                start = port + 1
+        for port in taken[bisect_left(taken, low) : bisect_right(taken, high)]:
+            if port > start:
+                left.append((start, port - 1))
+            start = port + 1
         if start <= high:
             left.append((start, high))
     return tuple(left)
