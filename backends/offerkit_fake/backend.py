@@ -3,7 +3,6 @@
 import logging
 import queue
 import threading
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -11,6 +10,7 @@ import msgspec
 import tenacity
 
 from offerkit.backend import Backend, Emit, Logs, Store, start_thread
+from offerkit.clock import SteadyClock
 from offerkit.model.commands import Acknowledge, Command
 from offerkit.model.events import Disconnected, Event, ExecutorChanged
 from offerkit.model.runs import ON_NODE, Attempt
@@ -26,6 +26,7 @@ class FakeBackend(Backend):
     def __init__(self, cluster: FakeCluster) -> None:
         self.capabilities = cluster.capabilities
         self._cluster = cluster
+        self._clock = SteadyClock()
         self._inbox: queue.SimpleQueue[Sequence[Command] | None] = queue.SimpleQueue()
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
@@ -59,8 +60,8 @@ class FakeBackend(Backend):
         commands: Sequence[Command] | None = ()
         with suppress(tenacity.RetryError):
             while commands is not None:
-                self._cluster.apply(commands, time.time())
-                events = [_with_receipt(e) for e in events + self._cluster.poll(time.time())]
+                self._cluster.apply(commands, self._clock.now())
+                events = [_with_receipt(e) for e in events + self._cluster.poll(self._clock.now())]
                 if changes := self._changes(commands, events):
                     save(store.write, changes)
                 if events:
@@ -72,7 +73,7 @@ class FakeBackend(Backend):
             t for t in (self._cluster.next_change(), self._cluster.next_renewal()) if t is not None
         ]
         try:
-            return self._inbox.get(timeout=max(min(due) - time.time(), 0) if due else None)
+            return self._inbox.get(timeout=max(min(due) - self._clock.now(), 0) if due else None)
         except queue.Empty:
             return ()
 

@@ -5,8 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from offerkit import simulate
-from offerkit.core.changes import Changes
-from offerkit.core.projection import Projection
+from offerkit.core.explain.forecast import Projection
+from offerkit.core.explain.suggestions import Suggestions
 from offerkit.files.snapshots import snapshot_files
 from offerkit.files.writing import application_document
 from offerkit.model.requests import KillRun
@@ -41,10 +41,10 @@ def test_a_dry_run_equals_the_placement_that_follows_and_changes_nothing(seed):
 
 def suggested(world):
     """For the applications of which nothing runs, so that each can be submitted anew."""
-    parts = Projection(world.state(), world.settings, world.cluster.capabilities, True).core.parts
-    for ask in parts.lines.asks():
+    wiring = Projection(world.state(), world.settings, world.cluster.capabilities, True).wiring
+    for ask in wiring.pending.asks():
         application = ask.run.record.application
-        for change in () if world.attempts(application.name) else Changes(parts, ask).best():
+        for change in () if world.attempts(application.name) else Suggestions(wiring, ask).best():
             groups = tuple(change.group if g is ask.group else g for g in application.groups)
             yield change, replace(application, groups=groups)
 
@@ -64,7 +64,7 @@ def test_each_suggested_change_starts_the_ask():
 @seeds
 def test_a_forecast_comes_true_where_run_times_are_known(seed):
     world, _ = busy_world(seed, timed=True)
-    names, now = sorted({wait.application for wait in world.core.waits()}), world.now
+    names, now = sorted({wait.application for wait in world.waits()}), world.now
     forecasts = {name: world.explain(name) for name in names}
     known = len(world.history.placements)
     world.settle()

@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from offerkit.core.planner import _cheapest
-from offerkit.core.usable import CPU_LEFTOVER_WITHOUT_GPUS, LEFTOVER
+from offerkit.core.place.planner import cheapest
+from offerkit.core.score.usable_gpu.policy import CPU_LEFTOVER_WITHOUT_GPUS, LEFTOVER
 from offerkit.model.commands import Accept
 from tests.support.world import World, app, nodes
 
@@ -48,11 +48,11 @@ def leftover(world, books, cpu, devices):
 
 
 def usable_gpu_lost(world, books, cpu, devices):
-    worth = world.core.parts.planner.policy.worth
+    model = world.inside.scorer.policy.model
 
     def value(cpu, devices):
-        state = ([worth.kinds[books.row]], [[cpu]], [worth.remainder[devices].sum()])
-        return worth.of(*map(np.array, (*state, [devices.count(1000)])))[0]
+        state = ([model.kinds[books.row]], [[cpu]], [model.remainder[devices].sum()])
+        return model.of(*map(np.array, (*state, [devices.count(1000)])))[0]
 
     left, takes_gpu = books.cpu - cpu, devices != books.devices
     ties = left * (LEFTOVER if takes_gpu else CPU_LEFTOVER_WITHOUT_GPUS) / MOST_CPU
@@ -116,7 +116,7 @@ def test_each_executor_gets_the_node_that_a_plain_scan_picks(policy, seed):
         for launch in sorted(launches, key=lambda each: (int(each.run.split("-")[1]), each.index)):
             check_placement(world, COSTS[policy], cluster, launch)
             running.setdefault(launch.application.name, []).append(launch)
-        for ask in world.core.parts.lines.asks():
+        for ask in world.inside.pending.asks():
             assert not any(books.outcomes(ask.group.shape) for books in cluster.values())
     assert len(world.history.placements) > 60
 
@@ -126,4 +126,4 @@ def test_the_cheapest_rows_are_the_first_of_a_full_sort():
     for _ in range(500):
         size, count, distinct = (int(2 ** dice.uniform(0, 10)) for _ in range(3))
         rows, costs = 3 * np.arange(size), dice.integers(distinct, size=size) / 7
-        assert _cheapest(rows, costs, count) == sorted(zip(costs, rows, strict=True))[:count]
+        assert cheapest(rows, costs, count) == sorted(zip(costs, rows, strict=True))[:count]

@@ -21,7 +21,7 @@ def test_an_application_finishes_when_every_executor_has(exclusive):
     assert world.run("a").state == "running"
     world.settle()
     assert (world.run("a").state, world.run("a").ended) == ("finished", 20)
-    assert world.core.parts.runs.by_id == {}
+    assert world.inside.runs.by_id == {}
 
 
 def test_retries_back_off_and_then_the_application_fails_and_stops_the_rest():
@@ -84,7 +84,7 @@ def test_a_rescinded_offer_charges_neither_job_nor_node(exclusive):
     world.settle()
     assert len(world.attempts("a")) > 4
     assert {attempt.node for attempt in world.attempts("a")} == {"n-0"}
-    assert world.core.parts.set_aside.changes == 0
+    assert (world.state().failures, world.state().set_aside) == ({}, {})
     assert states(world, "a")[-1] == "running"
 
 
@@ -103,7 +103,7 @@ def test_a_broken_application_cannot_set_the_cluster_aside():
     world = World(nodes("n", count=20, cpu=4))
     world.submit(app("bad", cpu=1, count=80, **FAILS))
     world.wait(100)
-    assert len(world.core.parts.set_aside.until) == 2
+    assert len(world.state().set_aside) == 2
 
 
 def test_a_repeated_end_releases_once(exclusive):
@@ -157,7 +157,7 @@ def test_an_executor_that_the_state_does_not_know_is_reported_and_never_killed()
     world = World(nodes("n", cpu=1))
     world.settle()
     step = world.core.step([ExecutorChanged("who.w.0.0", ExecutorState.RUNNING)], 0)
-    assert (step.commands, world.core.parts.attempts.strays) == ([], {"who.w.0.0"})
+    assert (step.commands, world.inside.statuses.strays) == ([], {"who.w.0.0"})
 
 
 def test_a_name_is_unique_among_live_applications_only():

@@ -21,7 +21,7 @@ def test_an_idle_scheduler_refuses_for_long_and_suppresses():
     world = World(nodes("n", cpu=4), exclusive=True)
     world.wait(10_000)
     assert (refusals(world), times(world, Suppress)) == ([("n", 3600)], [0])
-    [entry] = world.core.parts.ledger.entries["n"].values()
+    [entry] = world.inside.ledger.entries["n"].values()
     assert (entry.reason, entry.count, entry.refused_until) == ("nothing-wanted", 1, 3600)
 
 
@@ -30,7 +30,7 @@ def test_the_reason_sets_the_refusal_time():
     world = World(a, b, exclusive=True, reservations={"enabled": False})
     world.submit(app("a", cpu=3, count=2, node_selector={"zone": "a"}))
     assert dict(refusals(world)) == {"full": 5, "other": 3600}
-    assert set(world.core.parts.ledger.totals) == {"too-full", "labels"}
+    assert set(world.inside.ledger.totals) == {"too-full", "labels"}
 
 
 def test_revives_are_coalesced_and_rate_limited():
@@ -92,7 +92,7 @@ def test_a_decline_of_a_standing_offer_is_only_bookkeeping():
     world.settle()
     world.submit(app("a", cpu=1))
     assert [type(command) for _, command in world.commands] == [Accept]
-    [entry] = world.core.parts.ledger.entries["n"].values()
+    [entry] = world.inside.ledger.entries["n"].values()
     assert (entry.reason, entry.refused_until) == ("nothing-wanted", None)
 
 

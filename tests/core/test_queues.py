@@ -64,7 +64,7 @@ def test_a_max_holds_for_all_the_queues_in_it_and_reserves_nothing(exclusive):
     world = World(nodes("n", count=2, gpu=2), exclusive=exclusive, queues=queues)
     world.submit(app("x", queue="a.x", gpu=2, runs_for=100), app("y", queue="a.y", gpu=2))
     world.wait(50)
-    [wait] = world.core.waits()
+    [wait] = world.waits()
     assert (wait.summary, wait.needs_node) == ("it would pass queue a's max of 3 gpu", False)
     world.settle()
     assert (world.starts("y"), world.history.reservations) == ([100], {})

@@ -13,7 +13,7 @@ def test_scaling_down_drops_pending_executors_first_and_then_the_highest():
     world = World(nodes("n", cpu=3))
     world.submit(app("a", cpu=1, count=5))
     world.scale("a", 3)
-    assert (indexes(world), world.core.waits()) == ([0, 1, 2], [])
+    assert (indexes(world), world.waits()) == ([0, 1, 2], [])
     world.scale("a", 1)
     assert indexes(world) == [0]
 

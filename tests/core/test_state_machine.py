@@ -9,7 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from msgspec.structs import replace
 
 from offerkit import InputError
-from offerkit.core.gangs import needs_of
+from offerkit.core.state.gangs import needs_of
 from offerkit.model.runs import ExecutorState
 from offerkit_fake import Faults
 from tests.support.checker import Checker
@@ -115,7 +115,7 @@ class Scheduling(RuleBasedStateMachine):
         self.checker = Checker(self.world, calm=faults == Faults())
 
     def live_names(self):
-        return sorted(self.world.core.parts.runs.by_name)
+        return sorted(self.world.inside.runs.by_name)
 
     @rule(
         listed=st.lists(groups, min_size=1, max_size=2),
@@ -186,11 +186,11 @@ class Scheduling(RuleBasedStateMachine):
     @invariant()
     def no_sleeping_ask_fits(self):
         self.world.wait(0)
-        parts = self.world.core.parts
-        if self.world.core.ready:
-            for ask in parts.lines.asks():
-                blocked = parts.filters.blocked(ask, by_queue=False)
-                assert blocked or not parts.planner.plan_gang(needs_of(ask)), ask.id
+        inside = self.world.inside
+        if self.world.core.view.ready:
+            for ask in inside.pending.asks():
+                blocked = inside.gates.blocked(ask, by_quota=False)
+                assert blocked or not inside.gangs.plan(needs_of(ask)), ask.id
 
     def teardown(self):
         if self.world is None:
@@ -207,8 +207,8 @@ class Scheduling(RuleBasedStateMachine):
             self.world.wait(10)
         assert self.cluster.tasks == {}
         for name in self.live_names():
-            asks = self.world.core.parts.runs.by_name[name].asks
-            waiting = [[self.fields[name, key]] for key, ask in asks.items() if ask.indexes]
+            asks = self.world.inside.runs.by_name[name].asks
+            waiting = [[self.fields[name, key]] for key, ask in asks.items() if ask.pending]
             gang = [
                 self.fields[name, key]
                 for key, ask in asks.items()

@@ -189,13 +189,14 @@ def offerkit_answers(kube):
     backend.stop()
     core = Core(Settings(), backend.capabilities, paused=True)
     core.step(events, 0)
-    table, filters, planner = core.parts.table, core.parts.filters, core.parts.planner
+    inside = core._engine.wiring
+    table, filters, planner = inside.cluster.table.columns, inside.filters, inside.planner
     return {
         ask.workload.name.split("/")[1]: {
             table.rows[row].name
             for row in planner.fitting(ask, filters.passing(ask), planner.view(ask)).nonzero()[0]
         }
-        for ask in core.parts.lines.asks()
+        for ask in inside.pending.asks()
     }
 
 

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from offerkit.core.scheduler import Core
+from offerkit.clock import SteadyClock
 from offerkit.model.requests import KillRun
 from offerkit.model.server_settings import ServerSettings
 from offerkit.model.settings import Settings
@@ -12,6 +12,7 @@ from offerkit.service import inbox
 from offerkit.service.database import Database
 from offerkit.service.loop import Loop
 from offerkit.service.store import RecordStore
+from offerkit.service.supervisor import Supervisor
 from offerkit_fake.backend import FakeBackend
 from offerkit_fake.cluster import FakeCluster
 from tests.support.waiting import eventually
@@ -20,8 +21,9 @@ from tests.support.waiting import eventually
 @pytest.fixture
 def loop(tmp_path):
     backend, store = FakeBackend(FakeCluster([])), RecordStore(Database(tmp_path / "db"))
-    core = Core(Settings(), backend.capabilities)
-    return Loop(core, backend, store, ServerSettings(check_invariants_every=0.01))
+    supervisor = Supervisor(store, Settings(), backend.capabilities, False, 0.0)
+    settings = ServerSettings(check_invariants_every=0.01)
+    return Loop(supervisor, backend, store, settings, SteadyClock())
 
 
 def test_a_broken_invariant_makes_the_service_unhealthy(loop):
@@ -30,7 +32,7 @@ def test_a_broken_invariant_makes_the_service_unhealthy(loop):
     try:
         assert loop.unhealthy() is None
         assert "not connected" in loop.unready()
-        loop.inbox.look(lambda core: setattr(core.parts.attempts, "overdrawn", 1)).result()
+        loop.inbox.look(lambda view: setattr(view._cluster.accounts, "overdrawn", 1)).result()
         loop.inbox.change(KillRun("a"))
         assert "invariant" in eventually(loop.unhealthy)
     finally:

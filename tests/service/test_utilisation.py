@@ -2,7 +2,6 @@ import pytest
 from msgspec.structs import replace
 
 from offerkit.model.events import NodeChanged
-from offerkit.service.picture import Picture
 from offerkit.service.utilisation import dominant_type, every_type
 from tests.support.world import World, app, nodes
 
@@ -32,7 +31,7 @@ def test_buckets(percent, bucket):
     world = World([node])
     world.submit(app("a", cpu=percent))
     world.core.step([NodeChanged(replace(node, resources={"cpu": 100_000}))], 0)
-    assert filled(dominant_type(Picture(world.core), "p")) == {bucket: ["n"]}
+    assert filled(dominant_type(world.core.view.cluster(), "p")) == {bucket: ["n"]}
 
 
 def test_each_partition_lists_the_types_that_its_nodes_have():
@@ -43,7 +42,7 @@ def test_each_partition_lists_the_types_that_its_nodes_have():
     )
     world.cluster.occupy("a", "theirs", {"cpu": 3000})
     world.submit(app("j", gpu=1))
-    entries = every_type(Picture(world.core), "p", "c1")
+    entries = every_type(world.core.view.cluster(), "p", "c1")
     assert {e["clusterId"] for e in entries} == {"c1"}
     assert {e["partition"]: {t["type"]: filled(t) for t in e["utilizations"]} for e in entries} == {
         "default": {"memory": {"0-10%": ["a"]}, "vcore": {"0-10%": ["a"]}},
@@ -53,10 +52,10 @@ def test_each_partition_lists_the_types_that_its_nodes_have():
             "vcore": {"0-10%": ["b"]},
         },
     }
-    assert dominant_type(Picture(world.core), "p") == {"utilization": EMPTY}
+    assert dominant_type(world.core.view.cluster(), "p") == {"utilization": EMPTY}
 
 
 def test_without_nodes():
-    picture = Picture(World().core)
-    assert dominant_type(picture, "p") == {}
-    assert every_type(picture, "p", "c1") == [{"clusterId": "c1", "partition": "default"}]
+    view = World().core.view.cluster()
+    assert dominant_type(view, "p") == {}
+    assert every_type(view, "p", "c1") == [{"clusterId": "c1", "partition": "default"}]

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from offerkit.core.explaining import explain
 from offerkit.core.scheduler import Core
 from offerkit.model.requests import KillRun
 from offerkit.service.database import Database
@@ -42,8 +41,8 @@ class Schedule:
 
     def on_step(self, step):
         self._check(step)
-        if step.records:
-            self.store.save(step.records)
+        if step.records or step.notes:
+            self.store.save(step.records, step.notes, self.world.now)
         if not self.sent:
             step.commands.clear()
         executors = [task.rsplit(".", 1)[0] for task in self.world.cluster.tasks]
@@ -55,8 +54,7 @@ class Schedule:
         world.driver.step([self.submission()])
         self.sent = True
         world.driver.core = Core(world.settings, world.cluster.capabilities)
-        world.core.restore(self.store.load(), world.now)
-        world.core.parts.runs.sequence = self.store.last_sequence()
+        world.core.restore(self.store.load(world.now))
         world.cluster.connect()
 
     def submission(self):
@@ -70,8 +68,8 @@ class Schedule:
             world.cluster.lose_node(node, dice.choice([1, 100]))
         elif fault == 1:
             world.cluster.rescind(node)
-        elif fault == 2 and world.core.parts.runs.by_name:
-            world.driver.step([KillRun(dice.choice(sorted(world.core.parts.runs.by_name)))])
+        elif fault == 2 and world.inside.runs.by_name:
+            world.driver.step([KillRun(dice.choice(sorted(world.inside.runs.by_name)))])
         else:
             self.crash()
         world.wait(dice.choice([0, 1, 20, 100]))
@@ -87,14 +85,14 @@ class Schedule:
             world.wait(70)
         world.settle()
         assert len(world.history.runs) == len(self.names)
-        for name in list(world.core.parts.runs.by_name):
-            explanation = explain(world.core.parts, world.core.parts.runs.by_name[name])[0]
+        for name in list(world.inside.runs.by_name):
+            [explanation] = world.core.explain([name])
             assert any(ask.start.never or ask.queue_limit for ask in explanation.waiting), name
             world.kill(name)
-        parts = world.core.parts
-        assert not (world.cluster.tasks or world.cluster.in_flight or parts.runs.by_id)
-        assert not (parts.attempts.live or parts.reservations.holds or parts.promises.records)
-        assert {type(record).__name__ for record in self.store.load()} <= {"WrittenOff"}
+        assert not (world.cluster.tasks or world.cluster.in_flight)
+        for state in (world.state(), self.store.load(world.now)):
+            assert not (state.runs or state.executors or state.reservations or state.promises)
+            assert not (state.waiting_since or state.rested)
 
 
 def run_schedules(seeds):
@@ -127,7 +125,7 @@ def test_the_core_keeps_nothing_of_work_that_has_ended():
     for number in range(4000):
         world.submit(random_application(random.Random(number % 100), f"a{number}"))
         world.wait(200)
-        if f"a{number - 5}" in world.core.parts.runs.by_name:
+        if f"a{number - 5}" in world.inside.runs.by_name:
             world.kill(f"a{number - 5}")
         if number % 1000 == 999:
             gc.collect()

@@ -30,7 +30,8 @@ class Checker:
             self.no_gang_is_partial(name)
             self.evicted_for.pop(name, None)
         for kill in step.commands:
-            if isinstance(kill, Kill) and kill.preempted:
+            # A kill is repeated when it may have overtaken its launch.
+            if isinstance(kill, Kill) and kill.preempted and kill.attempt not in self.evictions:
                 name = kill.preempted.removeprefix("preempted for ")
                 self.evicted_for[name] = self.world.now
                 self.evictions[kill.attempt] = 1
@@ -50,7 +51,7 @@ class Checker:
                 assert sum(dict(each.group.shape.resources).get(name, 0) for each in inside) <= most
 
     def no_gang_is_partial(self, name):
-        run = self.world.core.parts.runs.by_name[name]
+        run = self.world.inside.runs.by_name[name]
         up = Counter(
             e.group.name
             for e in self.on_nodes()
@@ -59,7 +60,7 @@ class Checker:
         assert all(up[group] + ask.finished >= ask.group.min for group, ask in run.asks.items())
 
     def evictions_are_followed_by_starts(self):
-        live = self.world.core.parts.runs.by_name
+        live = self.world.inside.runs.by_name
         late = [
             name
             for name, at in self.evicted_for.items()
@@ -70,17 +71,16 @@ class Checker:
     def backfill_delays_no_reservation(self, launches):
         """The time by which a reservation is met never moves back, but for a higher priority."""
         now, known = self.world.now, {}
-        self.world.core.parts.table.sync()
-        for claim in self.world.core.parts.reservations.claims.values():
-            nodes = {hold.node for hold in claim.holds}
+        for held in self.world.inside.cluster.holds.reservations.values():
+            nodes = held.members
             taken = (e for e in launches if e.attempt.node in {node.name for node in nodes})
-            outranked = any(e.application.priority > claim.lead.priority for e in taken)
-            known[claim] = claim.met_by(now)
-            if any(node.promised for node in nodes) or outranked or self.evicted_for:
-                known[claim] = None
-            elif (earlier := self.met_by.get(claim)) is not None:
-                assert known[claim] is not None
-                assert known[claim] <= max(earlier, now) + 1
+            outranked = any(e.application.priority > held.lead.priority for e in taken)
+            known[held] = held.met_by(now)
+            if any(node.nominated for node in nodes) or outranked or self.evicted_for:
+                known[held] = None
+            elif (earlier := self.met_by.get(held)) is not None:
+                assert known[held] is not None
+                assert known[held] <= max(earlier, now) + 1
         self.met_by = known
 
     def finish(self):

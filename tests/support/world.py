@@ -2,10 +2,7 @@
 
 import msgspec
 
-from offerkit.core.exporting import export
-from offerkit.core.invariants import violations
-from offerkit.core.questions import Question
-from offerkit.core.scheduler import Core
+from offerkit.core.scheduler import Core, Question
 from offerkit.files.applications import ApplicationEntry
 from offerkit.files.clusters import NodeEntry
 from offerkit.files.validation import validate
@@ -58,13 +55,18 @@ class World:
         return self.driver.core
 
     @property
+    def inside(self):
+        """The core's parts, for the tests of the core itself."""
+        return self.core._engine.wiring
+
+    @property
     def now(self):
         return self.driver.now
 
     def _check(self, step):
         self.history.add(step, self.now)
         self.commands += [(self.now, command) for command in step.commands]
-        assert violations(self.core.parts) == []
+        assert self.core.view.violations() == []
         assert self.cluster.unfit == []
         assert not self.cluster.mesos or self.cluster.mesos.answered_twice == []
 
@@ -110,11 +112,14 @@ class World:
         records = self.history.reservations.values()
         return {record.node: record.application for record in records if record.end is None}
 
+    def waits(self):
+        return self.core.view.waits()
+
     def why(self, name):
-        return next(wait.summary for wait in self.core.waits() if wait.application == name)
+        return next(wait.summary for wait in self.waits() if wait.application == name)
 
     def state(self):
-        return msgspec.json.decode(msgspec.json.encode(export(self.core, self.now)), type=State)
+        return msgspec.json.decode(msgspec.json.encode(self.core.view.state(self.now)), type=State)
 
     def question(self):
         return Question(self.state(), self.settings, self.cluster.capabilities)

@@ -1,1 +1,1 @@
-"""Decisions, without I/O or a clock. docs/architecture.md maps the modules."""
+"""Decisions, without I/O or a clock. `scheduler` is the way in; see docs/architecture.md."""

@@ -24,6 +24,13 @@ class ConflictError(InputError):
     """The request clashes with a live application."""
 
 
+class LimitError(InputError):
+    """The request would pass `server.max_executors`, and may be made again later."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__(f"the server is at its limit of {most:,} live executors")
+
+
 class FieldError(ValueError):
     """For a check of several fields, which knows the one to blame."""
 

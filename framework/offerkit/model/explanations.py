@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from offerkit.model.durations import show_duration
-from offerkit.model.reasons import Obstacle, Reason
+from offerkit.model.reasons import Obstacle
 from offerkit.model.resources import say_amount
 from offerkit.model.state import RoomAge
 
@@ -72,11 +72,12 @@ class Explanation(Struct):
     state: str
     waiting: list[Waiting] = []
     backing_off: int = 0  # Executors that wait out a pause after a failure.
-    declined: dict[Reason, int] = {}
+    declined: dict[str, int] = {}
     preempts: list[Placement] = []
     room_age: RoomAge | None = None
     placements: list[Placement] | None = None  # Only of a dry run.
     text: str = ""
+    set_aside: str | None = None  # Why the scheduler does not try to place some of it.
 
 
 def _listed(items: list[str], most: int = 8) -> str:
@@ -109,8 +110,10 @@ def _lines(explanation: Explanation) -> Iterator[str]:
     if placements is not None:
         yield f"{name} would start {counted(len(placements), 'executor')} now."
     else:
-        waits = explanation.waiting or explanation.backing_off
+        waits = explanation.waiting or explanation.backing_off or explanation.set_aside
         yield f"{name} is {explanation.state}{'.' if waits else ', and none of it waits.'}"
+    if explanation.set_aside:
+        yield f"{explanation.set_aside}."
     if explanation.backing_off:
         yield f"Backing off before another attempt: {counted(explanation.backing_off, 'executor')}."
     for ask in explanation.waiting:

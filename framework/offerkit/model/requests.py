@@ -23,6 +23,7 @@ class Scale(Struct, frozen=True):
     count: int
     remove: tuple[int, ...] = ()  # The indexes to drop first.
     run: str | None = None
+    most_executors: int | None = None  # Of all live runs together. It only refuses growth.
 
 
 class Reload(Struct, frozen=True):

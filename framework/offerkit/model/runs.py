@@ -30,12 +30,13 @@ class ExecutorState(StrEnum):
 ON_NODE = frozenset({ExecutorState.STARTING, ExecutorState.RUNNING})
 
 
-class Stop(Struct, frozen=True):
+class Stop(Struct, frozen=True, omit_defaults=True):
     """Why the core is stopping an attempt, and the state that it will end in."""
 
     state: ExecutorState
     reason: str
     asked: float
+    preemptor: str | None = None  # The id of the run that it is evicted for.
 
 
 class Attempt(Struct, gc=False, omit_defaults=True):
@@ -71,6 +72,7 @@ class Executor(Struct, gc=False, omit_defaults=True):
     removed: bool = False  # It gets no further attempt, and no longer counts in its group.
     workload: Workload | None = None
     place: int = 0  # Of an outside executor, among those of its run.
+    added: float | None = None  # When it joined its run, if that was after the submission.
 
 
 class Run(Struct, omit_defaults=True):

@@ -1,18 +1,32 @@
 """All that the core's next decisions depend on, apart from its settings.
 
+It is the one definition of the state: a restart, a snapshot and a question all load a `State`.
 Snapshots store it, so a field's meaning and default never change without a new `VERSION`.
 """
+
+from typing import Literal
 
 from msgspec import Struct
 
 from offerkit.model.events import BudgetChanged, OccupantChanged, VolumeChanged
 from offerkit.model.nodes import Cordon, Node
-from offerkit.model.reasons import Reason
 from offerkit.model.reservations import Promise, Reservation
-from offerkit.model.runs import Executor, Run
+from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, WrittenOff
 from offerkit.model.shapes import Shape, Size
 
 VERSION = 1
+
+# A step changes the state through these. Each record replaces the last one of the same thing.
+Record = Run | Executor | Reservation | WrittenOff | Cordon | Promise
+NoteField = Literal["waiting_since", "rested", "failures", "set_aside"]
+
+
+class Note(Struct, frozen=True):
+    """A change of one entry in a map of `State`. A value of `None` deletes the entry."""
+
+    field: NoteField
+    key: str
+    value: float | list[float] | None
 
 
 class Taken(Struct, omit_defaults=True):
@@ -42,6 +56,8 @@ class RoomAge(Struct):
 
 
 class State(Struct, omit_defaults=True):
+    """The database leaves out what a backend reports anew, what the policy learns, and counters."""
+
     version: int
     now: float
     sequence: int
@@ -58,7 +74,7 @@ class State(Struct, omit_defaults=True):
     promises: list[Promise] = []
     waiting_since: dict[str, float] = {}  # By ask, as is `rested`.
     rested: dict[str, float] = {}
-    declined: dict[str, dict[Reason, int]] = {}  # By run.
+    declined: dict[str, dict[str, int]] = {}  # By run, then by reason.
     failures: dict[str, list[float]] = {}  # By node, as is `set_aside`.
     set_aside: dict[str, float] = {}
     mix: list[tuple[Shape, float]] = []
@@ -66,3 +82,10 @@ class State(Struct, omit_defaults=True):
     fit: Fit | None = None
     search_at: float | None = None  # For victims.
     search_again: bool = False
+    written_off: list[WrittenOff] = []
+    suspended: dict[str, str] = {}  # The applications and pods that the core has failed on.
+
+    def workload_ids(self) -> frozenset[str]:
+        """The outside workloads that have not ended."""
+        live = (*ON_NODE, ExecutorState.PENDING)
+        return frozenset(e.workload.id for e in self.executors if e.workload and e.state in live)

@@ -1,16 +1,19 @@
 """Turning submissions into runs, which are on disk before the core hears of them."""
 
 import secrets
-from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from offerkit.core.scheduler import Core
-from offerkit.model.errors import ConflictError, InputError, quote
-from offerkit.model.requests import Request, Submit
+from offerkit.model.errors import ConflictError, InputError, LimitError, quote
+from offerkit.model.requests import Request, Scale, Submit
 from offerkit.model.runs import Run, new_run
-from offerkit.service.inbox import BusyError, Change, StorageError, Submission
+from offerkit.service.inbox import Change, StorageError, Submission
 from offerkit.service.store import RecordStore
+
+Calls = list[tuple[Request, Future[Any]]]
 
 
 class Receipt(NamedTuple):
@@ -19,51 +22,60 @@ class Receipt(NamedTuple):
 
 
 class Admission:
-    def __init__(self, core: Core, store: RecordStore, max_executors: Callable[[], int]) -> None:
+    """For one batch of changes."""
+
+    def __init__(self, core: Core, store: RecordStore, most_executors: int, now: float) -> None:
         self._core = core
         self._store = store
-        self._max_executors = max_executors
+        self._most_executors = most_executors
+        self._now = now
+        self._new: dict[str, Run] = {}  # By name.
+        self._executors = core.view.executors
 
-    def admit(self, changes: list[Change], now: float) -> list[tuple[Request, Future[Any]]]:
-        """Answers the submissions, and returns the requests for the core."""
-        new: dict[str, Run] = {}
+    def admit(self, changes: list[Change]) -> tuple[Calls, Calls]:
+        """Stores the new runs. Returns their `Submit`s, and the other requests for the core.
+
+        The first must enter the step before anything else, so that the core finds what was checked
+        here: a pod's application could take the name. Refusals and repeats are answered at once.
+        """
         receipts: list[tuple[Receipt, Future[Any]]] = []
-        others: list[tuple[Request, Future[Any]]] = []
+        others: Calls = []
         for request, future in changes:
-            if not isinstance(request, Submission):
+            if isinstance(request, Scale):
+                others.append((replace(request, most_executors=self._most_executors), future))
+            elif not isinstance(request, Submission):
                 others.append((request, future))
-                continue
-            try:
-                receipts.append((self._receipt(request, new, now), future))
-            except (InputError, BusyError) as refusal:
-                future.set_exception(refusal)
+            else:
+                try:
+                    receipts.append((self._receipt(request), future))
+                except InputError as refusal:
+                    future.set_exception(refusal)
         try:
-            if new:
-                self._store.save(new.values())
+            if self._new:
+                self._store.save(self._new.values(), (), self._now)
         except OSError as error:
             for _, future in receipts:
                 future.set_exception(StorageError(error))
-            return others
+            return [], others
         for receipt, future in receipts:
-            future.set_result(receipt)
-        return [(Submit(run), Future()) for run in new.values()] + others
+            if not receipt.created:
+                future.set_result(receipt)
+        return [(Submit(run), future) for (run, created), future in receipts if created], others
 
-    def _receipt(self, submission: Submission, new: dict[str, Run], now: float) -> Receipt:
-        application, runs = submission.application, self._core.parts.runs
-        self._core.check(application)
-        live = runs.by_name.get(application.name)
-        if existing := live.record if live else new.get(application.name):
+    def _receipt(self, submission: Submission) -> Receipt:
+        application, core = submission.application, self._core
+        core.check(application)
+        if existing := core.view.live_run(application.name) or self._new.get(application.name):
             if (existing.fingerprint, existing.owner) != (submission.fingerprint, submission.owner):
                 message = f"a different application named {quote(application.name)} is live"
                 raise ConflictError(message, "name")
             return Receipt(existing, created=False)
         # Short enough to be a label's value, with or without a suffix.
         run_id = f"{application.name[:40]}-{secrets.token_hex(5)}"
-        run = new_run(run_id, application, runs.next_sequence(), now, submission.owner)
+        run = new_run(run_id, application, core.next_sequence(), self._now, submission.owner)
         run.fingerprint = submission.fingerprint
-        if runs.executors + sum(r.size for r in (*new.values(), run)) > (
-            most := self._max_executors()
-        ):
-            raise BusyError(f"the server is at its limit of {most:,} live executors")
-        new[application.name] = run
+        if self._executors + run.size > self._most_executors:
+            raise LimitError(self._most_executors)
+        self._executors += run.size
+        self._new[application.name] = run
         return Receipt(run, created=True)

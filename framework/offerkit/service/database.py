@@ -6,12 +6,16 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from offerkit.model.errors import OperationError
 from offerkit.service.folder import create_private
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 # Script n takes the schema from version n to n + 1. A released script never changes.
 # Each `record` is the JSON of a struct in `offerkit.model`; the other columns are for queries.
@@ -30,6 +34,15 @@ MIGRATIONS: Sequence[str] = (
     CREATE TABLE entries (
         kind TEXT NOT NULL, key TEXT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (kind, key)
     ) WITHOUT ROWID;
+    """,
+    # `ended` is set only for an outside workload, which is pruned while its run lives on.
+    """
+    ALTER TABLE executors ADD COLUMN ended REAL;
+    UPDATE executors SET ended = coalesce(
+        json_extract(record, '$.attempts[#-1].end'), CAST(strftime('%s', 'now') AS REAL)
+    ) WHERE state NOT IN ('pending', 'starting', 'running')
+        AND json_extract(record, '$.removed') AND json_type(record, '$.workload') = 'object';
+    CREATE INDEX executors_by_end ON executors (ended) WHERE ended IS NOT NULL;
     """,
 )
 
@@ -161,6 +174,14 @@ class Database:
                 return reader.execute(sql, parameters).fetchall()
         except sqlite3.OperationalError as error:
             raise OperationError(f"cannot read the state in {self.path}: {error}") from None
+
+    def decode(self, text: str, kind: type[T]) -> T:
+        """Reads a `record` column. Raises `DamagedError` if it is not as it was written."""
+        try:
+            return msgspec.json.decode(text, type=kind)
+        except (msgspec.MsgspecError, TypeError, UnicodeDecodeError):
+            # The library's message may quote the text, which may hold a secret.
+            raise self._damaged("a record cannot be read") from None
 
     @contextmanager
     def _reader(self) -> Iterator[sqlite3.Connection]:

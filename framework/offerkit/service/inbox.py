@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
-from offerkit.core.scheduler import Core
+from offerkit.core.scheduler import Views
 from offerkit.model.applications import Application
 from offerkit.model.errors import OperationError
 from offerkit.model.events import Event
 from offerkit.model.requests import Request
+from offerkit.service.database import DamagedError
 
 T = TypeVar("T")
 
@@ -24,8 +25,11 @@ class BusyError(OperationError):
 class StorageError(OperationError):
     """The state cannot be written."""
 
-    def __init__(self, cause: object) -> None:
-        super().__init__(f"the state cannot be written ({cause}); free some disk space")
+    def __init__(self, cause: OSError, *more: str) -> None:
+        full = f"the state cannot be written ({cause}); free some disk space"
+        super().__init__(
+            "; ".join([str(cause) if isinstance(cause, DamagedError) else full, *more])
+        )
 
 
 class Submission(NamedTuple):
@@ -35,7 +39,7 @@ class Submission(NamedTuple):
 
 
 Change = tuple[Submission | Request, Future[Any]]
-Look = tuple[Callable[[Core], Any], Future[Any]]
+Look = tuple[Callable[[Views], Any], Future[Any]]
 
 
 class Inbox:
@@ -47,7 +51,7 @@ class Inbox:
         self.closed = False
 
     def emit(self, events: Sequence[Event]) -> None:
-        """An event is never dropped, so a backend that runs ahead waits here."""
+        """Queues events for the next step. None is dropped, so a backend that runs ahead waits."""
         with self._condition:
             self._condition.wait_for(lambda: len(self._events) < MAX_EVENTS or self.closed)
             self._events += events
@@ -56,8 +60,8 @@ class Inbox:
     def change(self, request: Submission | Request) -> Future[Any]:
         return self._call(self._changes, request)
 
-    def look(self, read: Callable[[Core], T]) -> Future[T]:
-        """`read` runs between two steps, so it should only copy."""
+    def look(self, read: Callable[[Views], T]) -> Future[T]:
+        """Has the loop call `read` between two steps. It should only copy."""
         return self._call(self._looks, read)
 
     def _call(self, calls: list[Any], item: object) -> Future[Any]:

@@ -5,7 +5,6 @@ import re
 import signal
 import socket
 import threading
-import time
 from contextlib import ExitStack, closing
 from ipaddress import ip_address
 from pathlib import Path
@@ -13,7 +12,7 @@ from pathlib import Path
 import uvicorn
 
 from offerkit.backend import Backend
-from offerkit.core.scheduler import Core
+from offerkit.clock import SteadyClock
 from offerkit.files.settings import SettingsFile
 from offerkit.model.errors import InputError, OperationError, quote
 from offerkit.model.ports import MAX_PORT
@@ -28,6 +27,7 @@ from offerkit.service.loop import Loop
 from offerkit.service.reloading import Reloader
 from offerkit.service.status import Statuses
 from offerkit.service.store import Keys, RecordStore
+from offerkit.service.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
@@ -48,18 +48,17 @@ def serve(
             token = token_from_environment() or own_token(folder)
         except OSError as error:
             raise OperationError(f"cannot write to the state folder {folder}: {error}") from None
-        core = Core(settings.core, backend.capabilities, paused)
-        core.restore(store.load(), time.time())
-        core.parts.runs.sequence = store.last_sequence()
-        loop = Loop(core, backend, store, settings.server)
+        clock = SteadyClock(store.last_time())
+        supervisor = Supervisor(store, settings.core, backend.capabilities, paused, clock.now())
+        loop = Loop(supervisor, backend, store, settings.server, clock)
         context = Context(
             loop=loop,
             backend=backend,
             statuses=Statuses(database),
             settings=settings.server,
             tokens=Tokens(token, settings.server),
-            check=core.check,
-            queue=lambda path: core.parts.queues.leaf(path).settings,
+            check=lambda application: supervisor.core.check(application),
+            queue=lambda path: supervisor.core.view.queue_settings(path),
         )
         web, reloader = _web_server(context), Reloader(settings, context, token)
         listener = stack.enter_context(_listen(listen))

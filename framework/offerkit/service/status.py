@@ -34,12 +34,15 @@ class Statuses:
         )
         if not rows:
             raise NotFoundError(f"no application is named {quote(name)}")
-        return msgspec.json.decode(rows[0][0], type=Run), rows[0][1]
+        return self._database.decode(rows[0][0], Run), rows[0][1]
 
     def read(self, name: str, run_id: str | None = None) -> tuple[Run, list[Executor]]:
         """The latest run of a name, or the one with that id, and all its executors."""
         run, text = self._latest(_EXECUTORS, name, run_id)
-        stored = {(e.group, e.index): e for e in msgspec.json.decode(text, type=list[Executor])}
+        stored = {(e.group, e.index): e for e in self._database.decode(text, list[Executor])}
+        if run.outside:  # Each pod has a record, until it is pruned.
+            order = {group: place for place, group in enumerate(run.sizes)}
+            return run, sorted(stored.values(), key=lambda e: (order[e.group], e.index))
         places = ((group, index) for group, size in run.sizes.items() for index in range(size))
         return run, [stored.get(place) or Executor(run.id, *place) for place in places]
 
@@ -58,7 +61,7 @@ class Statuses:
             state and state.value,
             limit + 1,
         )
-        briefs = [_brief(msgspec.json.decode(row[1], type=Run), row[2]) for row in rows[:limit]]
+        briefs = [_brief(self._database.decode(row[1], Run), row[2]) for row in rows[:limit]]
         return {"applications": briefs, "next": rows[limit - 1][0] if len(rows) > limit else None}
 
 
@@ -78,7 +81,8 @@ def _heading(run: Run) -> Data:
 
 def _brief(run: Run, states: str) -> Data:
     counts = Counter(msgspec.json.decode(states))
-    counts[ExecutorState.PENDING.value] += run.size - counts.total()
+    if not run.outside:  # An executor without a record is pending.
+        counts[ExecutorState.PENDING.value] += run.size - counts.total()
     return _heading(run) | {"counts": dict(+counts)}
 
 

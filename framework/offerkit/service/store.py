@@ -1,30 +1,41 @@
 """The core's records and the backend's keys in the database."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from sqlite3 import Connection
+from typing import TypeVar, get_args
 
 import msgspec
 
-from offerkit.core.journal import Record
 from offerkit.model.errors import OperationError
 from offerkit.model.nodes import Cordon
 from offerkit.model.reservations import Promise, Reservation
-from offerkit.model.runs import Executor, Run, WrittenOff
+from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, WrittenOff
+from offerkit.model.state import VERSION, Note, NoteField, Record, State
 from offerkit.service.database import Database
+from offerkit.service.inbox import StorageError
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _ON_NODE = "SELECT run FROM executors WHERE state IN ('starting', 'running')"
 _UNSETTLED = f"SELECT id FROM runs WHERE ended IS NULL UNION {_ON_NODE}"
-_ENTRY_TYPES: dict[str, type[Record]] = {
-    "reservation": Reservation,
-    "written off": WrittenOff,
-    "cordon": Cordon,
-    "promise": Promise,
-}
-_PRUNE_BATCH = 200  # Runs per transaction, so that pruning never holds up the loop for long.
+_KINDS = ("reservation", "promise", "cordon", "written off", *get_args(NoteField))
+# Rows per transaction, so that pruning never holds up the loop for long.
+_PRUNED_RUNS, _PRUNED_PODS = 200, 5000
+_PADDING = "." * (256 << 10)
 
 
-def _json(record: Record) -> str:
-    return msgspec.json.encode(record).decode()
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _gone(executor: Executor) -> bool:
+    """Whether it is an outside workload that has ended for good."""
+    over = executor.state not in ON_NODE and executor.state is not ExecutorState.PENDING
+    return executor.removed and over and executor.workload is not None
 
 
 def _put(connection: Connection, kind: str, changes: Mapping[str, str | None]) -> None:
@@ -54,9 +65,10 @@ class Keys:
 class RecordStore:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.trouble: OSError | None = None  # Of the last write, if that failed.
 
     def claim(self, backend: str) -> None:
-        """On another backend every running executor would look lost, and run again."""
+        """Ties the state to one backend. On another, all that runs would look lost, and rerun."""
         facts = Keys(self._database, "server")
         stored = facts.read().get("backend")
         if stored is None:
@@ -67,15 +79,38 @@ class RecordStore:
                 "use another --state, or move that folder away"
             )
 
-    def last_sequence(self) -> int:
-        return int(self._database.query("SELECT coalesce(max(sequence), 0) FROM runs")[0][0])
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        try:
+            with self._database.transaction() as connection:
+                yield connection
+        except OSError as error:
+            if self.trouble is None:
+                log.error("%s", StorageError(error))
+            self.trouble = error
+            raise
+        if self.trouble:
+            log.info("the state can be written again")
+        self.trouble = None
 
-    def save(self, records: Iterable[Record]) -> None:
+    def probe(self, now: float) -> None:
+        """Stores the time, so that an idle server too finds out whether it can write."""
+        # A few bytes may still fit on a disk that has just refused a step.
+        padding = _PADDING if self.trouble else None
+        with self._transaction() as connection:
+            _put(connection, "server", {"clock": _json(now), "padding": padding})
+
+    def last_time(self) -> float:
+        """The time of the last `probe`, by any server."""
+        return self._database.decode(Keys(self._database, "server").read().get("clock", "0"), float)
+
+    def save(self, records: Iterable[Record], notes: Iterable[Note], now: float) -> None:
         runs, executors = [], []
-        entries: dict[str, dict[str, str | None]] = {kind: {} for kind in _ENTRY_TYPES}
+        entries: dict[str, dict[str, str | None]] = {kind: {} for kind in _KINDS}
         for r in records:
             if isinstance(r, Executor):
-                executors.append((r.run, r.group, r.index, r.state.value, _json(r)))
+                ended = now if r.removed and _gone(r) else None
+                executors.append((r.run, r.group, r.index, r.state.value, _json(r), ended))
             elif isinstance(r, Run):
                 runs.append(
                     (r.sequence, r.id, r.application.name, r.state.value, r.ended, _json(r))
@@ -88,38 +123,68 @@ class RecordStore:
                 entries["cordon"][r.node] = _json(r) if r.closed else None
             else:
                 entries["written off"][r.attempt] = _json(r)
-        with self._database.transaction() as connection:
+        for note in notes:
+            entries[note.field][note.key] = None if note.value is None else _json(note.value)
+        with self._transaction() as connection:
             connection.executemany("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?)", runs)
             connection.executemany(
-                "INSERT OR REPLACE INTO executors VALUES (?, ?, ?, ?, ?)", executors
+                "INSERT OR REPLACE INTO executors VALUES (?, ?, ?, ?, ?, ?)", executors
             )
             for kind, changes in entries.items():
-                _put(connection, kind, changes)
+                if changes:
+                    _put(connection, kind, changes)
 
-    def load(self) -> Iterator[Record]:
-        """What the core needs to go on: the runs that are live or still stopping."""
-        query = self._database.query
-        for (text,) in query(f"SELECT record FROM runs WHERE id IN ({_UNSETTLED})"):
-            yield msgspec.json.decode(text, type=Run)
-        for (text,) in query(f"SELECT record FROM executors WHERE run IN ({_UNSETTLED})"):
-            yield msgspec.json.decode(text, type=Executor)
-        for kind, record_type in _ENTRY_TYPES.items():
-            for text in Keys(self._database, kind).read().values():
-                yield msgspec.json.decode(text, type=record_type)
+    def load(self, now: float) -> State:
+        """What a core needs to go on: the runs that are live or still stopping."""
+        query, decode = self._database.query, self._database.decode
+        runs = query(f"SELECT record FROM runs WHERE id IN ({_UNSETTLED})")
+        executors = query(f"SELECT record FROM executors WHERE run IN ({_UNSETTLED})")
+        return State(
+            version=VERSION,
+            now=now,
+            sequence=query("SELECT coalesce(max(sequence), 0) FROM runs")[0][0],
+            nodes=[],
+            runs=[decode(text, Run) for (text,) in runs],
+            executors=[decode(text, Executor) for (text,) in executors],
+            reservations=list(self._entries("reservation", Reservation).values()),
+            promises=list(self._entries("promise", Promise).values()),
+            cordons=list(self._entries("cordon", Cordon).values()),
+            written_off=list(self._entries("written off", WrittenOff).values()),
+            waiting_since=self._entries("waiting_since", float),
+            rested=self._entries("rested", float),
+            failures=self._entries("failures", list[float]),
+            set_aside=self._entries("set_aside", float),
+        )
+
+    def _entries(self, kind: str, of: type[T]) -> dict[str, T]:
+        entries = Keys(self._database, kind).read()
+        return {key: self._database.decode(text, of) for key, text in entries.items()}
 
     def prune(self, ended_before: float, now: float) -> bool:
-        """Deletes a batch of old runs. True when there may be more."""
-        old = self._database.query(
+        """Deletes a batch of old runs, and of live runs' old pods. Says whether more may wait."""
+        query = self._database.query
+        runs = query(
             f"SELECT id FROM runs WHERE ended < ? AND NOT EXISTS ({_ON_NODE} AND run = id) LIMIT ?",
             ended_before,
-            _PRUNE_BATCH,
+            _PRUNED_RUNS,
         )
-        with self._database.transaction() as connection:
-            connection.executemany("DELETE FROM executors WHERE run = ?", old)
-            connection.executemany("DELETE FROM runs WHERE id = ?", old)
-            connection.execute(
-                "DELETE FROM entries WHERE kind = 'written off' "
-                "AND json_extract(record, '$.until') < ?",
-                (now,),
-            )
-        return len(old) == _PRUNE_BATCH
+        pods = query(
+            "SELECT run, grp, idx FROM executors JOIN runs ON run = id "
+            "WHERE executors.ended < ? AND runs.ended IS NULL LIMIT ?",
+            ended_before,
+            _PRUNED_PODS,
+        )
+        written_off = query(
+            "SELECT key FROM entries WHERE kind = 'written off' "
+            "AND json_extract(record, '$.until') < ?",
+            now,
+        )
+        if runs or pods or written_off:
+            with self._transaction() as connection:
+                connection.executemany("DELETE FROM executors WHERE run = ?", runs)
+                connection.executemany("DELETE FROM runs WHERE id = ?", runs)
+                connection.executemany(
+                    "DELETE FROM executors WHERE run = ? AND grp = ? AND idx = ?", pods
+                )
+                _put(connection, "written off", {key: None for (key,) in written_off})
+        return len(runs) == _PRUNED_RUNS or len(pods) == _PRUNED_PODS

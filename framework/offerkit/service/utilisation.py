@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+from offerkit.core.scheduler import ClusterView
 from offerkit.model.resources import CPU, GPU
-from offerkit.service.picture import Picture
 
 Data = dict[str, Any]
 
@@ -17,14 +17,14 @@ class _Use(NamedTuple):
     capacity: int
 
 
-def _usage(picture: Picture, partition_label: str) -> dict[str, dict[str, list[_Use]]]:
+def _usage(view: ClusterView, partition_label: str) -> dict[str, dict[str, list[_Use]]]:
     """By partition, then by type. A node that lacks a type is left out of it."""
     usage: dict[str, dict[str, list[_Use]]] = {}
-    for node in picture.nodes:
+    for node in view.nodes:
         partition = node.labels.get(partition_label) or DEFAULT_PARTITION
         types = usage.setdefault(partition, defaultdict(list))
         names = {CPU: "vcore", GPU: f"{node.gpu_vendor}/gpu"}
-        allocated = picture.allocated.get(node.name, {})
+        allocated = view.allocated.get(node.name, {})
         for name, capacity in node.resources.items():
             if capacity:
                 types[names.get(name, name)].append(
@@ -43,10 +43,10 @@ def _buckets(uses: list[_Use]) -> list[Data]:
     return buckets
 
 
-def every_type(picture: Picture, partition_label: str, cluster_id: str) -> list[Data]:
+def every_type(view: ClusterView, partition_label: str, cluster_id: str) -> list[Data]:
     entries = []
     for partition, types in sorted(
-        (_usage(picture, partition_label) or {DEFAULT_PARTITION: {}}).items()
+        (_usage(view, partition_label) or {DEFAULT_PARTITION: {}}).items()
     ):
         entry: Data = {"clusterId": cluster_id, "partition": partition}
         if types:
@@ -57,7 +57,7 @@ def every_type(picture: Picture, partition_label: str, cluster_id: str) -> list[
     return entries
 
 
-def histograms(picture: Picture) -> list[Data]:
+def histograms(view: ClusterView) -> list[Data]:
     """For each type, over the whole cluster: its share in use, and the nodes in each bucket."""
     return [
         {
@@ -65,7 +65,7 @@ def histograms(picture: Picture) -> list[Data]:
             "share": _share(uses),
             "nodes": [bucket.get("numOfNodes", 0) for bucket in _buckets(uses)],
         }
-        for name, uses in _usage(picture, "").get(DEFAULT_PARTITION, {}).items()
+        for name, uses in _usage(view, "").get(DEFAULT_PARTITION, {}).items()
     ]
 
 
@@ -73,8 +73,8 @@ def _share(uses: list[_Use]) -> float:
     return sum(use.allocated for use in uses) / sum(use.capacity for use in uses)
 
 
-def dominant_type(picture: Picture, partition_label: str) -> Data:
-    types = _usage(picture, partition_label).get(DEFAULT_PARTITION)
+def dominant_type(view: ClusterView, partition_label: str) -> Data:
+    types = _usage(view, partition_label).get(DEFAULT_PARTITION)
     if not types:
         return {}
     shares = {name: _share(uses) for name, uses in sorted(types.items())}

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
 from offerkit.backend import VirtualCluster
-from offerkit.core.exporting import restore_state, resume, running, workload_ids
 from offerkit.core.scheduler import Core, Step
 from offerkit.model.applications import Application
 from offerkit.model.errors import InputError
@@ -31,7 +30,7 @@ class Driver:
         self.now = 0.0
         self.submitted = 0
         self.on_step = on_step
-        self._last = Step([], [], [], None, None)
+        self._last = Step()
         self._last_news = 0.0
         self.expect(workload)
 
@@ -43,9 +42,9 @@ class Driver:
     def resume(self, state: State) -> None:
         """Goes on from a snapshot. Arrivals count from its time."""
         self.now = self._origin = self._last_news = state.now
-        restore_state(self.core, state)
-        self.cluster.resume(running(self.core), state.others, workload_ids(state), self.now)
-        step = resume(self.core, state, self.cluster.poll(self.now))
+        self.core.restore(state)
+        self.cluster.resume(self.core.view.running(), state.others, state.workload_ids(), self.now)
+        step = self.core.resume(state, self.cluster.poll(self.now))
         step.records[:0] = [*state.runs, *state.executors, *state.reservations]
         self._follow(step)
 
@@ -54,7 +53,7 @@ class Driver:
 
     def submission(self, application: Application) -> Submit:
         self.submitted += 1
-        sequence = self.core.parts.runs.next_sequence()
+        sequence = self.core.next_sequence()
         return Submit(new_run(f"{application.name}-{sequence}", application, sequence, self.now))
 
     def step(self, requests: Sequence[Request] = ()) -> Step:

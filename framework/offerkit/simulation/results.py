@@ -7,12 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from offerkit.core.explaining import explain
-from offerkit.core.exporting import export
-from offerkit.core.projection import Projection
-from offerkit.core.questions import find
 from offerkit.core.scheduler import Core
-from offerkit.model.explanations import in_words
 from offerkit.model.nodes import Node
 from offerkit.model.reservations import Reservation
 from offerkit.model.resources import GPU, MILLI
@@ -35,8 +30,8 @@ def _seconds(time: float | None, origin: float = 0.0) -> float | None:
 
 
 def results(history: History, core: Core, nodes: Sequence[Node], asked: Sequence[str]) -> Data:
-    totals, origin, waits = core.parts.ledger.totals, history.origin, core.waits()
-    usage = Usage(history, core.parts, nodes)
+    totals, origin, waits = core.view.declined(), history.origin, core.view.waits()
+    usage = Usage(history, core.view.gpus_wanted(), nodes)
     first_in_line = list(dict.fromkeys(wait.application for wait in waits))[:_EXPLAINED]
     return {
         "placements": [_placement(placement, origin) for placement in history.placements.values()],
@@ -45,19 +40,14 @@ def results(history: History, core: Core, nodes: Sequence[Node], asked: Sequence
             for w in waits
         ],
         "reservations": [_reservation(record, origin) for record in history.reservations.values()],
-        "declines": {str(reason): totals[reason] for reason in sorted(totals)},
+        "declines": {reason: totals[reason] for reason in sorted(totals)},
         "summary": _summary(history, usage, len(nodes))
         | {"explanations": _explanations(core, asked or first_in_line)},
     }
 
 
 def _explanations(core: Core, names: Sequence[str]) -> list[Data]:
-    """It comes last, as it may hand the core's records to a projection."""
-    parts = core.parts
-    if names and parts.capabilities.exclusive_offers:
-        parts = Projection(export(core, 0), parts.settings, parts.capabilities, True).core.parts
-    explanations = [in_words(explain(parts, *find(parts, name))[0]) for name in names]
-    return msgspec.json.decode(msgspec.json.encode(explanations), type=list)
+    return msgspec.json.decode(msgspec.json.encode(core.explain(names)), type=list)
 
 
 def _placement(placement: Placement, origin: float) -> Data:

@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from offerkit.core.exporting import export
-from offerkit.core.projection import offer_of
-from offerkit.core.scheduler import Core
+from offerkit.core.scheduler import Core, offer_of
 from offerkit.files.applications import ApplicationEntry
 from offerkit.files.clusters import read_cluster
 from offerkit.files.settings import SettingsFile
@@ -39,11 +37,11 @@ def state_of(events: Sequence[Event], settings: Settings, now: float) -> State:
         if isinstance(event, WorkloadSeen):
             if event.attempt and event.node not in nodes:
                 continue
-            if not core.parts.queues.get(event.workload.queue).known:
+            if not core.view.has_queue(event.workload.queue):
                 event = replace(event, workload=replace(event.workload, queue=DEFAULT_QUEUE))
         inputs.append(event)
     core.step([*inputs, *(offer_of(node, Taken()) for node in nodes.values())], now)
-    return export(core, now)
+    return core.view.state(now)
 
 
 def read_start(

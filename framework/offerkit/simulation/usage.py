@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from offerkit.core.parts import Parts
 from offerkit.model.nodes import Node
 from offerkit.model.resources import GPU, MILLI, PODS, Amounts, add_amounts
 from offerkit.simulation.history import History
@@ -17,7 +16,10 @@ _POINTS = 200
 
 
 class Usage:
-    def __init__(self, history: History, parts: Parts, nodes: Sequence[Node]) -> None:
+    def __init__(
+        self, history: History, waiting: list[tuple[float, int]], nodes: Sequence[Node]
+    ) -> None:
+        """`waiting` says since when each ask still waits, and for how much GPU."""
         self._origin = history.origin
         self._duration = history.last_change - history.origin
         self._totals: dict[str, int] = {}
@@ -29,10 +31,8 @@ class Usage:
             self._add({PODS: 1} | amounts, attempt.start, attempt.end)
             if GPU in amounts and placement.waiting_since < attempt.start:
                 self._add({_WANTED: amounts[GPU]}, placement.waiting_since, attempt.start)
-        for ask in parts.lines.asks():
-            if parts.filters.eligibility(ask).possible:
-                wanted = ask.demand.amounts.get(GPU, 0) * len(ask.indexes)
-                self._add({_WANTED: wanted}, ask.since, None)
+        for since, wanted in waiting:
+            self._add({_WANTED: wanted}, since, None)
         self._times = sorted(self._changes)
         self._spans = np.diff([*self._times, self._duration])
 

@@ -16,6 +16,7 @@ from offerkit.model.errors import (
     ConflictError,
     ForbiddenError,
     InputError,
+    LimitError,
     NotFoundError,
     OperationError,
 )
@@ -27,6 +28,7 @@ _STATUSES: dict[type[Exception], int] = {
     ForbiddenError: 403,
     NotFoundError: 404,
     ConflictError: 409,
+    LimitError: 503,
     InputError: 422,
     ClientDisconnect: 400,
     BusyError: 503,
@@ -57,7 +59,7 @@ async def readyz(service: Service) -> Response:
 
 @router.get("/metrics")
 def metrics(service: Service) -> Response:
-    return Response(service.loop.metrics.render(service.picture()), media_type=CONTENT_TYPE_LATEST)
+    return Response(service.loop.metrics.render(service.cluster()), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/openapi.json", include_in_schema=False)

@@ -1,17 +1,12 @@
 """The read-only routes about the cluster."""
 
-from collections.abc import Iterator
-from copy import copy
-from heapq import nlargest
-from operator import attrgetter
-
 from fastapi import APIRouter, Depends, Response
 
-from offerkit.core.scheduler import Core
-from offerkit.model.reasons import Decline
+from offerkit.core.scheduler import Views
 from offerkit.service import utilisation
 from offerkit.service.api.context import Service, reader, reply
-from offerkit.service.shares import describe_queues
+from offerkit.service.nodes import describe_node, describe_nodes, describe_reservations, tiles
+from offerkit.service.queues import describe_queues
 
 router = APIRouter(tags=["cluster"], dependencies=[Depends(reader)])
 
@@ -21,30 +16,31 @@ _DECLINES_SHOWN = 50
 @router.get("/v1/nodes")
 def nodes(service: Service) -> Response:
     """Amounts are thousandths of a CPU or GPU, bytes, or counts."""
-    return reply({"nodes": service.picture().describe_nodes()})
+    return reply({"nodes": describe_nodes(service.cluster())})
 
 
 @router.get("/v1/nodes/{name}")
 def node(name: str, service: Service) -> Response:
     """One node, with the executors that are `running` on it."""
-    return reply(service.picture().describe_node(name))
+    return reply(describe_node(service.cluster(), name))
 
 
 @router.get("/v1/overview")
 def overview(service: Service) -> Response:
     """What the dashboard shows. Its layout may change with the dashboard."""
-    queues, entries = service.loop.inbox.look(lambda c: (describe_queues(c), _latest(c))).result()
-    picture = service.picture()
+    look = service.loop.inbox.look(lambda view: (view.queues(), view.declines(_DECLINES_SHOWN)))
+    queues, entries = look.result()
+    cluster = service.cluster()
     return reply(
         {
             "ready": service.loop.unready() is None,
-            "nodes": picture.tiles(),
-            "histograms": utilisation.histograms(picture),
-            "running": picture.live_executors,
-            "waiting": picture.pending_executors,
-            "reservations": picture.reservations,
-            "queues": queues,
-            "declined": picture.declined,
+            "nodes": tiles(cluster),
+            "histograms": utilisation.histograms(cluster),
+            "running": cluster.live_executors,
+            "waiting": cluster.pending_executors,
+            "reservations": describe_reservations(cluster),
+            "queues": describe_queues(queues),
+            "declined": cluster.declined,
             "declines": entries,
         }
     )
@@ -53,26 +49,18 @@ def overview(service: Service) -> Response:
 @router.get("/v1/queues")
 def queues(service: Service) -> Response:
     """`share` is a queue's largest share of any resource, `fair_share` what its weight earns."""
-    return reply({"queues": service.loop.inbox.look(describe_queues).result()})
+    return reply({"queues": describe_queues(service.loop.inbox.look(Views.queues).result())})
 
 
 @router.get("/v1/reservations")
 def reservations(service: Service) -> Response:
-    return reply({"reservations": service.picture().reservations})
-
-
-def _entries(core: Core) -> Iterator[Decline]:
-    return (entry for lines in core.parts.ledger.entries.values() for entry in lines.values())
-
-
-def _latest(core: Core) -> list[Decline]:
-    return list(map(copy, nlargest(_DECLINES_SHOWN, _entries(core), attrgetter("last"))))
+    return reply({"reservations": describe_reservations(service.cluster())})
 
 
 @router.get("/v1/declines")
 def declines(service: Service) -> Response:
     """One line for each node and reason, latest first."""
-    entries = service.loop.inbox.look(lambda core: list(map(copy, _entries(core)))).result()
+    entries = service.loop.inbox.look(Views.declines).result()
     return reply({"declines": sorted(entries, key=lambda entry: (-entry.last, entry.node))})
 
 
@@ -80,10 +68,10 @@ def declines(service: Service) -> Response:
 def node_utilizations(service: Service) -> Response:
     """Every resource type of every partition, in YuniKorn's shape."""
     label, cluster_id = service.settings.partition_label, service.settings.cluster_id
-    return reply(utilisation.every_type(service.picture(), label, cluster_id))
+    return reply(utilisation.every_type(service.cluster(), label, cluster_id))
 
 
 @router.get("/ws/v1/scheduler/node-utilization")
 def node_utilization(service: Service) -> Response:
     """The dominant type of the default partition, in YuniKorn's shape."""
-    return reply(utilisation.dominant_type(service.picture(), service.settings.partition_label))
+    return reply(utilisation.dominant_type(service.cluster(), service.settings.partition_label))

@@ -1,7 +1,6 @@
 """What the routes share: the service's parts, who is calling, and how bodies come and go."""
 
 import gc
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
@@ -13,8 +12,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
 from offerkit.backend import Backend
-from offerkit.core.exporting import export
-from offerkit.core.scheduler import Core
+from offerkit.core.scheduler import ClusterView, Views
 from offerkit.files.documents import parse_json
 from offerkit.files.validation import validate
 from offerkit.model.applications import Application
@@ -24,7 +22,6 @@ from offerkit.model.settings import Settings
 from offerkit.model.state import State
 from offerkit.service.access import Tokens, User
 from offerkit.service.loop import Loop
-from offerkit.service.picture import Picture
 from offerkit.service.sign_in import SignIn
 from offerkit.service.status import Statuses
 
@@ -42,26 +39,27 @@ class Context:
     queue: Callable[[str], QueueSettings]
     sign_in: SignIn = field(default_factory=SignIn)
     _one_copy: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(1))
-    _picture: tuple[int, Picture] | None = None
+    _cluster: tuple[int, ClusterView] | None = None
 
-    def picture(self) -> Picture:
-        steps, last = self.loop.steps, self._picture
+    def cluster(self) -> ClusterView:
+        """The cluster as of the last step. Readers share one view until the next."""
+        steps, last = self.loop.steps, self._cluster
         if last is None or last[0] != steps:
-            last = self._picture = (steps, self.loop.inbox.look(Picture).result())
+            last = self._cluster = (steps, self.loop.inbox.look(Views.cluster).result())
         return last[1]
 
     async def with_copy(self, use: Callable[[State, Settings], T]) -> T:
         """Lends a copy of the core's state, to one caller at a time, as a copy is large."""
 
-        def encode(core: Core) -> tuple[bytes, Settings]:
-            return msgspec.json.encode(export(core, time.time())), core.parts.settings
+        def encode(view: Views) -> tuple[bytes, Settings]:
+            return msgspec.json.encode(view.state(self.loop.clock.now())), view.settings
 
         def run() -> T:
             encoded, settings = self.loop.inbox.look(encode).result()
             try:
                 return use(msgspec.json.decode(encoded, type=State), settings)
             finally:
-                gc.collect()
+                gc.collect()  # A core is full of cycles.
 
         return await anyio.to_thread.run_sync(run, limiter=self._one_copy)
 

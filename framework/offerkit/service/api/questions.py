@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from offerkit.core.questions import Question
+from offerkit.core.scheduler import Question
 from offerkit.files.applications import ApplicationEntry
 from offerkit.files.snapshots import snapshot_files
 from offerkit.files.validation import Schema

@@ -1,0 +1,105 @@
+"""Why an ask waits and why a node does not take it, from the masks that decide placements."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from offerkit.core.filter.pipeline import Pipeline
+from offerkit.core.place.gates import Gates
+from offerkit.core.place.planner import Planner
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.attributes import Mask
+from offerkit.core.state.capacity import subject_of
+from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.gangs import forming
+from offerkit.core.state.holds import Hold
+from offerkit.core.state.nodes import NodeState
+from offerkit.core.state.reasons import GANG, NOT_OFFERED, RESERVED, TOO_FULL, Cause, Reason
+from offerkit.model.reasons import Obstacle, Wait
+from offerkit.model.resources import GPU
+
+
+class Diagnosis:
+    def __init__(
+        self, cluster: ClusterState, filters: Pipeline, gates: Gates, planner: Planner
+    ) -> None:
+        self._cluster = cluster
+        self._filters = filters
+        self._gates = gates
+        self._planner = planner
+
+    def _checks(self, ask: Ask) -> Iterator[tuple[Cause, Mask]]:
+        """All that a node must pass after the static filters, in the order that counts."""
+        yield from self._filters.dynamic_checks(ask)
+        columns, needs = self._cluster.table.columns, ask.demand.columns
+        # GPUs first: on a GPU cluster they are what a user wants to hear about.
+        for name in sorted(needs, key=lambda name: subject_of(name) != GPU):
+            enough = columns.has_enough(columns.available, name, needs[name])
+            yield Cause(TOO_FULL, subject_of(name)), enough
+        yield (
+            Cause(RESERVED),
+            self._planner.fitting(ask, ~columns.only([]), self._planner.view(ask)),
+        )
+        yield Cause(NOT_OFFERED), columns.offered
+
+    def obstacles(self, ask: Ask) -> tuple[Obstacle, ...]:
+        """The nodes that do not take an ask, counted by their first reason, commonest first."""
+        eligibility = self._filters.eligibility(ask.group.shape)
+        failures = np.bincount(eligibility.failed[~eligibility.mask]).tolist()
+        counts = Counter(dict(zip(eligibility.causes, failures, strict=False)))
+        left = eligibility.mask
+        for cause, passes in self._checks(ask):
+            counts[cause] += int(np.count_nonzero(left & ~passes))
+            left = left & passes
+        return tuple(
+            Obstacle(cause.reason.code, cause.subject, nodes, f"{nodes} {cause}")
+            for cause, nodes in counts.most_common()
+            if nodes
+        )
+
+    def wait(self, ask: Ask) -> Wait:
+        whose = (ask.run.record.id, ask.run.record.application.name, ask.group.name)
+        if ask.suspended:
+            return Wait(*whose, ask.count - ask.active - ask.finished, (), ask.suspended, False)
+        obstacles, blocked = self.obstacles(ask), self._gates.blocked(ask)
+        summary = blocked.text if blocked else self._describe(ask, obstacles)
+        needs_node = blocked is None or blocked.needs_node
+        if ask.nomination:
+            summary = f"it waits for room that is being freed on {_some(ask.nomination)}"
+            needs_node = False
+        elif group := self._cluster.holds.reservation_of(ask):
+            summary += f"; room is reserved on {_some(group)}"
+            if not group.whole:
+                summary += ", and reservations.max_fraction allows no more"
+        return Wait(*whose, len(ask.pending), obstacles, summary, needs_node)
+
+    def _describe(self, ask: Ask, obstacles: tuple[Obstacle, ...]) -> str:
+        nodes, listed = len(self._cluster.table.nodes), ", ".join(map(str, obstacles))
+        fitting = nodes - sum(obstacle.nodes for obstacle in obstacles)
+        if not nodes:
+            return "the cluster has no nodes"
+        if not self._filters.eligibility(ask.group.shape).possible:
+            return f"no node can ever take it: {listed}"
+        room = f"{fitting}/{nodes} nodes have room" + (f": {listed}" if listed else "")
+        if gang := forming(ask):
+            size = sum(count for _, count in gang.needs())
+            return f"its gang of {size} does not fit at once; {room}"
+        return "it fits, and waits for an offer or for the scheduler to resume" if fitting else room
+
+    def on_nodes(self, ask: Ask, nodes: list[NodeState]) -> Iterator[Reason]:
+        """For each node, the first reason why it does not take `ask`."""
+        eligibility = self._filters.eligibility(ask.group.shape)
+        checks = list(self._filters.dynamic_checks(ask))
+        for node in nodes:
+            if cause := eligibility.first_failure(node, checks):
+                yield cause.reason
+            elif ask.gang and node.unreserved.fits(ask.demand):
+                yield GANG
+            else:
+                yield RESERVED if node.reservation and node.available.fits(ask.demand) else TOO_FULL
+
+
+def _some(hold: Hold) -> str:
+    names = hold.node_names()
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -1,0 +1,110 @@
+"""The core as a `State`, and back. A restart, a snapshot and a question all go through here."""
+
+from collections import defaultdict
+
+from offerkit.core.engine.wiring import Wiring
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.gangs import DeclaredGang
+from offerkit.core.state.nodes import NodeState
+from offerkit.model.events import OccupantChanged
+from offerkit.model.ports import each_port
+from offerkit.model.resources import add_amounts
+from offerkit.model.runs import Executor, ExecutorState
+from offerkit.model.state import VERSION, State, Taken
+
+
+def dump(wiring: Wiring, now: float) -> State:
+    """The state, which shares the core's own records. Encode it before the next step."""
+    cluster, runs = wiring.cluster, wiring.runs.by_id.values()
+    now, occupancy = max(now, cluster.clock.now), cluster.occupancy
+    others = {n.name: _taken(n) for n in cluster.table.columns.rows if n.reported_free}
+    foreign = sorted(occupancy.reported - cluster.accounts.allocations.keys())
+    state = State(
+        version=VERSION,
+        now=now,
+        sequence=wiring.runs.sequence,
+        nodes=[],
+        others={name: taken for name, taken in others.items() if taken.amounts or taken.ports},
+        room_age=wiring.offers.room_age(now),
+        occupants=[OccupantChanged(key, *occupancy.occupants[key]) for key in foreign],
+        volumes=list(cluster.volumes.values()),
+        budgets=list(cluster.budgets.values()),
+        runs=[run.record for run in runs],
+        executors=[e for run in runs for a in run.asks.values() for e in a.executors if _used(e)],
+        declined={run.record.id: run.declined for run in runs if run.declined},
+    )
+    for part in (
+        cluster.quarantine,
+        wiring.scorer,
+        wiring.pending.wait_times,
+        wiring.reservations,
+        wiring.nominations,
+        wiring.runs.suspensions,
+        wiring.statuses,
+        wiring.maintenance,
+        wiring.preemption,
+    ):
+        part.dump(state)
+    return state
+
+
+def load(wiring: Wiring, state: State) -> None:
+    """Fills a new core, which takes the state's records over. The backend reports the nodes."""
+    cluster = wiring.cluster
+    cluster.clock.now = state.now
+    wiring.statuses.load(state)
+    wiring.maintenance.load(state)
+    wiring.runs.suspensions.load(state)
+    _load_runs(wiring, state)
+    asks = _asks(wiring)
+    wiring.reservations.load(state, asks)
+    wiring.nominations.load(state, asks)
+    wiring.pending.wait_times.load(state, wiring.pending.asks())
+    wiring.scorer.load(state)
+    cluster.quarantine.load(state, cluster.settings.failures)
+    for occupant in state.occupants:
+        cluster.accounts.put_occupant(occupant.id, occupant.node, occupant.presence)
+    for volume in state.volumes:
+        cluster.set_volume(volume.name, volume)
+    for budget in state.budgets:
+        cluster.set_budget(budget.name, budget)
+
+
+def _load_runs(wiring: Wiring, state: State) -> None:
+    executors: dict[str, list[Executor]] = defaultdict(list)
+    for executor in state.executors:
+        executors[executor.run].append(executor)
+    wiring.runs.sequence = state.sequence
+    for record in sorted(state.runs, key=lambda run: run.sequence):
+        add = wiring.external.restore if record.outside else wiring.runs.add
+        add(record, executors[record.id])
+        wiring.runs.by_id[record.id].declined = state.declined.get(record.id, {})
+
+
+def _asks(wiring: Wiring) -> dict[str, Ask]:
+    """The asks that room may be held for, by id."""
+    asks: list[Ask] = []
+    for run in wiring.runs.by_id.values():
+        asks += run.asks.values()
+        asks += run.gang.expected.values() if isinstance(run.gang, DeclaredGang) else ()
+    return {ask.id: ask for ask in asks}
+
+
+def _used(executor: Executor) -> bool:
+    """Whether it differs from a new one."""
+    pending = executor.state is ExecutorState.PENDING
+    return bool(executor.attempts or executor.removed or executor.workload or not pending)
+
+
+def _taken(node: NodeState) -> Taken:
+    """What foreign work uses of a node: whatever is neither free nor ours."""
+    amounts, own_ports = dict(node.node.resources), set(node.port_use)
+    add_amounts(amounts, node.reported_free, -1)
+    for attempt, allocation in node.allocations.items():
+        own_ports.update(allocation.ask.demand.host_ports)
+        if attempt not in node.uncounted:
+            add_amounts(amounts, allocation.ask.demand.amounts, -1)
+    ports: set[int] = set()
+    if node.reported_ports != node.node.ports:
+        ports = set(each_port(node.node.ports)) - set(each_port(node.reported_ports)) - own_ports
+    return Taken({name: used for name, used in amounts.items() if used > 0}, tuple(sorted(ports)))

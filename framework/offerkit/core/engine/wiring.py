@@ -1,0 +1,69 @@
+"""Making the core's parts. Each is given what it needs, and only parts made before it."""
+
+from functools import partial
+
+from offerkit.core.diagnose.diagnosis import Diagnosis
+from offerkit.core.diagnose.reports import Reports
+from offerkit.core.filter.pipeline import Pipeline
+from offerkit.core.lifecycle.attempts import Attempts
+from offerkit.core.lifecycle.contact import Contact
+from offerkit.core.lifecycle.external import External
+from offerkit.core.lifecycle.maintenance import Maintenance
+from offerkit.core.lifecycle.retries import Retries
+from offerkit.core.lifecycle.runs import Runs
+from offerkit.core.lifecycle.status import StatusUpdates
+from offerkit.core.offers.base import Offers
+from offerkit.core.offers.declines import Judge, Ledger
+from offerkit.core.offers.exclusive import ExclusiveOffers
+from offerkit.core.offers.revive import ReviveManager
+from offerkit.core.offers.standing import StandingOffers
+from offerkit.core.pending.queue import PendingQueue
+from offerkit.core.place.gangs import GangPlanner
+from offerkit.core.place.gates import Gates
+from offerkit.core.place.planner import Planner
+from offerkit.core.preempt.preemption import Preemption
+from offerkit.core.preempt.search import EvictionSearch
+from offerkit.core.reserve.nominations import Nominations
+from offerkit.core.reserve.reservations import Reservations
+from offerkit.core.score.scorer import Scorer
+from offerkit.core.state.cluster import ClusterState
+from offerkit.model.capabilities import Capabilities
+from offerkit.model.settings import Settings
+
+
+class Wiring:
+    """All the parts. It has no logic, and only `engine` and `explain` see it."""
+
+    def __init__(self, settings: Settings, capabilities: Capabilities) -> None:
+        self.cluster = cluster = ClusterState(settings, capabilities)
+        self.filters = filters = Pipeline(cluster)
+        self.scorer = Scorer(cluster, filters)
+
+        self.gates = gates = Gates(cluster, filters)
+        self.planner = planner = Planner(cluster, filters, self.scorer)
+        self.gangs = GangPlanner(cluster, planner)
+        self.pending = pending = PendingQueue(cluster, filters)
+        self.reservations = reservations = Reservations(cluster, filters, gates, pending)
+        self.nominations = nominations = Nominations(cluster, filters, pending)
+
+        self.contact = contact = Contact()
+        self.attempts = attempts = Attempts(cluster, contact)
+        self.runs = runs = Runs(cluster, pending, reservations, nominations, attempts)
+        retries = Retries(cluster, runs, attempts)
+        self.external = External(cluster, runs, attempts, retries)
+        self.statuses = StatusUpdates(cluster, contact, attempts, retries, self.external)
+        self.maintenance = Maintenance(cluster, attempts)
+
+        search = partial(EvictionSearch, cluster, filters, planner, attempts)
+        self.preemption = Preemption(
+            cluster, gates, pending, reservations, nominations, attempts, search
+        )
+        self.diagnosis = Diagnosis(cluster, filters, gates, planner)
+        self.reports = Reports(cluster, pending, self.diagnosis)
+
+        self.judge = Judge(pending, filters, self.diagnosis)
+        self.ledger = ledger = Ledger(cluster.clock)
+        self.offers: Offers = StandingOffers(cluster, ledger)
+        if capabilities.exclusive_offers:
+            revives = ReviveManager(cluster, filters, pending, ledger)
+            self.offers = ExclusiveOffers(cluster, ledger, revives, self.gangs)

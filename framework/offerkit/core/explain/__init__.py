@@ -1,0 +1,1 @@
+"""Answers to "why is it waiting?" and "what if?"."""

@@ -1,0 +1,112 @@
+"""A copy of the core to try things on, with a cluster in which every launch works."""
+
+import heapq
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from offerkit.core.engine import checkpoint
+from offerkit.core.engine.engine import Engine, Step
+from offerkit.core.state.asks import Allocation, Ask
+from offerkit.model.capabilities import Capabilities
+from offerkit.model.commands import Accept, Kill, Launch
+from offerkit.model.events import Connected, Event, ExecutorChanged, NodeChanged, WorkloadWithdrawn
+from offerkit.model.nodes import Node, Offer
+from offerkit.model.ports import without_ports
+from offerkit.model.requests import Request
+from offerkit.model.runs import ExecutorState
+from offerkit.model.settings import Settings
+from offerkit.model.state import State, Taken
+
+_MOST_STEPS = 2000
+
+
+class Forecast(NamedTuple):
+    starts: dict[Ask, tuple[float, str]]  # When, and on which node.
+    victims: list[Allocation]
+
+
+def offer_of(node: Node, taken: Taken) -> Offer:
+    """An offer of all that others leave of a node. The core subtracts ours, so it stays true."""
+    free = {name: total - taken.amounts.get(name, 0) for name, total in node.resources.items()}
+    return Offer(node.name, node.name, free, without_ports(node.ports, taken.ports))
+
+
+class Projection:
+    """A private core that simulates forward from `state`, assuming that every launch works.
+
+    It changes the records in `state`, so pass a copy.
+    """
+
+    def __init__(
+        self, state: State, settings: Settings, capabilities: Capabilities, paused: bool = False
+    ) -> None:
+        self._engine = Engine(settings, replace(capabilities, exclusive_offers=False), paused)
+        self.wiring = self._engine.wiring
+        self.now = state.now
+        self._allocations = self.wiring.cluster.accounts.allocations
+        self._ends: list[tuple[float, str]] = []
+        self._victims: dict[str, Allocation] = {}
+        checkpoint.load(self.wiring, state)
+        report: list[Event] = [NodeChanged(node) for node in state.nodes]
+        report += (offer_of(node, state.others.get(node.name, Taken())) for node in state.nodes)
+        report += (Connected(state.workload_ids()), *self._start(list(self._allocations.values())))
+        self._follow(self._engine.resume(state, report))
+
+    def step(self, inputs: Iterable[Event | Request] = ()) -> list[Launch]:
+        """Steps, and returns the launches. Raises the `InputError` of a request that is refused."""
+        step = self._engine.step(inputs, self.now)
+        for reply in step.replies:
+            if isinstance(reply, Exception):
+                raise reply
+        return self._follow(step)
+
+    def _follow(self, step: Step) -> list[Launch]:
+        self._last, live = step, self._allocations
+        launches = [each for c in step.commands if isinstance(c, Accept) for each in c.launches]
+        for command in step.commands:
+            if isinstance(command, Kill) and (allocation := live.get(command.attempt)):
+                heapq.heappush(self._ends, (allocation.ends_by(self.now) or 0, command.attempt))
+                if command.preempted:
+                    self._victims[command.attempt] = allocation
+        if launches:
+            launches += self.step(self._start([live[each.attempt.id] for each in launches]))
+        return launches
+
+    def _start(self, started: list[Allocation]) -> list[Event]:
+        """Has these run, each until its `max_runtime`, and returns the statuses that say so."""
+        for allocation in started:
+            since, limit = allocation.attempt.running_since, allocation.ask.group.max_runtime
+            if limit is not None:
+                end = (self.now if since is None else since) + limit
+                heapq.heappush(self._ends, (end, allocation.attempt.id))
+        return [
+            ExecutorChanged(allocation.attempt.id, ExecutorState.RUNNING) for allocation in started
+        ]
+
+    def forecast(self, asks: Collection[Ask]) -> Forecast:
+        """Goes on until these have started, as if all work finished at its `max_runtime`."""
+        self._engine.paused = False
+        waiting, starts = set(asks), {}
+        live = self._allocations
+        for _ in range(_MOST_STEPS):
+            for launch in self.step(self._ended()):
+                if (ask := live[launch.attempt.id].ask) in waiting:
+                    waiting.remove(ask)
+                    starts[ask] = (self.now, launch.attempt.node)
+            times = [at for at, _ in self._ends[:1]]
+            times += [] if self._last.wake_at is None else [self._last.wake_at]
+            if not (waiting and times):
+                break
+            self.now = max(self.now, min(*times, self._last.renew_at or times[0]))
+        return Forecast(starts, list(self._victims.values()))
+
+    def _ended(self) -> list[Event]:
+        events: list[Event] = []
+        while self._ends and self._ends[0][0] <= self.now:
+            attempt = heapq.heappop(self._ends)[1]
+            if allocation := self._allocations.get(attempt):
+                events += [WorkloadWithdrawn(allocation.ask.id)] if allocation.ask.workload else []
+                events.append(ExecutorChanged(attempt, ExecutorState.FINISHED))
+        return events

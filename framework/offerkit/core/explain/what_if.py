@@ -1,0 +1,78 @@
+"""`explain` and dry runs. Both work on a copy of the core, so they change and teach nothing."""
+
+from collections.abc import Sequence
+
+from offerkit.core.explain.explanation import Asks, Explainer
+from offerkit.core.explain.forecast import Projection
+from offerkit.model.applications import Application
+from offerkit.model.capabilities import Capabilities
+from offerkit.model.durations import show_duration
+from offerkit.model.explanations import Explanation, Placement, Start, in_words
+from offerkit.model.requests import Submit
+from offerkit.model.runs import Attempt, new_run
+from offerkit.model.settings import Settings
+from offerkit.model.state import State
+
+Answers = dict[str, tuple[Explanation, Asks]]  # By run.
+
+
+def _placement(application: str, group: str, index: int, attempt: Attempt) -> Placement:
+    return Placement(application, group, index, attempt.node, attempt.gpus, dict(attempt.ports))
+
+
+class Question:
+    """Answers one question from a state, whose records it changes."""
+
+    def __init__(self, state: State, settings: Settings, capabilities: Capabilities) -> None:
+        self._state = state
+        self._copy = (state, settings, capabilities)
+
+    def explain(self, name: str) -> Explanation:
+        projection = Projection(*self._copy, paused=True)
+        explainer = Explainer(projection.wiring)
+        run, ask = explainer.find(name)
+        return self._with_forecast(projection, {run.record.id: explainer.explain(run, ask)})[0]
+
+    def dry_run(self, applications: Sequence[Application]) -> list[Explanation]:
+        """What would happen if these were submitted now, one after another."""
+        projection = Projection(*self._copy)
+        return self._with_forecast(projection, self._submit(projection, applications))
+
+    def _submit(self, projection: Projection, applications: Sequence[Application]) -> Answers:
+        runs, launched = projection.wiring.runs, []
+        for application in applications:
+            sequence = runs.next_sequence()
+            run = new_run(f"{application.name}-{sequence}", application, sequence, projection.now)
+            launched += projection.step([Submit(run)])
+        submitted = (runs.by_name[application.name] for application in applications)
+        answers = {run.record.id: Explainer(projection.wiring).explain(run) for run in submitted}
+        for explanation, _ in answers.values():
+            name, explanation.declined = explanation.application, {}
+            own = (launch for launch in launched if launch.application.name == name)
+            placements = [
+                _placement(name, each.group.name, each.index, each.attempt) for each in own
+            ]
+            explanation.placements = sorted(placements, key=lambda each: (each.group, each.index))
+        return answers
+
+    def _with_forecast(self, projection: Projection, answers: Answers) -> list[Explanation]:
+        """Adds when each waiting ask would start, and whom it would preempt."""
+        hopeful = {
+            ask: w for _, asks in answers.values() for ask, w in asks.items() if not w.start.never
+        }
+        starts, victims = projection.forecast(hopeful) if hopeful else ({}, [])
+        for ask, (at, node) in starts.items():
+            seconds = at - self._state.now
+            when = f"in about {show_duration(seconds)}" if seconds else "at once"
+            text = f"{when} on {node}, if work runs to its max_runtime and nothing new goes ahead"
+            hopeful[ask].start = Start(text, seconds)
+        for run_id, (explanation, _) in answers.items():
+            explanation.preempts = [
+                _placement(
+                    p.ask.run.record.application.name, p.executor.group, p.executor.index, p.attempt
+                )
+                for p in victims
+                if p.attempt.stop and p.attempt.stop.preemptor == run_id
+            ]
+            explanation.room_age = self._state.room_age
+        return [in_words(explanation) for explanation, _ in answers.values()]

@@ -1,0 +1,28 @@
+"""The rules that a node must pass for an ask, whatever is free.
+
+To add one, write a subclass of `StaticFilter` or `DynamicFilter` (see `base`) in a new file here,
+and list it below. Placing, reserving, preempting, declines, metrics and explain then all follow it.
+"""
+
+# As `file:Class`. A node that fails several is reported for the first.
+FILTERS = (
+    "unsupported:Unsupported",
+    "cordon:Cordon",
+    "node_selection:NodeSelection",
+    "constraints:Constraints",
+    "taints:Taints",
+    "gpus:HasGpus",
+    "gpus:GpuVendor",
+    "gpus:GpuModel",
+    "ports:PortRange",
+    "size:Size",
+    "quarantine:Quarantined",
+    "quota:Quota",
+    "max_per_node:MaxPerNode",
+    "ports:FixedPorts",
+    "volumes:Volumes",
+    "ports:HostPorts",
+    "affinity:Affinity",
+    "affinity:AntiAffinity",
+    "spread:TopologySpread",
+)

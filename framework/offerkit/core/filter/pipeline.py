@@ -1,0 +1,126 @@
+"""Running the listed filters. Nothing above this asks a filter by name."""
+
+from collections.abc import Hashable, Iterator
+from functools import lru_cache
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offerkit.core.filter import FILTERS
+from offerkit.core.filter.base import ANY_NUMBER, DynamicFilter, Filter, StaticFilter
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.attributes import Mask
+from offerkit.core.state.capacity import Demand
+from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.dirty import Change
+from offerkit.core.state.nodes import NodeState
+from offerkit.core.state.reasons import Blocked, Cause
+from offerkit.model.shapes import Shape
+
+KINDS: list[type[Filter]] = [resolve_name(f"{__package__}.{name}") for name in FILTERS]
+
+Checks = list[tuple[Cause, Mask]]
+
+_CACHE_BYTES = 32 << 20
+
+
+class Eligibility(NamedTuple):
+    """Which nodes pass the static filters for a shape, and the first that each other node fails."""
+
+    mask: Mask
+    possible: bool
+    large: bool  # It needs over half of some resource on every node that passes.
+    failed: NDArray[np.unsignedinteger]  # Per row, an index into `causes`.
+    causes: tuple[Cause, ...]
+
+    def first_failure(self, node: NodeState, checks: Checks) -> Cause | None:
+        """The first static filter that rules a node out, or else the first of `checks`."""
+        if not self.mask[node.row]:
+            return self.causes[int(self.failed[node.row])]
+        return (
+            next((cause for cause, passes in checks if not passes[node.row]), None)
+            if checks
+            else None
+        )
+
+
+class Pipeline:
+    def __init__(self, cluster: ClusterState) -> None:
+        self._cluster = cluster
+        filters = [kind(cluster) for kind in KINDS]
+        self._static = [each for each in filters if isinstance(each, StaticFilter)]
+        self._dynamic = [each for each in filters if isinstance(each, DynamicFilter)]
+        self.reasons = [each.reason for each in filters]
+        self.regrouped_by = frozenset[Change]().union(*(f.regrouped_by for f in self._dynamic))
+        self.watched = self.regrouped_by.union(*(f.unblocked_by for f in self._dynamic))
+        self._version = -1
+        self._settings = cluster.settings
+
+    def eligibility(self, shape: Shape) -> Eligibility:
+        cluster = self._cluster
+        rows = cluster.table.columns.rows
+        if self._version != cluster.table.version or self._settings is not cluster.settings:
+            self._version, self._settings = cluster.table.version, cluster.settings
+            self._cached = lru_cache(_CACHE_BYTES // max(len(rows), 1024))(self._eligibility)
+        return self._cached(shape)
+
+    def _eligibility(self, shape: Shape) -> Eligibility:
+        columns, demand = self._cluster.table.columns, Demand(shape)
+        mask = np.ones(len(columns.rows), bool)
+        failed = np.zeros(len(columns.rows), np.intp)
+        causes: dict[Cause, int] = {}
+        for each in self._static:
+            for passes, subject, waivable in each.checks(demand):
+                if not waivable or (mask & passes).any():
+                    cause = Cause(each.reason, subject)
+                    failed[mask & ~passes] = causes.setdefault(cause, len(causes))
+                    mask &= passes
+        twice = mask.copy()
+        for name, amount in shape.resources:
+            twice &= columns.has_enough(columns.total, name, 2 * amount)
+        compact = failed.astype(np.min_scalar_type(len(causes)))
+        return Eligibility(mask, bool(mask.any()), not twice.any(), compact, tuple(causes))
+
+    def applying(self, ask: Ask) -> list[DynamicFilter]:
+        return [each for each in self._dynamic if each.applies(ask)]
+
+    def dynamic_checks(self, ask: Ask) -> Iterator[tuple[Cause, Mask]]:
+        for each in self.applying(ask):
+            for passes, subject, waivable in each.checks(ask):
+                if not waivable or (passes & self.eligibility(ask.group.shape).mask).any():
+                    yield Cause(each.reason, subject), passes
+
+    def passing(self, ask: Ask) -> Mask:
+        """The nodes that pass every filter. Do not change the mask: it may be the cached one."""
+        mask = self.eligibility(ask.group.shape).mask
+        for _, passes in self.dynamic_checks(ask):
+            mask = mask & passes
+        return mask
+
+    def gate(self, ask: Ask) -> Blocked | None:
+        """The first filter's word that rules out every node."""
+        for each in self.applying(ask):
+            if blocked := each.gate(ask):
+                return blocked
+        cause = ask.group.shape.rules.blocked
+        return Blocked(cause) if cause else None
+
+    def keys(self, ask: Ask) -> list[tuple[DynamicFilter, Hashable]]:
+        """What the filters tell this ask from others of its shape by."""
+        return [(f, key) for f in self.applying(ask) if (key := f.key(ask)) is not None]
+
+    def limits(self, ask: Ask) -> tuple[int, int]:
+        """How many executors one `passing` is good for: in all, and on one node."""
+        batch = per_node = ANY_NUMBER
+        for each in self.applying(ask):
+            batch, per_node = min(batch, each.batch(ask)), min(per_node, each.per_node(ask))
+        return batch, per_node
+
+    def unblocked_by(self, changes: set[Change]) -> list[DynamicFilter]:
+        return [each for each in self._dynamic if not each.unblocked_by.isdisjoint(changes)]
+
+    def reaches_far(self, ask: Ask) -> bool:
+        """Whether a node can stop passing for the ask without a change on that node."""
+        return any(each.reaches_far for each in self.applying(ask))

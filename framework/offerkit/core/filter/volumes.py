@@ -1,0 +1,35 @@
+"""The nodes from which volume claims can be used."""
+
+from collections.abc import Iterator
+
+from offerkit.core.filter.base import ANY_NUMBER, Check, DynamicFilter
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.dirty import Change
+from offerkit.core.state.reasons import Blocked, Reason
+
+
+class Volumes(DynamicFilter):
+    reason = Reason("volume", "out of reach of volume {}")
+    unblocked_by = frozenset({Change.VOLUMES})
+
+    def applies(self, ask: Ask) -> bool:
+        return bool(ask.group.shape.rules.volumes)
+
+    def checks(self, ask: Ask) -> Iterator[Check]:
+        for name in ask.group.shape.rules.volumes:
+            volume = self.cluster.volumes.get(name)
+            terms = volume.node_terms if volume and not volume.blocked else ((),)
+            yield Check(self.attributes.matching(terms), name)
+
+    def gate(self, ask: Ask) -> Blocked | None:
+        for name in ask.group.shape.rules.volumes:
+            volume = self.cluster.volumes.get(name)
+            if cause := volume.blocked if volume else "does not exist":
+                return Blocked(f"volume claim {name} {cause}")
+        return None
+
+    def key(self, ask: Ask) -> None:
+        return None
+
+    def batch(self, ask: Ask) -> int:
+        return ANY_NUMBER

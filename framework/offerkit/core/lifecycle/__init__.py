@@ -1,0 +1,1 @@
+"""The lives of runs, executors and their attempts."""

@@ -1,0 +1,142 @@
+"""Beginning, stopping and ending attempts. What follows an end is for the caller to decide."""
+
+import heapq
+from collections.abc import Iterable
+from functools import partial
+
+from offerkit.core.lifecycle.contact import Contact
+from offerkit.core.lifecycle.transitions import RUNNING, STARTING, move
+from offerkit.core.state.asks import Allocation, Ask, Assignment
+from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.nodes import NodeState
+from offerkit.model.commands import Kill, Launch
+from offerkit.model.resources import GPU, MILLI
+from offerkit.model.runs import ON_NODE, Attempt, Executor, ExecutorState, Stop
+
+KEPT_ATTEMPTS = 100  # Per executor. Preemptions and refused launches have no other bound.
+
+
+class Attempts:
+    def __init__(self, cluster: ClusterState, contact: Contact) -> None:
+        self._cluster = cluster
+        self._clock = cluster.clock
+        self._outbox = cluster.outbox
+        self._accounts = cluster.accounts
+        self._contact = contact
+        self.launches: dict[NodeState, list[Launch]] = {}  # Not yet in an accept.
+
+    def take_launches(self) -> dict[NodeState, list[Launch]]:
+        launches, self.launches = self.launches, {}
+        return launches
+
+    def of(self, asks: Iterable[Ask]) -> list[Allocation]:
+        """The allocations of these asks, by index."""
+        executors = (executor for ask in asks for executor in ask.executors)
+        return [self.allocation(each) for each in executors if each.state in ON_NODE]
+
+    def allocation(self, executor: Executor) -> Allocation:
+        return self._accounts.allocations[executor.attempts[-1].id]
+
+    def _begin(
+        self, ask: Ask, executor: Executor, where: Assignment, known_id: str = ""
+    ) -> Allocation:
+        (node, gpus, ports), earlier = where, executor.attempts
+        number = earlier[-1].number + 1 if earlier else 0
+        attempt_id = known_id or f"{ask.id}.{executor.index}.{number}"
+        host = node.node.host or node.name
+        attempt = Attempt(attempt_id, number, node.name, host, gpus, ports, self._clock.now)
+        executor.attempts = (*earlier[1 - KEPT_ATTEMPTS :], attempt)
+        move(executor, STARTING)
+        self._outbox.record(executor)
+        return Allocation(ask, executor, attempt, node)
+
+    def launch(self, ask: Ask, assignments: list[Assignment], peers: dict[str, str]) -> None:
+        """Starts an attempt of a pending executor on each. `peers` is read when the step ends."""
+        run, workload, now = ask.run.record, ask.id if ask.workload else None, self._clock.now
+        application, group, allocations = run.application, ask.group, []
+        for assignment in assignments:
+            executor = ask.executors[heapq.heappop(ask.pending)]
+            if not executor.attempts:
+                added = executor.added
+                self._outbox.waits.append(now - (ask.waiting_since if added is None else added))
+            allocations.append(allocation := self._begin(ask, executor, assignment))
+            attempt = allocation.attempt
+            self._contact.doubt(attempt.id, now)
+            self.launches.setdefault(assignment.node, []).append(
+                Launch(
+                    run.id, application, group, executor.index, ask.count, attempt, peers, workload
+                )
+            )
+        self._accounts.allocate(ask, allocations)
+
+    def discover(self, ask: Ask, attempt_id: str, name: str) -> None:
+        """Takes up an external workload that is on a node already, and guesses its devices."""
+        node = self._cluster.table.ensure(name)
+        devices = range(node.node.resources.get(GPU, 0) // MILLI)
+        gpus = tuple(device for device in devices if node.devices[device] == MILLI)
+        where = Assignment(node, gpus[: ask.demand.whole], ())
+        self._accounts.adopt(self._begin(ask, ask.executors[0], where, attempt_id), counted=False)
+
+    def adopt(self, ask: Ask, executor: Executor) -> None:
+        """Takes up an attempt that was live when the state was stored."""
+        attempt = executor.attempts[-1]
+        allocation = Allocation(ask, executor, attempt, self._cluster.table.ensure(attempt.node))
+        # No offer is known that could have left it out.
+        self._accounts.adopt(allocation, counted=True)
+        self._limit_runtime(allocation)
+
+    def progress(self, allocation: Allocation, state: ExecutorState, reason: str | None) -> None:
+        """Follows a status that says `starting` or `running`."""
+        attempt = allocation.attempt
+        if attempt.stop:
+            self.kill(allocation)  # The kill may have overtaken its launch.
+        if attempt.state is STARTING:
+            attempt.state, attempt.reason = state, reason
+            self._outbox.record(allocation.executor)
+            if state is RUNNING:
+                move(allocation.executor, state)
+                self._accounts.mark_running(allocation, self._clock.now)
+                self._limit_runtime(allocation)
+
+    def _limit_runtime(self, allocation: Allocation) -> None:
+        limit, since = allocation.ask.group.max_runtime, allocation.attempt.running_since
+        # An external workload's limit is its own cluster's to enforce.
+        if limit is not None and since is not None and not allocation.ask.workload:
+            stop = partial(self.stop, allocation, ExecutorState.FAILED, "passed max_runtime")
+            self._clock.timers.set(("runtime", allocation.attempt.id), since + limit, stop)
+
+    def stop(
+        self,
+        allocation: Allocation,
+        state: ExecutorState,
+        reason: str,
+        preemptor: str | None = None,
+    ) -> None:
+        """Has an attempt killed. It keeps its room until the backend says that it has ended."""
+        if allocation.attempt.stop is None:
+            self._accounts.mark_stopping(
+                allocation, Stop(state, reason, self._clock.now, preemptor)
+            )
+            self._outbox.record(allocation.executor)
+            self.kill(allocation)
+
+    def kill(self, allocation: Allocation) -> None:
+        """Sends a kill, which is safe to repeat."""
+        if self._contact.connected:
+            stop, grace = allocation.attempt.stop, allocation.ask.group.grace_period
+            why = stop.reason if stop and stop.state is ExecutorState.PREEMPTED else None
+            self._outbox.commands.append(Kill(allocation.attempt.id, grace, why))
+
+    def end(self, allocation: Allocation, state: ExecutorState, reason: str | None) -> None:
+        """Ends an attempt, frees its room, and leaves its executor in the state of that end."""
+        attempt = allocation.attempt
+        if attempt.stop:
+            # How a process answers SIGTERM says nothing about why it was stopped.
+            state, reason = attempt.stop.state, attempt.stop.reason
+        attempt.state, attempt.reason, attempt.end = state, reason, self._clock.now
+        move(allocation.executor, state)
+        self._contact.confirm(attempt.id)
+        if allocation.ask.group.max_runtime is not None:
+            self._clock.timers.cancel(("runtime", attempt.id))
+        self._accounts.release(allocation)
+        self._outbox.record(allocation.executor)

@@ -1,0 +1,37 @@
+"""Whether the backend is connected, and which attempts it has yet to confirm."""
+
+from collections.abc import Iterable
+
+
+class Contact:
+    def __init__(self) -> None:
+        self.connected = False
+        self.in_doubt: dict[str, float] = {}  # Since when no status has confirmed each.
+        self.unreconciled: set[str] = set()  # No status since connecting; placing waits for these.
+
+    @property
+    def ready(self) -> bool:
+        return self.connected and not self.unreconciled
+
+    def connect(self, attempts: Iterable[str], now: float) -> None:
+        self.connected = True
+        self.in_doubt = dict.fromkeys(attempts, now)
+        self.unreconciled = set(self.in_doubt)
+
+    def disconnect(self) -> None:
+        self.connected = False
+
+    def doubt(self, attempt: str, now: float) -> None:
+        """Records that an attempt is neither confirmed nor ended. Placing does not wait for it."""
+        self.unreconciled.discard(attempt)
+        self.in_doubt.setdefault(attempt, now)
+
+    def confirm(self, attempt: str) -> None:
+        self.unreconciled.discard(attempt)
+        self.in_doubt.pop(attempt, None)
+
+    def stop_waiting(self, excused: float) -> None:
+        """Lets placing go on without the missing statuses. `excused` seconds count as no wait."""
+        self.unreconciled.clear()
+        if excused:
+            self.in_doubt = {attempt: since + excused for attempt, since in self.in_doubt.items()}

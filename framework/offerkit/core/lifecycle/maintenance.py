@@ -1,0 +1,72 @@
+"""Closing and clearing nodes: on an operator's word, or for a maintenance window."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from offerkit.core.lifecycle.attempts import Attempts
+from offerkit.core.state.cluster import ClusterState
+from offerkit.model.errors import NotFoundError, quote, suggest
+from offerkit.model.nodes import Cordon, Node
+from offerkit.model.runs import ExecutorState
+from offerkit.model.state import State
+
+
+class Maintenance:
+    """Turns each node as it is reported into the node that the table gets."""
+
+    def __init__(self, cluster: ClusterState, attempts: Attempts) -> None:
+        self._cluster = cluster
+        self._attempts = attempts
+        self.reported: dict[str, Node] = {}
+        self.cordons: dict[str, Cordon] = {}  # They outlast their node, which may come back.
+
+    def dump(self, state: State) -> None:
+        state.nodes, state.cordons = list(self.reported.values()), list(self.cordons.values())
+
+    def load(self, state: State) -> None:
+        """Takes up the cordons. The nodes are for the backend to report."""
+        self.cordons = {cordon.node: cordon for cordon in state.cordons}
+
+    def put(self, node: Node) -> None:
+        self.reported[node.name] = node
+        self._apply(node.name)
+
+    def remove(self, name: str) -> None:
+        self.reported.pop(name, None)
+        self._cluster.clock.timers.cancel(("maintenance", name))
+
+    def set(self, cordon: Cordon) -> Cordon:
+        name = cordon.node
+        if name not in self.reported and name not in self.cordons:
+            raise NotFoundError(f"no node is named {quote(name)}{suggest(name, self.reported)}")
+        self.cordons.pop(name, None)
+        if cordon.closed:
+            self.cordons[name] = cordon
+        self._cluster.outbox.record(cordon)
+        if name in self.reported:
+            self._apply(name)
+        return cordon
+
+    def _apply(self, name: str) -> None:
+        node, cordon = self.reported[name], self.cordons.get(name)
+        closed, clear = self._follow_window(node) if node.maintenance else (False, False)
+        if closed or cordon:
+            node = replace(node, schedulable=False, closed=True)
+        self._cluster.accounts.put_node(node)
+        if clear or (cordon and cordon.drain):
+            for allocation in list(self._cluster.table.nodes[name].allocations.values()):
+                self._attempts.stop(allocation, ExecutorState.PREEMPTED, "drained")
+
+    def _follow_window(self, node: Node) -> tuple[bool, bool]:
+        """Whether the node is closed now, and whether it is to be cleared."""
+        assert node.maintenance is not None
+        now, (start, end) = self._cluster.clock.now, node.maintenance
+        settings = self._cluster.settings.maintenance
+        closes, clears = start - settings.close_before, start - settings.drain_before
+        if coming := [at for at in (closes, clears, end) if at is not None and at > now]:
+            self._cluster.clock.timers.set(
+                ("maintenance", node.name), min(coming), partial(self._apply, node.name)
+            )
+        over = end is not None and now >= end
+        return (min(closes, clears) <= now and not over, clears <= now and not over)

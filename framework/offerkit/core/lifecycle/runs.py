@@ -1,0 +1,238 @@
+"""The live runs, from their submission to the end of their last attempt."""
+
+import heapq
+from collections.abc import Iterable
+from functools import partial
+
+from offerkit.core.lifecycle.attempts import Attempts
+from offerkit.core.lifecycle.suspensions import Suspensions
+from offerkit.core.lifecycle.transitions import PENDING, move
+from offerkit.core.pending.queue import PendingQueue
+from offerkit.core.reserve.nominations import Nominations
+from offerkit.core.reserve.reservations import Reservations
+from offerkit.core.state.asks import Ask, LiveRun, Plan
+from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.gangs import DeclaredGang, SubmittedGang
+from offerkit.model.commands import peer_variables
+from offerkit.model.errors import NotFoundError, quote
+from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, RunState
+
+_ENDINGS = {RunState.FINISHED: "finished", RunState.FAILED: "failed", RunState.KILLED: "was killed"}
+
+
+class Runs:
+    def __init__(
+        self,
+        cluster: ClusterState,
+        pending: PendingQueue,
+        reservations: Reservations,
+        nominations: Nominations,
+        attempts: Attempts,
+    ) -> None:
+        self._cluster = cluster
+        self._clock = cluster.clock
+        self._outbox = cluster.outbox
+        self._pending = pending
+        self._reservations = reservations
+        self._nominations = nominations
+        self._attempts = attempts
+        self.suspensions = Suspensions(cluster.outbox)
+        self.by_id: dict[str, LiveRun] = {}
+        self.by_name: dict[str, LiveRun] = {}  # Only those that have not ended.
+        self._namesakes: list[LiveRun] = []  # Stored live runs whose name a later one has too.
+        self.sequence = 0  # The highest that any run has had.
+        self.executors = 0  # The sum of the `count` of every ask in `by_id`.
+
+    def next_sequence(self) -> int:
+        self.sequence += 1
+        return self.sequence
+
+    def find(self, name: str, run_id: str | None) -> LiveRun:
+        if name not in self.by_name or run_id not in (None, self.by_name[name].record.id):
+            raise NotFoundError(f"no live application is named {quote(name)}")
+        return self.by_name[name]
+
+    def add(self, record: Run, stored: Iterable[Executor] = ()) -> LiveRun:
+        """Takes up a new run, or a stored one with the executors that have a record."""
+        queue = self._cluster.queues.join(record.application.queue)
+        run = self.by_id[record.id] = LiveRun(record, queue)
+        self.sequence = max(self.sequence, record.sequence)
+        if record.ended is None:
+            if namesake := self.by_name.get(record.application.name):
+                self._namesakes.append(namesake)
+            self.by_name[record.application.name] = run
+        if record.state is RunState.RUNNING:
+            self._cluster.accounts.set_running(run, True)
+        if record.application.is_gang:
+            run.gang = SubmittedGang(run)
+            self.activate_after_backoff(run)
+        for name, ask in run.asks.items():
+            ask.executors = [Executor(record.id, name, n) for n in range(record.sizes[name])]
+            ask.suspended = self.suspensions.reason_for(record)
+        for executor in stored:
+            run.asks[executor.group].executors[executor.index] = executor
+        for ask in run.asks.values():
+            self._take_up(ask)
+        self.suspensions.show(run)
+        return run
+
+    def _take_up(self, ask: Ask) -> None:
+        kept = [executor for executor in ask.executors if not executor.removed]
+        self.resize(ask, len(kept), new=len(kept))
+        ask.finished = sum(executor.state is ExecutorState.FINISHED for executor in kept)
+        for executor in ask.executors:
+            if executor.state in ON_NODE:
+                self._attempts.adopt(ask, executor)
+        self.enqueue(ask, [executor for executor in kept if executor.state is PENDING])
+
+    def resize(self, ask: Ask, count: int, new: int = 0) -> None:
+        """Sets how many executors an ask has, of which `new` have not been seen before."""
+        self.executors += count - ask.count
+        ask.count = count
+        if not ask.suspended:
+            self._cluster.histogram.add(ask.group.shape, new)
+
+    def activate_after_backoff(self, run: LiveRun) -> None:
+        if run.gang and (until := run.record.not_before or 0) > self._clock.now:
+            activate = partial(self._pending.activate_gang, run.gang)
+            self._clock.timers.set(("gang", run.record.id), until, activate)
+
+    def enqueue(self, ask: Ask, executors: Iterable[Executor]) -> None:
+        """Has pending executors wait for a place, each after its backoff."""
+        if not ask.pending:
+            ask.waiting_since = self._clock.now
+        if ask.suspended:
+            self._cluster.dirty.joined.append(ask)  # Only so that its owner is told why.
+            return
+        for executor in executors:
+            if executor.not_before is not None and executor.not_before > self._clock.now:
+                resume = partial(self.enqueue, ask, [executor])
+                self._clock.timers.set(_backoff_key(ask, executor), executor.not_before, resume)
+            else:
+                heapq.heappush(ask.pending, ask.slot(executor))
+        self._pending.update(ask)
+        self.gang_changed(ask)
+
+    def gang_changed(self, ask: Ask) -> None:
+        """Has the ask's gang tried again, and ends a reservation for members that it has lost."""
+        if gang := ask.gang:
+            if group := self._cluster.holds.reservations.get(gang):
+                wanted = {member for member, _ in gang.needs()}
+                if not wanted.issuperset([group.lead, *(member for member, _ in group.places())]):
+                    self._reservations.release(group, "withdrawn")
+            self._pending.activate_gang(gang)
+
+    def launch(self, plan: Plan) -> None:
+        """Starts what a plan places, and nominates the room of a declared gang's stand-ins."""
+        peers: dict[str, str] = {}
+        for ask, assignments in plan:
+            gang = ask.gang
+            if isinstance(gang, DeclaredGang) and not ask.workload:
+                continue
+            self._attempts.launch(ask, assignments, peers)
+            for assignment in assignments if ask.nomination or gang else ():
+                self._nominations.spend(ask, assignment.node)
+            self._reservations.end(ask, "started")
+            self._pending.update(ask)
+            self.mark_running(ask.run)
+        run = plan[0][0].run
+        if isinstance(run.gang, SubmittedGang):
+            peers.update(_addresses(run))
+        elif isinstance(run.gang, DeclaredGang):
+            until = self._clock.now + (run.gang.timeout or self._cluster.settings.gangs.timeout)
+            for ask in dict.fromkeys(ask for ask, _ in plan if not ask.workload):
+                nodes = [each.node for other, listed in plan if other is ask for each in listed]
+                self._nominations.make(ask, nodes, until)
+
+    def mark_running(self, run: LiveRun) -> None:
+        if run.record.state is RunState.PENDING:
+            run.record.state = RunState.RUNNING
+            self._cluster.accounts.set_running(run, True)
+            self._outbox.record(run.record)
+
+    def withdraw(self, ask: Ask, executors: Iterable[Executor], reason: str) -> None:
+        """Stops the executors that are on a node, and takes the pending ones out of the queue."""
+        for executor in executors:
+            if executor.state in ON_NODE:
+                allocation = self._attempts.allocation(executor)
+                self._attempts.stop(allocation, ExecutorState.KILLED, reason)
+            elif executor.state is PENDING:
+                move(executor, ExecutorState.KILLED)
+                self._clock.timers.cancel(_backoff_key(ask, executor))
+                self._outbox.record(executor)
+        ask.pending = [n for n in sorted(ask.pending) if ask.executors[n].state is PENDING]
+        self._nominations.drop(ask, keep=len(ask.pending))
+        if not ask.pending:
+            self._reservations.end(ask, "withdrawn")
+            self._pending.update(ask)
+
+    def dequeue(self, ask: Ask) -> None:
+        """Takes an ask out of the queue, and leaves its executors pending."""
+        for executor in ask.executors:
+            self._clock.timers.cancel(_backoff_key(ask, executor))
+        ask.pending = []
+        self.withdraw(ask, (), "")
+
+    def remove_ask(self, ask: Ask) -> None:
+        """Takes the ask of an external workload that has ended out of its run."""
+        del ask.run.asks[ask.id]
+        self.resize(ask, 0)
+        self._reservations.forget(ask)
+        self.suspensions.forget_pod(ask)
+
+    def end(self, run: LiveRun, state: RunState, reason: str | None) -> None:
+        record = run.record
+        record.state, record.reason, record.ended = state, reason, self._clock.now
+        self._outbox.record(record)
+        self._free_name(run)
+        self._cluster.accounts.set_running(run, False)
+        self._clock.timers.cancel(("gang", record.id))
+        for ask in run.asks.values():
+            self.withdraw(ask, ask.executors, f"the application {_ENDINGS[state]}")
+        self.drop_declared(run)
+        self.drop_if_stopped(run)
+
+    def _free_name(self, run: LiveRun) -> None:
+        name = run.record.application.name
+        if run in self._namesakes:
+            self._namesakes.remove(run)
+        elif heirs := [each for each in self._namesakes if each.record.application.name == name]:
+            self.by_name[name] = heirs[-1]
+            self._namesakes.remove(heirs[-1])
+        else:
+            del self.by_name[name]
+
+    def drop_declared(self, run: LiveRun) -> None:
+        """Lets go of the room that is kept for pods that a run has declared."""
+        for stand_in in run.gang.expected.values() if isinstance(run.gang, DeclaredGang) else ():
+            self._nominations.drop(stand_in)
+
+    def drop_if_stopped(self, run: LiveRun) -> None:
+        """Forgets an ended run once none of it is on a node."""
+        if not any(ask.per_node for ask in run.asks.values()):
+            del self.by_id[run.record.id]
+            self.executors -= sum(ask.count for ask in run.asks.values())
+            self._cluster.queues.leave(run.queue)
+            self.suspensions.forget_run(run)
+
+    def finish_if_done(self, run: LiveRun) -> None:
+        """Ends a run whose deciding groups have finished. One scaled to nothing has not."""
+        for ask in run.deciding:
+            if ask.finished != ask.count:
+                return
+        if any(ask.finished for ask in run.deciding):
+            self.end(run, RunState.FINISHED, None)
+
+
+def _addresses(run: LiveRun) -> dict[str, str]:
+    """The variables that give each gang group's lowest index that is on a node."""
+    variables: dict[str, str] = {}
+    for ask in run.asks.values():
+        placed = (e.attempts[-1] for e in ask.executors if e.state in ON_NODE and not e.removed)
+        if ask.group.min and (attempt := next(placed, None)):
+            variables |= peer_variables(ask.group.name, attempt)
+    return variables
+
+
+def _backoff_key(ask: Ask, executor: Executor) -> tuple[str, str]:
+    return ("backoff", f"{ask.id}.{executor.index}")

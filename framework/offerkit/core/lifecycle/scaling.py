@@ -1,0 +1,92 @@
+"""Changing the number of executors in a group of a live run."""
+
+from offerkit.core.lifecycle.runs import Runs
+from offerkit.core.lifecycle.transitions import PENDING, move
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.cluster import ClusterState
+from offerkit.model.applications import MAX_EXECUTORS
+from offerkit.model.errors import InputError, LimitError, NotFoundError, quote, suggest
+from offerkit.model.requests import Scale
+from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run
+
+# A removed executor keeps its index and its record, and an application its removed executors.
+_MOST_INDEXES = 10 * MAX_EXECUTORS
+
+
+def scale(request: Scale, runs: Runs, cluster: ClusterState) -> Run:
+    run = runs.find(request.application, request.run)
+    if run.record.outside:
+        raise InputError("this application makes its own executors, so it cannot be scaled here")
+    ask = run.asks.get(request.group)
+    if ask is None:
+        message = f"no group is named {quote(request.group)}{suggest(request.group, run.asks)}"
+        raise NotFoundError(message, "group")
+    _check(request, ask)
+    more, most = request.count - ask.count, request.most_executors
+    if more > 0 and most is not None and runs.executors + more > most:
+        raise LimitError(most)
+    removed = _to_remove(request, ask)
+    running = sum(executor.state in ON_NODE for executor in removed)
+    if run.gang and not run.gang.needs() and ask.active + ask.finished - running < ask.group.min:
+        raise InputError(
+            f"that would leave fewer than the min of {ask.group.min} running", "remove"
+        )
+    for executor in removed:
+        executor.removed = True
+        ask.finished -= executor.state is ExecutorState.FINISHED
+        cluster.outbox.record(executor)
+    runs.resize(ask, ask.count - len(removed))
+    runs.withdraw(ask, removed, "scaled down")
+    known = len(ask.executors)
+    added = _add(ask, request, cluster)
+    runs.resize(ask, request.count, new=len(ask.executors) - known)
+    runs.enqueue(ask, added)
+    cluster.outbox.record(run.record)
+    runs.finish_if_done(run)
+    return run.record
+
+
+def _check(request: Scale, ask: Ask) -> None:
+    if request.count < ask.group.min:
+        raise InputError(f"{request.count} is below the group's min of {ask.group.min}", "count")
+    others = sum(other.count for other in ask.run.asks.values() if other is not ask)
+    if request.count + others > MAX_EXECUTORS:
+        raise InputError(f"an application has at most {MAX_EXECUTORS:,} executors", "count")
+    if ask.run.record.size + request.count - ask.count + len(request.remove) > _MOST_INDEXES and (
+        request.count + len(request.remove) > len(ask.executors)
+    ):
+        message = (
+            f"an application has at most {_MOST_INDEXES:,} indexes, with its removed executors"
+        )
+        raise InputError(message, "count")
+    for index in request.remove:
+        if not 0 <= index < len(ask.executors) or ask.executors[index].removed:
+            raise InputError(f"the group has no executor {index} to remove", "remove")
+
+
+def _to_remove(request: Scale, ask: Ask) -> list[Executor]:
+    """The named executors, then the pending ones, then the highest indexes."""
+    named = set(request.remove)
+    kept = [executor for executor in ask.executors if not executor.removed]
+    kept.sort(key=lambda e: (e.index not in named, e.state is not PENDING, -e.index))
+    return kept[: max(len(kept) - request.count, len(named))]
+
+
+def _add(ask: Ask, request: Scale, cluster: ClusterState) -> list[Executor]:
+    """Fills the gaps first, so that indexes stay below the count. Returns those to queue."""
+    wanted, record = request.count - ask.count, ask.run.record
+    named = set(request.remove)
+    gaps = [e for e in ask.executors if e.removed and e.index not in named][:wanted]
+    first = len(ask.executors)
+    indexes, now = range(first, first + wanted - len(gaps)), cluster.clock.now
+    new = [Executor(record.id, ask.group.name, index, added=now) for index in indexes]
+    ask.executors += new
+    record.sizes[ask.group.name] = len(ask.executors)
+    for executor in gaps:
+        executor.removed, executor.failures, executor.not_before = False, 0, None
+        executor.added = now
+        # One that is still being stopped is queued when its attempt ends.
+        if executor.state not in ON_NODE:
+            move(executor, PENDING)
+        cluster.outbox.record(executor)
+    return [executor for executor in gaps + new if executor.state is PENDING]

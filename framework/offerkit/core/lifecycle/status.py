@@ -1,0 +1,160 @@
+"""Following the backend's status updates, and chasing those that do not come."""
+
+from functools import partial
+
+from offerkit.core.lifecycle.attempts import Attempts
+from offerkit.core.lifecycle.contact import Contact
+from offerkit.core.lifecycle.external import External
+from offerkit.core.lifecycle.retries import Retries
+from offerkit.core.state.asks import Allocation
+from offerkit.core.state.cluster import ClusterState
+from offerkit.model.commands import Acknowledge, Kill, Reconcile
+from offerkit.model.events import ExecutorChanged
+from offerkit.model.runs import ON_NODE, ExecutorState, WrittenOff
+from offerkit.model.state import State
+
+WRITTEN_OFF_FOR = 14 * 86400.0  # As long as a Mesos master remembers an unreachable agent.
+_ASK_AGAIN_AFTER = 3.0
+_CHASE = ("chase", "")
+
+
+class StatusUpdates:
+    def __init__(
+        self,
+        cluster: ClusterState,
+        contact: Contact,
+        attempts: Attempts,
+        retries: Retries,
+        external: External,
+    ) -> None:
+        self._cluster = cluster
+        self._clock = cluster.clock
+        self._outbox = cluster.outbox
+        self._allocations = cluster.accounts.allocations
+        self._contact = contact
+        self._attempts = attempts
+        self._retries = retries
+        self._external = external
+        self._written_off: dict[str, WrittenOff] = {}
+        self.strays: set[str] = set()  # Ours by their labels, but unknown. Never killed unasked.
+
+    def dump(self, state: State) -> None:
+        state.written_off = list(self._written_off.values())
+
+    def load(self, state: State) -> None:
+        for record in state.written_off:
+            self._remember(record)
+
+    def connect(self) -> None:
+        """Asks for the status of every attempt that may be running."""
+        self._contact.connect(self._allocations, self._clock.now)
+        self._clock.timers.cancel(_CHASE)
+        self._reconcile((*self._allocations, *self._written_off))
+
+    def _reconcile(self, attempts: tuple[str, ...] = ()) -> None:
+        """Asks, and soon asks again: a Mesos master that has just started ignores some."""
+        attempts = attempts or tuple(sorted(self._contact.unreconciled))
+        if attempts and self._contact.connected:
+            self._outbox.commands.append(Reconcile(attempts))
+            again = self._clock.now + _ASK_AGAIN_AFTER
+            self._clock.renewals.set(("reconcile", ""), again, self._reconcile)
+
+    def update(self, status: ExecutorChanged) -> None:
+        if status.receipt is not None:
+            self._outbox.commands.append(Acknowledge(status.receipt))
+        allocation = self._allocations.get(status.attempt)
+        if allocation is None:
+            self._update_unknown(status)
+            return
+        attempt = allocation.attempt
+        if status.unreachable or (status.unlisted and _may_run_unseen(allocation)):
+            self._contact.doubt(attempt.id, self._clock.now)
+            return
+        attempt.backend_id = status.backend_id or attempt.backend_id
+        if status.state in ON_NODE:
+            self._contact.confirm(attempt.id)
+            self._attempts.progress(allocation, status.state, status.reason)
+            return
+        attempt.exit_code = status.exit_code
+        self._judge_node(allocation, status)
+        if status.may_return:
+            self._write_off(allocation, status.reason)
+        else:
+            self.end(allocation, status.state, status.reason)
+
+    def _update_unknown(self, status: ExecutorChanged) -> None:
+        if status.state not in ON_NODE or status.unreachable:
+            self.strays.discard(status.attempt)
+        elif status.attempt in self._written_off:
+            self._outbox.commands.append(Kill(status.attempt, 0.0))
+        else:
+            self.strays.add(status.attempt)
+
+    def _judge_node(self, allocation: Allocation, status: ExecutorChanged) -> None:
+        cluster, name = self._cluster, allocation.node.name
+        if allocation.attempt.stop:
+            return
+        if status.state is ExecutorState.FINISHED:
+            cluster.quarantine.forgive(name)
+        elif status.state is ExecutorState.FAILED or status.node_at_fault:
+            cluster.quarantine.blame(name, cluster.settings.failures)
+
+    def end(self, allocation: Allocation, state: ExecutorState, reason: str | None) -> None:
+        """Ends an attempt, and has its kind of run decide what follows."""
+        self._attempts.end(allocation, state, reason)
+        (self._external if allocation.ask.workload else self._retries).attempt_ended(allocation)
+
+    def lose_with_node(self, allocation: Allocation) -> None:
+        """Writes off an attempt whose node is gone, and kills it in case the node comes back."""
+        if not allocation.ask.workload:
+            self._attempts.kill(allocation)
+        self._write_off(allocation, "node lost")
+
+    def _write_off(self, allocation: Allocation, reason: str | None) -> None:
+        # An external workload is never replaced, so one that turns up is no duplicate.
+        if not allocation.ask.workload:
+            record = WrittenOff(allocation.attempt.id, self._clock.now + WRITTEN_OFF_FOR)
+            self._outbox.record(record)
+            self._remember(record)
+        self.end(allocation, ExecutorState.LOST, reason)
+
+    def _remember(self, record: WrittenOff) -> None:
+        self._written_off[record.attempt] = record
+        forget = partial(self._written_off.pop, record.attempt)
+        self._clock.renewals.set(("written off", record.attempt), record.until, forget)
+
+    def set_deadline(self) -> None:
+        """Keeps the one timer that serves all launches and stops that await an answer."""
+        timers, contact = self._clock.timers, self._contact
+        if not (contact.connected and (contact.in_doubt or self._cluster.accounts.stopping)):
+            timers.cancel(_CHASE)
+        elif _CHASE not in timers:
+            due = self._clock.now + self._cluster.settings.failures.confirm_timeout
+            timers.set(_CHASE, due, partial(self._chase, due))
+
+    def _chase(self, due: float) -> None:
+        """Reconciles the launches in doubt, which are never sent again, and repeats the kills."""
+        if not self._contact.connected:
+            return
+        now, settings = self._clock.now, self._cluster.settings.failures
+        # If the scheduler itself stood still, that says nothing about the cluster.
+        self._contact.stop_waiting(now - due if now - due > settings.confirm_timeout else 0)
+        overdue = []
+        for attempt, since in list(self._contact.in_doubt.items()):
+            if since + settings.lost_after <= now:
+                self._write_off(self._allocations[attempt], "no news from the cluster")
+            elif since + settings.confirm_timeout <= now:
+                overdue.append(attempt)
+        if overdue:
+            self._outbox.commands.append(Reconcile(tuple(overdue)))
+        for allocation in self._cluster.accounts.stopping.values():
+            stop = allocation.attempt.stop
+            if stop and stop.asked + allocation.ask.group.grace_period <= now:
+                self._attempts.kill(allocation)
+
+
+def _may_run_unseen(allocation: Allocation) -> bool:
+    """Whether it is known to have reached its node, or that node is out of touch."""
+    node = allocation.node.node
+    away = not node.resources or not (node.schedulable or node.closed)
+    return away or allocation.attempt.running_since is not None

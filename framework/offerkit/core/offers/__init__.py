@@ -1,0 +1,1 @@
+"""Taking offers in and answering them."""

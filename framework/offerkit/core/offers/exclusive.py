@@ -1,0 +1,179 @@
+"""Offers on backends where holding one starves others."""
+
+from collections.abc import Iterator
+
+from offerkit.core.offers.base import Offers
+from offerkit.core.offers.declines import Judging, Ledger, Verdict
+from offerkit.core.offers.revive import ReviveManager
+from offerkit.core.place.gangs import GangPlanner
+from offerkit.core.state.asks import total_of
+from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.dirty import Dirty
+from offerkit.core.state.gangs import Gang
+from offerkit.core.state.nodes import NodeState
+from offerkit.core.state.reasons import HELD_TOO_LONG, RESERVED
+from offerkit.model.commands import Accept, DeclineOffers, Launch
+from offerkit.model.nodes import Offer
+from offerkit.model.ports import merge_ranges
+from offerkit.model.resources import add_amounts
+from offerkit.model.state import RoomAge
+
+
+class _Hand:
+    """The offers of one node, by pool. The table shows one pool at a time."""
+
+    def __init__(self, node: NodeState) -> None:
+        self.node = node
+        self.pools: dict[str, list[Offer]] = {}
+        self.shown: str | None = None
+        self.unseen: set[str] = set()
+        self.kept_until: float | None = None  # For a gang.
+        self.held_since: float | None = None  # For held room.
+
+
+class ExclusiveOffers(Offers):
+    """Offers are answered in the step that brings them, unless held room or a gang gathers them."""
+
+    def __init__(
+        self, cluster: ClusterState, ledger: Ledger, revives: ReviveManager, gangs: GangPlanner
+    ) -> None:
+        super().__init__(cluster, ledger)
+        self._clock = cluster.clock
+        self._outbox = cluster.outbox
+        self._revives = revives
+        self._gangs = gangs
+        self._hands: dict[str, _Hand] = {}
+
+    def note(self, dirty: Dirty) -> None:
+        self._revives.note(dirty)
+
+    def connect(self) -> None:
+        self._revives.connect()
+
+    def disconnect(self) -> None:
+        for name in list(self._hands):
+            self.rescind(name)
+
+    def ask_again(self) -> None:
+        self._revives.want()
+
+    def add(self, offer: Offer) -> None:
+        hand = self._hands.setdefault(offer.node, _Hand(self._cluster.table.ensure(offer.node)))
+        hand.pools.setdefault(offer.pool, []).append(offer)
+        self._ledger.lapse(offer.node)
+        if hand.shown in (None, offer.pool):
+            self._show(hand, offer.pool)
+        else:
+            hand.unseen.add(offer.pool)
+
+    def _show(self, hand: _Hand, pool: str) -> None:
+        hand.shown, offers = pool, hand.pools[pool]
+        hand.unseen.discard(pool)
+        ports = merge_ranges(span for offer in offers for span in offer.ports)
+        self._cluster.accounts.take_exclusive_offers(
+            hand.node, _sum(offers), ports, self._clock.now
+        )
+
+    def _drop(self, name: str, pool: str) -> tuple[str, ...]:
+        """Lets go of one pool, and returns the ids of its offers."""
+        hand = self._hands[name]
+        offers = hand.pools.pop(pool)
+        hand.unseen.discard(pool)
+        if hand.shown == pool:
+            hand.shown = None
+            self._cluster.accounts.drop_offer(hand.node)
+        if not hand.pools:
+            del self._hands[name]
+            self._clock.renewals.cancel(("hold", name))
+        return tuple(offer.id for offer in offers)
+
+    def rescind(self, node: str, offer: str | None = None) -> None:
+        pools = self._hands[node].pools if node in self._hands else {}
+        for pool, offers in list(pools.items()):
+            if offer is None or any(held.id == offer for held in offers):
+                rest = tuple(other for other in self._drop(node, pool) if other != offer)
+                if offer is not None and rest:
+                    # Given back whole, the node's room returns as one offer.
+                    self._outbox.commands.append(DeclineOffers(node, rest, 0.0))
+
+    def accept(self, launches: dict[NodeState, list[Launch]]) -> None:
+        for node, listed in launches.items():
+            pool = self._hands[node.name].shown
+            assert pool is not None
+            offers = self._drop(node.name, pool)
+            self._outbox.commands.append(Accept(node.name, offers, tuple(listed)))
+            self.accepted += len(offers)
+
+    def gather(self, gang: Gang) -> None:
+        table = self._cluster.table
+        refused = table.named(self._ledger.refused())
+        plan = refused.any() and self._gangs.plan(gang.needs(), table.columns.offered | refused)
+        if not plan:
+            return
+        self._revives.want()
+        until = self._clock.now + 3 * self._cluster.settings.offers.revive_interval
+        for name in (each.node.name for _, assignments in plan for each in assignments):
+            if (hand := self._hands.get(name)) and hand.kept_until is None:
+                hand.kept_until = until
+                self._clock.renewals.set(("keep", name), until)
+
+    def next_pools(self) -> bool:
+        waiting = [hand for hand in self._hands.values() if hand.unseen]
+        for hand in waiting:
+            self._show(hand, min(hand.unseen))
+        return bool(waiting)
+
+    def answer(self, judge: Judging, placing: bool) -> None:
+        self._revives.notice_lapses()
+        # All are judged first, since each decline has a row of the table rewritten.
+        unused, unwanted = [], []
+        for hand in self._hands.values():
+            if members := self._cluster.holds.on(hand.node):
+                unused += self._hold(hand, total_of([(ask, 1) for ask in members]))
+            elif (hand.kept_until or 0) <= self._clock.now:
+                unwanted.append(hand.node)
+        for node, verdict in zip(unwanted, judge(unwanted), strict=True):
+            unused += [(node.name, pool, verdict) for pool in self._hands[node.name].pools]
+        settings = self._cluster.settings.offers
+        for name, pool, verdict in unused:
+            seconds = settings.long_refusal if verdict[0].lasting else settings.short_refusal
+            self._outbox.commands.append(DeclineOffers(name, self._drop(name, pool), seconds))
+            self._ledger.write(name, verdict, seconds)
+        self._revives.update(placing)
+
+    def _hold(self, hand: _Hand, wanted: dict[str, int]) -> list[tuple[str, str, Verdict]]:
+        """Keeps the pool nearest to what is wanted, for a bounded time. Returns the others."""
+        name, clock = hand.node.name, self._clock
+        if hand.held_since is None:
+            hand.held_since = clock.now
+        until = hand.held_since + self._cluster.settings.offers.max_hold
+        if until <= clock.now:
+            return [(name, pool, (HELD_TOO_LONG, None)) for pool in hand.pools]
+        if ("hold", name) not in clock.renewals:
+            clock.renewals.set(("hold", name), until)
+        best = min(sorted(hand.pools), key=lambda pool: _lack(hand.pools[pool], wanted))
+        if hand.shown != best:
+            self._show(hand, best)
+        return [(name, pool, (RESERVED, None)) for pool in hand.pools if pool != best]
+
+    def room_age(self, now: float) -> RoomAge:
+        times = [now if n.offered else n.offered_at for n in self._cluster.table.nodes.values()]
+        oldest = min((at for at in times if at is not None), default=now)
+        return RoomAge(now - oldest, times.count(None))
+
+    def unanswered(self) -> Iterator[Offer]:
+        for hand in self._hands.values():
+            if hand.kept_until is None and not self._cluster.holds.on(hand.node):
+                yield from (offer for pool in hand.pools.values() for offer in pool)
+
+
+def _sum(offers: list[Offer]) -> dict[str, int]:
+    amounts: dict[str, int] = {}
+    for offer in offers:
+        add_amounts(amounts, offer.resources)
+    return amounts
+
+
+def _lack(offers: list[Offer], wanted: dict[str, int]) -> float:
+    free = _sum(offers)
+    return sum(max(0, 1 - free.get(name, 0) / amount) for name, amount in wanted.items())

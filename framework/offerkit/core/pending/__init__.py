@@ -1,0 +1,1 @@
+"""The asks that wait, and which of them are worth another try."""

@@ -1,0 +1,1 @@
+"""Finding places for an ask or a gang, without launching anything."""

@@ -1,0 +1,1 @@
+"""Evicting executors to make room for an ask."""

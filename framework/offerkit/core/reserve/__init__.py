@@ -1,0 +1,1 @@
+"""When room is held for an ask, and for how long."""

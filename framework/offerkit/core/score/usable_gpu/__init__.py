@@ -1,0 +1,1 @@
+"""The `usable-gpu` policy."""

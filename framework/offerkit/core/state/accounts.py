@@ -1,0 +1,285 @@
+"""The one writer of the accounts.
+
+Each method changes the node, the ask's counts, the queue and the occupancy together, and records
+in `Dirty` what that may mean for waiting asks. An `assume` method is for a transaction: it records
+nothing, and returns its own undo.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from itertools import count
+from typing import TYPE_CHECKING
+
+from offerkit.core.state.asks import Allocation, Ask, Assignment, LiveRun
+from offerkit.core.state.capacity import NamedPorts
+from offerkit.core.state.dirty import Change, Dirty
+from offerkit.core.state.nodes import NodeState
+from offerkit.core.state.occupancy import Occupancy
+from offerkit.core.state.queues import Queues
+from offerkit.core.state.table import NodeTable
+from offerkit.model.neighbours import HostPort, Presence
+from offerkit.model.nodes import Node, Offer
+from offerkit.model.ports import Ranges
+from offerkit.model.queues import QueueSettings
+from offerkit.model.resources import GPU, MILLI, Amounts, add_amounts
+from offerkit.model.runs import RunState, Stop
+
+if TYPE_CHECKING:
+    from offerkit.core.state.holds import ReservationGroup
+
+Undo = Callable[[], None]
+
+
+class Accounts:
+    def __init__(
+        self, table: NodeTable, queues: Queues, occupancy: Occupancy, dirty: Dirty
+    ) -> None:
+        self._table = table
+        self._queues = queues
+        self._occupancy = occupancy
+        self._dirty = dirty
+        self._assumed = count()
+        self.allocations: dict[str, Allocation] = {}  # By attempt.
+        self.stopping: dict[str, Allocation] = {}  # Of those.
+        self.overdrawn = 0  # Placements that did not fit. Any is a fault of the core.
+
+    # Allocations
+
+    def allocate(self, ask: Ask, allocations: list[Allocation]) -> None:
+        """Takes room for new attempts of one ask."""
+        demand, by_node = ask.demand, self._enter(ask, allocations)
+        plain: dict[NodeState, int] = {}
+        for node, here in by_node.items():
+            if node.add(demand, here):
+                plain[node] = len(here)
+            else:
+                self._touch(node)
+            self._count(ask, node, len(here))
+            self.overdrawn += min(map(node.balance.__getitem__, demand.amounts)) < 0
+        if plain:
+            self._table.subtract(demand, plain)
+
+    def adopt(self, allocation: Allocation, counted: bool) -> None:
+        """Takes up an attempt that is on its node already, whether or not it fits."""
+        ask, node = allocation.ask, allocation.node
+        self._enter(ask, [allocation])
+        self._touch(node)
+        node.add(ask.demand, [allocation], counted)
+        self._count(ask, node, 1)
+        if allocation.attempt.stop:
+            self.stopping[allocation.attempt.id] = allocation
+            ask.active -= 1
+
+    def _enter(self, ask: Ask, allocations: list[Allocation]) -> dict[NodeState, list[Allocation]]:
+        by_node: dict[NodeState, list[Allocation]] = {}
+        occupancy, changes = self._occupancy, self._dirty.changes
+        for allocation in allocations:
+            attempt = allocation.attempt
+            self.allocations[attempt.id] = allocation
+            by_node.setdefault(allocation.node, []).append(allocation)
+            if attempt.id not in occupancy.reported:
+                presence = (
+                    _with_ports(ask.presence, attempt.ports) if attempt.ports else ask.presence
+                )
+                changes.update(occupancy.put(attempt.id, attempt.node, presence))
+        ask.active += len(allocations)
+        changes.add(Change.ALLOCATED)
+        if ask.run.queue.fair:
+            self._dirty.reranked[ask.run] = None
+        return by_node
+
+    def mark_running(self, allocation: Allocation, now: float) -> None:
+        """Starts an attempt's run time, which says by when its room will be free."""
+        allocation.attempt.running_since = now
+        if allocation.node.reservation:
+            self._touch(allocation.node)
+
+    def mark_stopping(self, allocation: Allocation, stop: Stop) -> None:
+        """Takes an attempt out of the active ones. It keeps its room until `release`."""
+        allocation.attempt.stop = stop
+        allocation.ask.active -= 1
+        self.stopping[allocation.attempt.id] = allocation
+        if allocation.node.reservation:
+            self._touch(allocation.node)
+
+    def release(self, allocation: Allocation) -> None:
+        """Gives back the room of an attempt that has ended."""
+        ask, node, key, dirty = allocation.ask, allocation.node, allocation.attempt.id, self._dirty
+        del self.allocations[key]
+        if self.stopping.pop(key, None) is None:
+            ask.active -= 1
+        node.remove(allocation)
+        self._grow(node)
+        self._count(ask, node, -1)
+        if key not in self._occupancy.reported:
+            dirty.changes.update(self._occupancy.remove(key))
+        dirty.changes.add(Change.RELEASED)
+        if ask.run.queue.limited:
+            dirty.changes.add(Change.LIMITS)
+        if ask.run.queue.fair:
+            dirty.reranked[ask.run] = None
+
+    def _count(self, ask: Ask, node: NodeState, change: int) -> None:
+        here = ask.per_node[node.name] = ask.per_node.get(node.name, 0) + change
+        if not here:
+            del ask.per_node[node.name]
+        queue = ask.run.queue
+        queue.count(ask.demand.amounts, node.node.gpu_model, change)
+        queue.priorities[ask.priority] += change
+        if queue.fair:
+            add_amounts(ask.run.usage, ask.demand.amounts, change)
+
+    # Held room. `Holds` is the caller.
+
+    def set_reservation(self, node: NodeState, group: ReservationGroup | None) -> None:
+        node.reservation = group
+        self.reopen(node)
+
+    def nominate(self, ask: Ask, node: NodeState, change: int) -> None:
+        """Keeps room for one executor, or with -1 lets it go. It counts against the queue."""
+        self._nominate(ask, node, change)
+        self.reopen(node)
+        if change < 0:
+            self._dirty.changes.add(Change.LIMITS)
+
+    def _nominate(self, ask: Ask, node: NodeState, change: int) -> None:
+        node.nominated.append(ask) if change > 0 else node.nominated.remove(ask)
+        ask.run.queue.count(ask.demand.amounts, node.node.gpu_model, change)
+        self._table.mark(node)
+
+    # Transactions
+
+    def assume_placed(self, ask: Ask, assignment: Assignment) -> Undo:
+        node, key = assignment.node, f"assumed {next(self._assumed)}"
+        node.planned.append((ask, assignment))
+        self._count(ask, node, 1)
+        self._occupancy.put(key, node.name, _with_ports(ask.presence, assignment.ports))
+        self._table.mark(node)
+
+        def undo() -> None:
+            node.planned.pop()
+            self._count(ask, node, -1)
+            self._occupancy.remove(key)
+            self._table.mark(node)
+
+        return undo
+
+    def assume_ended(self, allocation: Allocation) -> Undo:
+        node, key = allocation.node, allocation.attempt.id
+        occupant = self._occupancy.occupants.get(key)
+        node.departing.append(allocation)
+        self._count(allocation.ask, node, -1)
+        self._occupancy.remove(key)
+        self._table.mark(node)
+
+        def undo() -> None:
+            node.departing.pop()
+            self._count(allocation.ask, node, 1)
+            if occupant:
+                self._occupancy.put(key, *occupant)
+            self._table.mark(node)
+
+        return undo
+
+    def assume_not_nominated(self, ask: Ask, node: NodeState) -> Undo:
+        place = node.nominated.index(ask)
+        self._nominate(ask, node, -1)
+
+        def undo() -> None:
+            self._nominate(ask, node, 1)
+            node.nominated.insert(place, node.nominated.pop())  # Their order decides devices.
+
+        return undo
+
+    # Nodes and offers
+
+    def put_node(self, node: Node) -> None:
+        if state := self._table.put(node):
+            state.know_devices(node.resources.get(GPU, 0) // MILLI)
+            state.rebalance()
+            self.reopen(state)
+            self._dirty.changes.add(Change.RULES)
+
+    def remove_node(self, name: str) -> None:
+        if self._table.remove(name):
+            self._dirty.changes.add(Change.RULES)
+
+    def take_standing_offer(self, node: NodeState, offer: Offer) -> None:
+        expected = node.expects(offer)
+        node.reported_free, node.reported_ports, node.offered = offer.resources, offer.ports, True
+        if expected:
+            node.uncounted.clear()
+        else:
+            node.uncounted = node.allocations.keys() - offer.counted
+            node.rebalance()
+            self._grow(node)
+
+    def take_exclusive_offers(
+        self, node: NodeState, free: Amounts, ports: Ranges, now: float
+    ) -> None:
+        """Takes the sum of one pool's offers, which never overlap a launch."""
+        node.reported_free, node.reported_ports = free, ports
+        node.offered, node.offered_at, node.uncounted = True, now, set()
+        node.rebalance()
+        self._grow(node)
+
+    def drop_offer(self, node: NodeState) -> None:
+        """Stops placing on a node. It keeps its last known room."""
+        node.offered = False
+        self._touch(node)
+
+    def reopen(self, node: NodeState) -> None:
+        """Records that a node may now take asks that it did not, for a reason other than room."""
+        self._grow(node)
+        self._dirty.reopened.add(node)
+
+    def _grow(self, node: NodeState) -> None:
+        self._touch(node)
+        self._dirty.grown.add(node)
+
+    def _touch(self, node: NodeState) -> None:
+        self._table.mark(node)
+        if node.reservation:
+            self._dirty.disturbed.add(node)
+
+    # Occupants, as the backend reports them
+
+    def put_occupant(self, key: str, node: str, presence: Presence) -> None:
+        self._occupancy.reported.add(key)
+        self._dirty.changes.update(self._occupancy.put(key, node, presence))
+
+    def remove_occupant(self, key: str) -> None:
+        self._occupancy.reported.discard(key)
+        self._dirty.changes.update(self._occupancy.remove(key))
+
+    def trim(self) -> None:
+        self._dirty.changes.update(self._occupancy.trim())
+
+    # Queues
+
+    def set_running(self, run: LiveRun, running: bool) -> None:
+        for queue in run.queue.chain:
+            queue.running.add(run) if running else queue.running.discard(run)
+        if run.queue.counts_runs:
+            self._dirty.changes.add(Change.LIMITS)
+            self._dirty.reranked[run] = None
+
+    def recount(self, settings: tuple[QueueSettings, ...], runs: Iterable[LiveRun]) -> None:
+        """Builds the queue tree anew, and counts every run and nomination into it."""
+        self._queues.build(settings)
+        for run in runs:
+            run.queue, run.usage = self._queues.join(run.record.application.queue), {}
+            self.set_running(run, run.record.state is RunState.RUNNING)
+            for ask in run.asks.values():
+                counts, ask.per_node = ask.per_node, {}
+                for name, here in counts.items():
+                    self._count(ask, self._table.ensure(name), here)
+        for node in (*self._table.nodes.values(), *self._table.unreported.values()):
+            for ask in node.nominated:
+                ask.run.queue.count(ask.demand.amounts, node.node.gpu_model, 1)
+
+
+def _with_ports(presence: Presence, ports: NamedPorts) -> Presence:
+    bound = (*presence.host_ports, *(HostPort(port) for _, port in ports))
+    return Presence(presence.identity, presence.anti_affinity, bound)

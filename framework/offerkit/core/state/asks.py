@@ -1,0 +1,186 @@
+"""Live runs as the core works with them: asks, and the allocations that they have on nodes."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Hashable, Iterator
+from itertools import islice
+from operator import attrgetter
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
+
+from offerkit.core.state.capacity import Demand, Devices, NamedPorts
+from offerkit.model.applications import Group
+from offerkit.model.neighbours import Identity, Presence
+from offerkit.model.outside import Workload
+from offerkit.model.resources import add_amounts
+from offerkit.model.runs import Attempt, Executor, Run
+
+if TYPE_CHECKING:
+    from offerkit.core.state.gangs import Gang
+    from offerkit.core.state.holds import Nomination
+    from offerkit.core.state.nodes import NodeState
+    from offerkit.core.state.queues import Queue
+
+BY_ORDER = attrgetter("order")
+
+
+class Order(NamedTuple):
+    """An ask's place in its queue. The lowest goes first."""
+
+    negated_priority: int
+    share: float  # The run's dominant share in a fair queue, and 0 in any other.
+    sequence: int  # The run's.
+    place: int  # The group's, in its run.
+
+
+class LiveRun:
+    """A run that has not ended, or whose executors are still being stopped."""
+
+    __slots__ = ("asks", "deciding", "declined", "gang", "queue", "record", "usage")
+
+    def __init__(self, record: Run, queue: Queue) -> None:
+        self.record = record
+        self.queue = queue
+        self.usage: dict[str, int] = {}  # Kept only in a fair queue.
+        self.declined: dict[str, int] = {}  # Offers declined on its account, by reason code.
+        self.gang: Gang | None = None
+        groups = record.application.groups
+        self.asks = {group.name: Ask(self, group, place) for place, group in enumerate(groups)}
+        # The groups whose result is the run's.
+        leaders = [ask for ask in self.asks.values() if ask.group.leader]
+        self.deciding = leaders or list(self.asks.values())
+
+
+class Ask:
+    """One group of a run, or one external workload. It waits while `pending` is not empty."""
+
+    __slots__ = (
+        "active",
+        "count",
+        "demand",
+        "equivalents",
+        "executors",
+        "finished",
+        "group",
+        "id",
+        "max_hold_time",
+        "named_gang",
+        "nomination",
+        "order",
+        "pending",
+        "per_node",
+        "presence",
+        "priority",
+        "reported",
+        "reserving",
+        "run",
+        "suspended",
+        "waiting_since",
+        "workload",
+    )
+
+    def __init__(
+        self, run: LiveRun, group: Group, place: int, workload: Workload | None = None
+    ) -> None:
+        self.run = run
+        self.group = group
+        self.workload = workload
+        self.id = workload.id if workload else f"{run.record.id}.{group.name}"
+        self.demand = Demand(group.shape)
+        self.priority = (workload or run.record.application).priority
+        # The longest that an attempt can keep its room.
+        limit = group.max_runtime
+        self.max_hold_time = None if limit is None else limit + group.grace_period
+        rules = group.shape.rules
+        identity = workload.identity if workload else _identity(run.record, group)
+        self.presence = Presence(identity, rules.anti_affinity, rules.host_ports)
+
+        # Written by `lifecycle`.
+        self.executors: list[Executor] = []
+        self.count = 0  # Executors that are not removed.
+        self.finished = 0  # Of those.
+        self.pending: list[int] = []  # A heap of the places in `executors` that need a node.
+        self.waiting_since = 0.0
+        self.named_gang: Gang | None = None
+        self.suspended: str | None = None  # Why it is never queued: the core has failed on it.
+        # By `Accounts`.
+        self.active = 0  # Executors that are on a node and not being stopped.
+        self.per_node: dict[str, int] = {}
+        # By `Holds`.
+        self.reserving = False  # It leads a reservation.
+        self.nomination: Nomination | None = None
+        # By `PendingQueue`.
+        self.order = Order(-self.priority, 0.0, run.record.sequence, place)
+        self.equivalents: EquivalenceClass | None = None
+        # By `Reports`.
+        self.reported: object = None
+
+    @property
+    def gang(self) -> Gang | None:
+        return self.named_gang or self.run.gang
+
+    def slot(self, executor: Executor) -> int:
+        """The executor's place in `executors`. An external one is alone, whatever its index."""
+        return 0 if self.workload else executor.index
+
+
+def _identity(run: Run, group: Group) -> Identity:
+    application = run.application
+    labels = sorted((group.labels | application.labels).items())
+    expanded = tuple((key, value.replace("{{APP_ID}}", run.id)) for key, value in labels)
+    return Identity(application.namespace, expanded, application.namespace_labels)
+
+
+class EquivalenceClass:
+    """Waiting asks in order, of which none fits unless the first does."""
+
+    __slots__ = ("asks", "bounded", "candidate_nodes", "key", "large", "possible", "slot")
+
+    def __init__(self, key: Hashable, slot: int) -> None:
+        self.key = key
+        self.slot = slot
+        self.asks: list[Ask] = []
+        self.possible = self.large = False  # As in `Eligibility`.
+        self.bounded = 0  # Asks with a `max_hold_time`, which may backfill.
+        self.candidate_nodes: list[NodeState] | None = None  # When set, no other node can fit.
+
+    def after(self, ask: Ask) -> Iterator[Ask]:
+        return islice(self.asks, bisect_right(self.asks, ask.order, key=BY_ORDER), None)
+
+
+class Assignment(NamedTuple):
+    """Where one executor is planned to go."""
+
+    node: NodeState
+    gpus: Devices
+    ports: NamedPorts
+
+
+class Allocation(Struct, frozen=True, eq=False):
+    """An attempt that takes up room."""
+
+    ask: Ask
+    executor: Executor
+    attempt: Attempt
+    node: NodeState
+
+    def ends_by(self, now: float) -> float | None:
+        """When it will have left its node at the latest, if a stop or a run time says so."""
+        attempt, ask = self.attempt, self.ask
+        if attempt.stop:
+            return attempt.stop.asked + ask.group.grace_period
+        since = now if attempt.running_since is None else attempt.running_since
+        return None if ask.max_hold_time is None else since + ask.max_hold_time
+
+
+Needs = list[tuple[Ask, int]]  # So many executors of each ask, all or none.
+Plan = list[tuple[Ask, list[Assignment]]]
+
+
+def total_of(needs: Needs) -> dict[str, int]:
+    amounts: dict[str, int] = {}
+    for ask, count in needs:
+        add_amounts(amounts, ask.demand.amounts, count)
+    return amounts

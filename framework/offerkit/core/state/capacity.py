@@ -1,0 +1,136 @@
+"""Fitting one executor into the capacity of one node."""
+
+from itertools import islice
+
+from offerkit.model.ports import (
+    ANY_PORT,
+    Ranges,
+    count_ports,
+    each_port,
+    has_port,
+    without_ports,
+)
+from offerkit.model.resources import GPU, MILLI, PODS, add_amounts
+from offerkit.model.shapes import Shape
+
+# Table columns beside the resources. A resource's name has no space, so none can clash.
+WHOLE_GPUS = "whole gpus"
+GPU_SHARE = "gpu share"
+PORTS = "any ports"
+
+Devices = tuple[int, ...]
+NamedPorts = tuple[tuple[str, int], ...]
+
+_SUBJECTS = {WHOLE_GPUS: GPU, GPU_SHARE: GPU, PORTS: "ports"}
+
+
+def subject_of(column: str) -> str:
+    """The resource that a column stands for, as users know it."""
+    return _SUBJECTS.get(column, column)
+
+
+class Demand:
+    """A shape, taken apart for fitting."""
+
+    __slots__ = (
+        "amounts",
+        "columns",
+        "fixed_ports",
+        "host_ports",
+        "per_device",
+        "shape",
+        "share",
+        "whole",
+    )
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.amounts = dict(shape.resources)
+        self.amounts.setdefault(PODS, 1)
+        self.whole, self.share = divmod(self.amounts.get(GPU, 0), MILLI)
+        self.per_device = self.share or MILLI
+        self.fixed_ports = tuple(port for _, port in shape.ports if port != ANY_PORT)
+        self.host_ports = [p.port for p in shape.rules.host_ports if p.protocol == "TCP"]
+        extra = {WHOLE_GPUS: self.whole, GPU_SHARE: self.share, PORTS: len(shape.ports)}
+        self.columns = self.amounts | {name: need for name, need in extra.items() if need}
+
+
+class Capacity:
+    """Free amounts, the free thousandths of each GPU, and free ports."""
+
+    __slots__ = ("amounts", "devices", "ports")
+
+    def __init__(self, amounts: dict[str, int], devices: list[int], ports: Ranges) -> None:
+        self.amounts = amounts
+        self.devices = devices
+        self.ports = ports
+
+    def copy(self) -> "Capacity":
+        return Capacity(dict(self.amounts), list(self.devices), self.ports)
+
+    def fits(self, demand: Demand) -> bool:
+        amounts = self.amounts
+        for name, amount in demand.amounts.items():
+            if amounts.get(name, 0) < amount:
+                return False
+        return self._gpus_fit(demand) and (not demand.shape.ports or self._ports_fit(demand))
+
+    def _gpus_fit(self, demand: Demand) -> bool:
+        if demand.share:
+            return bool(self.devices) and max(self.devices) >= demand.share
+        return self.devices.count(MILLI) >= demand.whole
+
+    def _ports_fit(self, demand: Demand) -> bool:
+        return count_ports(self.ports) >= len(demand.shape.ports) and all(
+            has_port(self.ports, port) for port in demand.fixed_ports
+        )
+
+    def tightest_devices(self, demand: Demand) -> Devices:
+        """The fullest device that fits a share, or the first untouched ones."""
+        devices = self.devices
+        if demand.share:
+            return (devices.index(min([free for free in devices if free >= demand.share])),)
+        if demand.whole <= 1:
+            return (devices.index(MILLI),) if demand.whole else ()
+        return tuple([index for index, free in enumerate(devices) if free == MILLI][: demand.whole])
+
+    def first_ports(self, demand: Demand) -> NamedPorts:
+        """The fixed ports, and the lowest free ones for the rest."""
+        if not demand.shape.ports:
+            return ()
+        spare = each_port(without_ports(self.ports, demand.fixed_ports))
+        return tuple((name, port or next(spare)) for name, port in demand.shape.ports)
+
+    def take(self, demand: Demand, devices: Devices, ports: NamedPorts) -> None:
+        amounts = self.amounts
+        for name, amount in demand.amounts.items():
+            amounts[name] -= amount
+        for device in devices:
+            self.devices[device] -= demand.per_device
+        if ports or demand.host_ports:
+            self.ports = without_ports(self.ports, [port for _, port in ports] + demand.host_ports)
+
+    def try_take(self, demand: Demand) -> bool:
+        fits = self.fits(demand)
+        if fits:
+            self.take(demand, self.tightest_devices(demand), self.first_ports(demand))
+        return fits
+
+    def columns(self) -> dict[str, int]:
+        return self.amounts | {PORTS: count_ports(self.ports)}
+
+    def subtract_clamped(self, demand: Demand) -> None:
+        """Takes away as much of `demand` as is free."""
+        add_amounts(self.amounts, demand.amounts, -1)
+        if self._gpus_fit(demand):
+            for device in self.tightest_devices(demand):
+                self.devices[device] -= demand.per_device
+        else:
+            # Any device may be the first to empty, so no remainder can be given away.
+            self.devices = [0] * len(self.devices)
+            self.amounts[GPU] = 0
+        self.amounts = {name: max(amount, 0) for name, amount in self.amounts.items()}
+        if demand.shape.ports:
+            spare = without_ports(self.ports, demand.fixed_ports)
+            wanted = len(demand.shape.ports) - len(demand.fixed_ports)
+            self.ports = without_ports(spare, islice(each_port(spare), wanted))

@@ -1,0 +1,195 @@
+"""The one registry of room that is held for an ask. `reserve` decides what is held, and how long.
+
+              counts against the queue    can be lent    takes a slot    ends
+reservation   no                          yes            yes             renewed while it empties
+nomination    yes                         no             no              at a deadline
+"""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from offerkit.core.state.accounts import Accounts
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.gangs import Gang
+from offerkit.core.state.nodes import NodeState
+from offerkit.model.reservations import Promise, Reservation
+
+Members = dict[NodeState, list[Ask]]  # One entry in a list for each executor.
+
+
+class Rank(NamedTuple):
+    """Who gets a slot for a reservation. The lowest goes first."""
+
+    negated_priority: int
+    small: bool  # Small asks find gaps by themselves, so large ones and gangs go first.
+    sequence: int
+    place: int
+
+    def displaces(self, other: "Rank") -> bool:
+        """Whether it may take the other's slot. Age alone does not: gathered room would be lost."""
+        return (self.negated_priority, self.small) < (other.negated_priority, other.small)
+
+
+class Hold(ABC):
+    """Room on some nodes that is kept for `lead`, or for the gang that it leads."""
+
+    lead: Ask
+
+    @abstractmethod
+    def places(self) -> Iterator[tuple[Ask, NodeState]]:
+        """The ask and the node of each executor that room is held for."""
+
+    def node_names(self) -> list[str]:
+        return sorted({node.name for _, node in self.places()})
+
+
+class Nomination(Hold):
+    """Room that is an ask's for certain: freed by its preemption, or declared for later pods."""
+
+    def __init__(self, lead: Ask, nodes: list[NodeState], until: float) -> None:
+        self.lead = lead
+        self.nodes = nodes  # One entry for each executor.
+        self.record = Promise(lead.id, (), until)
+
+    def places(self) -> Iterator[tuple[Ask, NodeState]]:
+        return ((self.lead, node) for node in self.nodes)
+
+
+class ReservationGroup(Hold):
+    """The reservations of one ask, or of one gang: one on each node."""
+
+    def __init__(
+        self,
+        lead: Ask,
+        owner: Ask | Gang,
+        rank: Rank,
+        members: Members,
+        records: list[Reservation],
+    ) -> None:
+        self.lead = lead
+        self.owner = owner
+        self.rank = rank
+        self.members = members
+        self.records = dict(zip(members, records, strict=True))
+        self.whole = records[0].whole  # False if the cap left some of the gang without room.
+        self._met_by: float | None = None
+        self._revisions: list[int] = []  # Of the nodes, when `_met_by` was worked out,
+        self._only_at: float | None = None  # and the time then, if the answer rests on it.
+
+    def places(self) -> Iterator[tuple[Ask, NodeState]]:
+        return ((ask, node) for node, asks in self.members.items() for ask in asks)
+
+    def met_by(self, now: float) -> float | None:
+        """When every node will have its room at the latest, if run times say so."""
+        revisions = [node.revision for node in self.members]
+        if revisions != self._revisions or self._only_at not in (None, now):
+            times = [room_by(node, asks, now) for node, asks in self.members.items()]
+            known = [time for time in times if time is not None]
+            self._met_by = max(known) if self.whole and len(known) == len(times) else None
+            # The run time of an attempt that has yet to start counts from now.
+            attempts = (a.attempt for node in self.members for a in node.allocations.values())
+            moving = now in known or any(attempt.running_since is None for attempt in attempts)
+            self._revisions, self._only_at = revisions, now if moving else None
+        return self._met_by
+
+    def yields_to(self, ask: Ask) -> bool:
+        """Whether the room is the ask's own, or a lower priority's of the same queue."""
+        if self.owner is ask or self.owner is ask.gang:
+            return True
+        return ask.priority > self.lead.priority and ask.run.queue is self.lead.run.queue
+
+    def usable_by(self, ask: Ask, now: float) -> bool:
+        """Whether it yields to the ask, or the ask will have ended before it is met (backfill)."""
+        if self.yields_to(ask):
+            return True
+        time = ask.max_hold_time
+        return time is not None and now + time <= (self.met_by(now) or -1)
+
+
+def room_by(node: NodeState, members: list[Ask], now: float) -> float | None:
+    """When the node will have room for these at the latest, if run times say so."""
+    timed = ((each.ends_by(now), key, each) for key, each in node.allocations.items())
+    ends = sorted((end, key, each) for end, key, each in timed if end is not None)
+
+    def has_room(count: int) -> bool:
+        capacity = node.available_without([each for _, _, each in ends[:count]])
+        return all(capacity.try_take(ask.demand) for ask in members)
+
+    count = bisect_left(range(len(ends) + 1), True, key=has_room)
+    return None if count > len(ends) else ends[count - 1][0] if count else now
+
+
+def nominations_for(ask: Ask) -> list[Nomination]:
+    """The nominations that `ask` may use: its own, and its stand-ins'."""
+    gang = ask.gang
+    holders = (ask, *gang.stand_ins(ask)) if gang else (ask,)
+    return [holder.nomination for holder in holders if holder.nomination]
+
+
+class Holds:
+    def __init__(self, accounts: Accounts) -> None:
+        self._accounts = accounts
+        self.reservations: dict[object, ReservationGroup] = {}  # By owner.
+        self.reserved: dict[NodeState, ReservationGroup] = {}
+        self.nominations: dict[Ask, Nomination] = {}
+
+    def reservation_of(self, ask: Ask) -> ReservationGroup | None:
+        groups = self.reservations
+        return groups.get(ask) or groups.get(ask.gang) if groups else None
+
+    def of(self, ask: Ask) -> Hold | None:
+        """The surest room that is held for an ask."""
+        return ask.nomination or self.reservation_of(ask)
+
+    def on(self, node: NodeState) -> list[Ask]:
+        """The executors that the surest held room on a node is for."""
+        return node.nominated or (node.reservation.members[node] if node.reservation else [])
+
+    def usable_by(self, ask: Ask, now: float) -> list[NodeState]:
+        """The reserved nodes on which `ask` may take the reserved room too."""
+        groups = self.reservations.values()
+        nodes = [node for group in groups if group.usable_by(ask, now) for node in group.members]
+        return nodes + [n for each in nominations_for(ask) for n in each.nodes if n.reservation]
+
+    def reserve(self, group: ReservationGroup) -> None:
+        self.reservations[group.owner], group.lead.reserving = group, True
+        for node in group.members:
+            self.reserved[node] = group
+            self._accounts.set_reservation(node, group)
+
+    def unreserve(self, group: ReservationGroup) -> None:
+        del self.reservations[group.owner]
+        group.lead.reserving = False
+        for node in group.members:
+            del self.reserved[node]
+            self._accounts.set_reservation(node, None)
+
+    @contextmanager
+    def lending(self, group: ReservationGroup | None, ask: Ask) -> Iterator[None]:
+        """Lets a variant of an ask stand as the owner of its reservation, while it is tried."""
+        owner = group.owner if group else ask
+        try:
+            if group:
+                group.owner = ask.gang or ask
+            yield
+        finally:
+            if group:
+                group.owner = owner
+
+    def nominate(self, nomination: Nomination) -> None:
+        ask = nomination.lead
+        self.nominations[ask] = ask.nomination = nomination
+        for node in nomination.nodes:
+            self._accounts.nominate(ask, node, 1)
+
+    def shrink(self, nomination: Nomination, node: NodeState) -> None:
+        """Lets go of one executor's room on a node, and of the nomination with its last."""
+        ask = nomination.lead
+        nomination.nodes.remove(node)
+        self._accounts.nominate(ask, node, -1)
+        if not nomination.nodes:
+            ask.nomination = None
+            del self.nominations[ask]

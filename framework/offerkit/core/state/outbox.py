@@ -1,0 +1,30 @@
+"""What one step produces for its driver to store and to send."""
+
+from offerkit.model.commands import Command
+from offerkit.model.state import Note, NoteField, Record
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self.commands: list[Command] = []
+        self.waits: list[float] = []  # Seconds, for each executor that got its first place.
+        self._records: dict[int, Record] = {}
+        self._notes: dict[tuple[str, str], Note] = {}
+
+    def record(self, record: Record) -> None:
+        """Has a record stored, as it is when the step ends."""
+        self._records[id(record)] = record
+
+    def note(self, field: NoteField, key: str, value: float | list[float] | None) -> None:
+        """Has one entry of a map in `State` stored, or with `None` deleted."""
+        self._notes[field, key] = Note(field, key, value)
+
+    @property
+    def has_records(self) -> bool:
+        return bool(self._records)
+
+    def take(self) -> tuple[list[Record], list[Note], list[Command], list[float]]:
+        taken = (list(self._records.values()), list(self._notes.values()))
+        commands, waits = self.commands, self.waits
+        self._records, self._notes, self.commands, self.waits = {}, {}, [], []
+        return (*taken, commands, waits)

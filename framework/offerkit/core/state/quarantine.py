@@ -1,0 +1,68 @@
+"""The nodes that keep failing executors. Users know it as `set_aside`."""
+
+from functools import partial
+
+from offerkit.core.state.accounts import Accounts
+from offerkit.core.state.clock import Clock
+from offerkit.core.state.dirty import Change, Dirty
+from offerkit.core.state.outbox import Outbox
+from offerkit.core.state.table import NodeTable
+from offerkit.model.settings import FailureSettings
+from offerkit.model.state import State
+
+
+class Quarantine:
+    def __init__(
+        self, clock: Clock, outbox: Outbox, dirty: Dirty, table: NodeTable, accounts: Accounts
+    ) -> None:
+        self._clock = clock
+        self._outbox = outbox
+        self._dirty = dirty
+        self._table = table
+        self._accounts = accounts
+        self.failures: dict[str, list[float]] = {}  # Per node, since its last success.
+        self.until: dict[str, float] = {}
+
+    def dump(self, state: State) -> None:
+        state.failures, state.set_aside = self.failures, self.until
+
+    def load(self, state: State, settings: FailureSettings) -> None:
+        self.failures = dict(state.failures)
+        for name, times in state.failures.items():
+            if max(times, default=0) <= state.now - settings.set_aside_for:
+                self.forgive(name)  # Its node may have gone for good while no server ran.
+        for name, until in state.set_aside.items():
+            self._begin(name, until)
+
+    def forgive(self, name: str) -> None:
+        """Forgets a node's failures."""
+        if self.failures.pop(name, None) is not None:
+            self._outbox.note("failures", name, None)
+
+    def blame(self, name: str, settings: FailureSettings) -> None:
+        """Counts a failure against a node, and quarantines it after too many."""
+        now = self._clock.now
+        recent = [at for at in self.failures.get(name, ()) if at > now - settings.set_aside_for]
+        self.failures[name] = recent = [*recent, now][-settings.set_aside_after :]
+        self._outbox.note("failures", name, recent)
+        # The cap keeps a broken application from closing the cluster node by node.
+        has_slot = len(self.until) < self._table.share_of_nodes(settings.set_aside_max_fraction)
+        if len(recent) == settings.set_aside_after and has_slot and name in self._table.nodes:
+            self.forgive(name)
+            self._begin(name, now + settings.set_aside_for)
+            self._outbox.note("set_aside", name, self.until[name])
+
+    def _begin(self, name: str, until: float) -> None:
+        self.until[name] = until
+        self._dirty.changes.add(Change.RULES)
+        self._clock.timers.set(("set aside", name), until, partial(self.lift, name))
+
+    def lift(self, name: str) -> None:
+        """Trusts a node again."""
+        self.forgive(name)
+        if self.until.pop(name, None) is not None:
+            self._outbox.note("set_aside", name, None)
+            self._dirty.changes.add(Change.RULES)
+            self._clock.timers.cancel(("set aside", name))
+            if node := self._table.find(name):
+                self._accounts.reopen(node)

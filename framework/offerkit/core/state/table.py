@@ -1,0 +1,206 @@
+"""The node table: every node's capacity in integer columns, one row per node in name order.
+
+Name order makes the first best row the winner of a tie. A placement is subtracted from the columns
+at once. Any other change marks its node, which rewrites its own row before the next read. Rows are
+laid out anew only when a node or a kind of resource comes or goes.
+"""
+
+from collections.abc import Iterable
+from itertools import repeat
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offerkit.core.state.attributes import Mask, NodeAttributes
+from offerkit.core.state.capacity import GPU_SHARE, PORTS, WHOLE_GPUS, Capacity, Demand
+from offerkit.core.state.nodes import NO_ROW, NodeState
+from offerkit.model.nodes import Node
+from offerkit.model.ports import count_ports, has_port
+from offerkit.model.resources import CPU, GPU, MAX_AMOUNT, MEMORY, MILLI, PODS, Amounts
+
+Rows = NDArray[np.intp]
+Matrix = NDArray[np.int64]  # Indexed by column, then by row.
+Costs = NDArray[np.float64]
+
+_DERIVED = (WHOLE_GPUS, GPU_SHARE, PORTS)
+_ALWAYS = (CPU, MEMORY, GPU, PODS)
+_PORT_MASKS = 256
+
+
+class Columns:
+    """One layout of the table. Read it through `NodeTable.columns`, and do not keep it."""
+
+    def __init__(self, rows: list[NodeState]) -> None:
+        self.rows = rows
+        listed = {name for node in rows for name in node.node.resources}
+        self._resources = [*_ALWAYS, *sorted(listed.difference(_ALWAYS))]
+        self.index = {name: place for place, name in enumerate([*self._resources, *_DERIVED])}
+        self.attributes = NodeAttributes(rows)
+        self.total: Matrix = self.matrix_of([node.total() for node in rows]).copy()
+        self.available = np.zeros_like(self.total)
+        self.unreserved = np.zeros_like(self.total)
+        self.offered = np.zeros(len(rows), bool)
+        self.reserved = np.zeros(len(rows), bool)
+        self.stamps = np.zeros(len(rows), np.int64)  # A row's changes whenever it does.
+        self._writes = 0
+        self._port_masks: dict[int, Mask] = {}
+        self.write(rows)
+
+    def matrix_of(self, capacities: list[Capacity]) -> Matrix:
+        values: list[int] = []
+        names, zeros = self._resources, repeat(0)
+        for capacity in capacities:
+            devices = capacity.devices
+            values += map(capacity.amounts.get, names, zeros)
+            values += (
+                devices.count(MILLI),
+                max(devices) if devices else 0,
+                count_ports(capacity.ports) if capacity.ports else 0,
+            )
+        # Foreign pods can over-commit a node by more than 64 bits hold.
+        if values and not -MAX_AMOUNT <= min(values) <= max(values) <= MAX_AMOUNT:
+            values = [min(max(value, -MAX_AMOUNT), MAX_AMOUNT) for value in values]
+        return np.array(values, np.int64).reshape(-1, len(self.index)).T
+
+    def write(self, nodes: list[NodeState]) -> None:
+        """Copies these nodes' free room into their rows."""
+        rows = np.array([node.row for node in nodes], np.intp)
+        free = self.matrix_of([node.available for node in nodes])
+        self.available[:, rows] = self.unreserved[:, rows] = free
+        self.offered[rows] = [node.offered for node in nodes]
+        self.stamps[rows] = self._writes = self._writes + 1
+        self.reserved[rows] = False
+        if held := [node for node in nodes if node.reservation]:
+            held_rows = [node.row for node in held]
+            self.unreserved[:, held_rows] = self.matrix_of([node.unreserved for node in held])
+            self.reserved[held_rows] = True
+        for port, mask in self._port_masks.items():
+            mask[rows] = [has_port(node.available.ports, port) for node in nodes]
+
+    def subtract(self, demand: Demand, counts: dict[NodeState, int]) -> None:
+        """Takes executors without ports from rows where nothing is held."""
+        rows = np.array([node.row for node in counts], np.intp)
+        times = np.array(list(counts.values()), np.int64)
+        for name, amount in demand.amounts.items():
+            self.available[self.index[name]][rows] -= times * amount
+        if demand.whole or demand.share:
+            devices = [node.available.devices for node in counts]
+            self.available[self.index[WHOLE_GPUS]][rows] = [each.count(MILLI) for each in devices]
+            self.available[self.index[GPU_SHARE]][rows] = list(map(max, devices))
+        self.unreserved[:, rows] = self.available[:, rows]
+        self.stamps[rows] = self._writes = self._writes + 1
+
+    def port_free(self, port: int) -> Mask:
+        if port not in self._port_masks:
+            if len(self._port_masks) >= _PORT_MASKS:
+                self._port_masks.clear()
+            free = [has_port(node.available.ports, port) for node in self.rows]
+            self._port_masks[port] = np.array(free, bool)
+        return self._port_masks[port]
+
+    def has_enough(self, matrix: Matrix, name: str, amount: int) -> Mask:
+        if name not in self.index:
+            return np.zeros(len(self.rows), bool)
+        enough: Mask = matrix[self.index[name]] >= amount
+        return enough
+
+    def fitting(self, matrix: Matrix, demand: Demand, among: Mask) -> Mask:
+        mask = among.copy()
+        for name, amount in demand.columns.items():
+            mask &= self.has_enough(matrix, name, amount)
+        return mask
+
+    def only(self, nodes: Iterable[NodeState]) -> Mask:
+        mask = np.zeros(len(self.rows), bool)
+        mask[[node.row for node in nodes if node.row != NO_ROW]] = True
+        return mask
+
+
+class NodeTable:
+    def __init__(self) -> None:
+        self.nodes: dict[str, NodeState] = {}
+        # Nodes that an offer or a stored attempt names, until the backend reports them.
+        self.unreported: dict[str, NodeState] = {}
+        self.totals: dict[str, int] = {}  # Of the cluster, for dominant shares.
+        # Rises when `columns` takes in a change of rows, totals, labels or taints.
+        self.version = 0
+        self._columns = Columns([])
+        self._stale: set[NodeState] = set()
+        self._described: set[NodeState] = set()  # Stale ones whose `node` has changed.
+        self._lay_out = False
+
+    @property
+    def columns(self) -> Columns:
+        """The columns, up to date. Reading them changes no decision."""
+        if self._stale or self._lay_out:
+            self.sync()
+        return self._columns
+
+    def sync(self) -> None:
+        """Brings the columns, `version` and each node's `row` up to date."""
+        columns = self._columns
+        self.version += self._lay_out or bool(self._described)
+        if self._lay_out:
+            rows = [self.nodes[name] for name in sorted(self.nodes)]
+            for row, node in enumerate(rows):
+                node.row = row
+            self._columns = Columns(rows)
+        elif self._stale:
+            for node in self._described:
+                columns.total[:, [node.row]] = columns.matrix_of([node.total()])
+                columns.attributes.update(node)
+            columns.write([node for node in self._stale if node.row != NO_ROW])
+        else:
+            return
+        self._stale, self._described, self._lay_out = set(), set(), False
+
+    def find(self, name: str) -> NodeState | None:
+        return self.nodes.get(name) or self.unreported.get(name)
+
+    def ensure(self, name: str) -> NodeState:
+        """The node of that name, which is made if the backend has yet to report it."""
+        return self.find(name) or self.unreported.setdefault(name, NodeState(name))
+
+    def named(self, names: Iterable[str]) -> Mask:
+        """The rows of the nodes with these names."""
+        return self.columns.only(filter(None, map(self.nodes.get, names)))
+
+    def share_of_nodes(self, fraction: float) -> int:
+        """A cap on nodes, which always allows one."""
+        return max(1, int(len(self.nodes) * fraction + 1e-9))
+
+    def put(self, node: Node) -> NodeState | None:
+        """Adds or changes a node. Returns its state, or `None` if nothing has changed."""
+        state = self.ensure(node.name)
+        new = self.unreported.pop(node.name, None) is not None
+        if not new and state.node == node:
+            return None
+        self._count(state.node.resources, -1)
+        self._count(node.resources, 1)
+        self.nodes[node.name], state.node = state, node
+        self._described.add(state)
+        self._lay_out |= new or not node.resources.keys() <= self._columns.index.keys()
+        self.mark(state)
+        return state
+
+    def remove(self, name: str) -> bool:
+        """Forgets a node. Returns whether it had been reported."""
+        self.unreported.pop(name, None)
+        if node := self.nodes.pop(name, None):
+            self._count(node.node.resources, -1)
+            node.row, self._lay_out = NO_ROW, True
+        return node is not None
+
+    def _count(self, resources: Amounts, sign: int) -> None:
+        for name, amount in resources.items():
+            total = self.totals[name] = self.totals.get(name, 0) + sign * amount
+            if not total or name == PODS:
+                del self.totals[name]
+
+    def mark(self, node: NodeState) -> None:
+        """Has a node work its room out anew, and rewrite its row."""
+        node.invalidate()
+        self._stale.add(node)
+
+    def subtract(self, demand: Demand, counts: dict[NodeState, int]) -> None:
+        self._columns.subtract(demand, counts)

@@ -1,0 +1,72 @@
+"""The backend's standing word on the cluster, kept so that a new core can be told it again."""
+
+from collections.abc import Iterable
+
+from offerkit.model.commands import Accept, Command, DeclineOffers
+from offerkit.model.events import (
+    BudgetChanged,
+    BudgetRemoved,
+    Connected,
+    Disconnected,
+    Event,
+    NodeChanged,
+    NodeRemoved,
+    OccupantChanged,
+    OccupantRemoved,
+    OfferRescinded,
+    VolumeChanged,
+    VolumeRemoved,
+)
+from offerkit.model.nodes import Offer
+
+
+class Mirror:
+    """It leaves out workloads, which are stored, and statuses, which a new core asks for."""
+
+    def __init__(self, exclusive_offers: bool) -> None:
+        self._exclusive = exclusive_offers
+        self._connected = False
+        self._facts: dict[tuple[type, str], Event] = {}
+        self._offers: dict[str, dict[str, Offer]] = {}  # By node, then by id.
+
+    def follow(self, inputs: Iterable[object], commands: Iterable[Command]) -> None:
+        """Takes in one step."""
+        for item in inputs:
+            match item:
+                case Offer(key, node) if self._exclusive:
+                    self._offers.setdefault(node, {})[key] = item
+                case Offer(key, node):
+                    self._offers[node] = {key: item}
+                case OfferRescinded(node, key):
+                    self._offers.get(node, {}).pop(key, None)
+                case Connected() | Disconnected():
+                    self._connected = isinstance(item, Connected)
+                    if self._exclusive and not self._connected:
+                        self._offers.clear()
+                case _:
+                    self._follow_fact(item)
+        for command in commands if self._exclusive else ():
+            if isinstance(command, Accept | DeclineOffers):
+                for key in command.offers:
+                    self._offers.get(command.node, {}).pop(key, None)
+
+    def _follow_fact(self, item: object) -> None:
+        match item:
+            case NodeChanged(node):
+                self._facts[NodeChanged, node.name] = item
+            case OccupantChanged(key) | VolumeChanged(key) | BudgetChanged(key):
+                self._facts[type(item), key] = item
+            case NodeRemoved(name):
+                self._facts.pop((NodeChanged, name), None)
+                self._offers.pop(name, None)
+            case OccupantRemoved(key):
+                self._facts.pop((OccupantChanged, key), None)
+            case VolumeRemoved(key):
+                self._facts.pop((VolumeChanged, key), None)
+            case BudgetRemoved(key):
+                self._facts.pop((BudgetChanged, key), None)
+
+    def events(self, workloads: frozenset[str]) -> list[Event]:
+        """What the backend would report to a core that has just started."""
+        offers = [offer for held in self._offers.values() for offer in held.values()]
+        return [*self._facts.values(), *offers, *[Connected(workloads)] * self._connected]
