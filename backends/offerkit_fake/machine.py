@@ -39,6 +39,8 @@ class Machine:
         amounts = dict(launch.group.shape.resources)
         if PODS in self.node.resources:
             amounts.setdefault(PODS, 1)
+        else:
+            amounts.pop(PODS, None)  # The node has no limit on them.
         attempt = launch.attempt
         ports = tuple(port for _, port in attempt.ports)
         return Task(

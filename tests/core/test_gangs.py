@@ -165,3 +165,11 @@ def test_members_that_finish_do_not_break_the_gang():
         [5, 50],
         "finished",
     )
+
+
+def test_a_gang_that_fits_only_with_its_second_group_first_starts(exclusive):
+    """Each node takes one of each. Two workers on one node would leave a server without room."""
+    world = World(nodes("n", count=2, cpu=16, gpu=4), exclusive=exclusive)
+    workers = group("w", cpu=7, gpu=1, count=2, min=2)
+    world.submit(app("a", workers, group("s", cpu=7, count=2, min=2, max_per_node=1)))
+    assert world.where("a") == ["n-0", "n-0", "n-1", "n-1"]

@@ -201,3 +201,9 @@ def test_a_waiting_ask_starts_when_a_node_arrives_or_changes(exclusive):
     world.cluster.put_node(*nodes("m", cpu=8))
     world.settle()
     assert (world.starts("labelled"), world.starts("big")) == ([60], [60])
+
+
+def test_a_node_that_lists_no_pods_takes_any_number(exclusive):
+    world = World(nodes("n", cpu=1), exclusive=exclusive)
+    world.submit(app("a", cpu=1, pods=2))
+    assert [attempt.state for attempt in world.attempts("a")] == ["running"]

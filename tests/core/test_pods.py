@@ -1,5 +1,7 @@
 """Short scripts of events for other people's pods: their gangs, their neighbours and their ends."""
 
+import pytest
+
 from offerkit.model.commands import Kill, Report
 from offerkit.model.events import (
     BudgetChanged,
@@ -10,6 +12,7 @@ from offerkit.model.events import (
 )
 from offerkit.model.runs import ExecutorState
 from offerkit.model.selectors import exact_term
+from tests.release.worlds import Story
 from tests.support.pods import declared, host_port, near, pod, presence, spread
 from tests.support.world import World, app, nodes
 
@@ -159,3 +162,12 @@ def test_a_disruption_budget_holds_off_preemption_until_it_is_removed():
     tell(world, BudgetRemoved("keep"))
     world.wait(5)
     assert where(world, "web", "urgent") == [None, "n"]
+
+
+@pytest.mark.parametrize("seed", [187, 838, 1309])
+def test_a_preemptor_that_starts_in_declared_room_gives_up_the_room_that_it_freed(seed):
+    """In these worlds a driver's worker preempts, and then starts where its stand-in had room."""
+    world = Story(seed).play()
+    assert [
+        promise for promise in world.state().promises if promise.ask in world.cluster.bound
+    ] == []

@@ -11,7 +11,7 @@ from offerkit.core.state.asks import Ask
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.dirty import Change
 from offerkit.core.state.reasons import Reason
-from offerkit.model.neighbours import Spread
+from offerkit.model.neighbours import Identity, Spread
 
 
 class TopologySpread(DynamicFilter):
@@ -22,24 +22,23 @@ class TopologySpread(DynamicFilter):
         return bool(ask.group.shape.rules.spread)
 
     def checks(self, ask: Ask) -> Iterator[Check]:
-        for spread in ask.group.shape.rules.spread:
-            yield Check(self._within_skew(ask, spread))
+        rules, nodes = ask.group.shape.rules, self.attributes
+        keys = {spread.nearby.topology_key for spread in rules.spread}
+        labelled = np.all([nodes.has_label(key) for key in keys], axis=0)
+        selected, untainted = nodes.matching(rules.node_terms), tolerated(nodes, rules)
+        for spread in rules.spread:
+            counted = labelled & (selected | (not spread.honour_labels))
+            counted &= untainted | (not spread.honour_taints)
+            yield Check(self._within_skew(ask.presence.identity, spread, counted))
 
     def key(self, ask: Ask) -> Hashable:
         terms = (spread.nearby for spread in ask.group.shape.rules.spread)
         return as_seen_by(terms, ask.presence.identity)
 
-    def _within_skew(self, ask: Ask, spread: Spread) -> Mask:
-        identity, rules, nodes = ask.presence.identity, ask.group.shape.rules, self.attributes
-        counted = np.all([nodes.has_label(s.nearby.topology_key) for s in rules.spread], axis=0)
-        if spread.honour_labels:
-            counted &= nodes.matching(rules.node_terms)
-        if spread.honour_taints:
-            counted &= tolerated(nodes, rules)
-        selector, key = (
-            spread.nearby.selector.seen_from(identity.namespace),
-            spread.nearby.topology_key,
-        )
+    def _within_skew(self, identity: Identity, spread: Spread, counted: Mask) -> Mask:
+        """The nodes that stay within the skew, where only the nodes in `counted` form domains."""
+        nodes, key = self.attributes, spread.nearby.topology_key
+        selector = spread.nearby.selector.seen_from(identity.namespace)
         tally = self.cluster.occupancy.tally(selector, terminating=False)
         # Here, unlike anywhere else in Kubernetes, an empty selector counts nobody.
         sums = in_domain(nodes, tally * (counted & bool(selector.labels)), spread.nearby)

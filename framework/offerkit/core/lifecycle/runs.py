@@ -132,6 +132,8 @@ class Runs:
             self._attempts.launch(ask, assignments, peers)
             for assignment in assignments if ask.nomination or gang else ():
                 self._nominations.spend(ask, assignment.node)
+            if ask.nomination:  # It may have spent a stand-in's, on another node than its own.
+                self._nominations.drop(ask, keep=len(ask.pending))
             self._reservations.end(ask, "started")
             self._pending.update(ask)
             self.mark_running(ask.run)

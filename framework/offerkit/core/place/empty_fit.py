@@ -1,6 +1,8 @@
 """Which nodes could take an ask once they have emptied, and how much they lack today."""
 
 from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice, permutations
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +17,7 @@ from offerkit.core.state.table import Columns, Costs, Rows
 from offerkit.model.resources import Amounts
 
 _TIMES_COMPARED = 8
+_ORDERS_TRIED = 6
 
 
 def shortfall(
@@ -42,6 +45,15 @@ def shortfall_on(node: NodeState, members: list[Ask]) -> float:
 
 def largest_first(needs: Needs, totals: Amounts) -> Needs:
     return sorted(needs, key=lambda n: dominant_share(n[0].demand.amounts, totals), reverse=True)
+
+
+def orders(needs: Needs, totals: Amounts) -> Iterator[Needs]:
+    """A few orders of a gang's shapes, largest first. Greedy packing fits only some of them."""
+    by_shape: dict[object, Needs] = {}
+    for need in largest_first(needs, totals):
+        by_shape.setdefault(need[0].group.shape, []).append(need)
+    for order in islice(permutations(by_shape.values()), _ORDERS_TRIED):
+        yield list(chain(*order))
 
 
 def _ranked(columns: Columns, demand: Demand, among: Mask, most: int) -> Rows:

@@ -2,15 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice, permutations
 
-from offerkit.core.place.empty_fit import largest_first
+from offerkit.core.place.empty_fit import orders
 from offerkit.core.place.planner import Planner
 from offerkit.core.state.asks import Ask, Needs, Plan
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.cluster import ClusterState
-
-_ORDERS_TRIED = 6
 
 
 class GangPlanner:
@@ -36,11 +33,8 @@ class GangPlanner:
     ) -> Iterator[list[tuple[Ask, int, Mask | None]]]:
         """Yields the orders to try, since placing greedily can fail where another would not."""
         table = self._cluster.table
-        by_shape: dict[object, Needs] = {}
-        for need in largest_first(needs, table.totals):
-            by_shape.setdefault(need[0].group.shape, []).append(need)
-        for order in islice(permutations(by_shape.values()), _ORDERS_TRIED):
-            yield [(ask, count, among) for same in order for ask, count in same]
+        for order in orders(needs, table.totals):
+            yield [(ask, count, among) for ask, count in order]
         # Last, exactly as it is held, which is known to fit once it is free.
         holds = (self._cluster.holds.reservation_of(needs[0][0]), *(a.nomination for a, _ in needs))
         held = Counter(place for hold in holds if hold for place in hold.places())

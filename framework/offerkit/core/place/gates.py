@@ -1,8 +1,10 @@
 """What keeps an ask off every node, however much is free."""
 
+from itertools import chain
+
 from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.filter.quota import over_quota
-from offerkit.core.place.empty_fit import cover, largest_first
+from offerkit.core.place.empty_fit import cover, largest_first, orders
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import Gang
@@ -44,6 +46,7 @@ class Gates:
             masks = {ask: self._filters.eligibility(ask.group.shape).mask for ask, _ in needs}
             sized = largest_first(needs, table.totals)
             fewest_nodes = sorted(sized, key=lambda need: int(masks[need[0]].sum()))
-            fits = any(cover(columns, order, masks) for order in (sized, fewest_nodes))
+            tried = chain([sized, fewest_nodes], orders(needs, table.totals))
+            fits = any(cover(columns, order, masks) for order in tried)
             gang.verdict = (question, fits)
         return not needs or gang.verdict[1]

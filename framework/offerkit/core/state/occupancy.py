@@ -29,30 +29,30 @@ class Occupancy:
         self.occupants: dict[str, tuple[str, Presence]] = {}  # With each one's node.
         self.reported: set[str] = set()  # The backend's word on these replaces the core's own.
         self._repelling: dict[Nearby, Counter[str]] = {}
-        self._ports: dict[int, dict[str, None]] = {}
+        self._ports: dict[int, Counter[tuple[str, HostPort]]] = {}  # With its node, by number.
         self._tallies: dict[Tally, Counts] = {}  # Kept only once they are asked for.
         self._version = table.version
         self._terms_against = lru_cache(4096)(self._find_terms)
 
     def put(self, key: str, node: str, presence: Presence) -> list[Change]:
         old, self.occupants[key] = self.occupants.get(key), (node, presence)
-        changes = self._count(key, *old, -1) if old else []
-        return changes + self._count(key, node, presence, 1)
+        changes = self._count(*old, -1) if old else []
+        return changes + self._count(node, presence, 1)
 
     def remove(self, key: str) -> list[Change]:
         old = self.occupants.pop(key, None)
-        return self._count(key, *old, -1) if old else []
+        return self._count(*old, -1) if old else []
 
-    def _count(self, key: str, name: str, presence: Presence, sign: int) -> list[Change]:
+    def _count(self, name: str, presence: Presence, sign: int) -> list[Change]:
         changes: list[Change] = []
         for term in presence.anti_affinity:
             changes += self._count_term(term.seen_from(presence.identity.namespace), name, sign)
         for port in presence.host_ports:
-            holders = self._ports.setdefault(port.port, {})
-            if sign > 0:
-                holders[key] = None
-            else:
-                holders.pop(key, None)
+            holders = self._ports.setdefault(port.port, Counter())
+            holders[name, port] += sign
+            if not holders[name, port]:
+                del holders[name, port]
+            if sign < 0:
                 changes.append(Change.NEIGHBOURS)
         if self._tallies and (node := self._table.nodes.get(name)) and node.row != NO_ROW:
             for tally, counts in self._current_tallies().items():
@@ -118,10 +118,8 @@ class Occupancy:
 
     def with_port(self, port: HostPort) -> Mask:
         """The rows where some occupant has bound this port."""
-        holders = (self.occupants[key] for key in self._ports.get(port.port, ()))
-        return self._table.named(
-            name for name, presence in holders if any(map(port.clashes, presence.host_ports))
-        )
+        holders = self._ports.get(port.port, ())
+        return self._table.named(name for name, bound in holders if port.clashes(bound))
 
 
 def _counts_in(tally: Tally, presence: Presence) -> bool:
