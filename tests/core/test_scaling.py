@@ -64,3 +64,25 @@ def test_a_refused_scale_changes_nothing(arguments, message):
     with pytest.raises(InputError, match=message):
         world.scale("a", **arguments)
     assert indexes(world) == [0, 1, 2]
+
+
+def test_a_wait_counts_from_when_its_executor_was_asked_for():
+    world, waits = World(nodes("n", cpu=2)), []
+    world.driver.on_step = lambda step: waits.extend(step.waits)
+    world.submit(app("a", cpu=1, runs_for=86500))
+    world.wait(86400)
+    world.scale("a", 3)
+    world.wait(30)
+    world.scale("a", 4)
+    world.wait(86470)
+    assert waits == [0, 0, 100, 86470]
+
+
+def test_replacing_executors_by_name_cannot_grow_a_run_for_ever(monkeypatch):
+    monkeypatch.setattr("offerkit.core.lifecycle.scaling._MOST_INDEXES", 5)
+    world = World(nodes("n", cpu=9))
+    world.submit(app("a", cpu=1, count=3))
+    with pytest.raises(InputError, match="at most 5 indexes"):
+        world.scale("a", 3, remove=[0, 1, 2])
+    world.scale("a", 3, remove=[0, 1])
+    assert indexes(world) == [2, 3, 4]

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from offerkit.clock import SteadyClock
+from offerkit.model.events import WorkloadSeen
 from offerkit.model.requests import KillRun
 from offerkit.model.server_settings import ServerSettings
 from offerkit.model.settings import Settings
@@ -15,7 +16,9 @@ from offerkit.service.store import RecordStore
 from offerkit.service.supervisor import Supervisor
 from offerkit_fake.backend import FakeBackend
 from offerkit_fake.cluster import FakeCluster
+from tests.support.pods import pod
 from tests.support.waiting import eventually
+from tests.support.world import app
 
 
 @pytest.fixture
@@ -47,3 +50,13 @@ def test_a_loop_that_does_not_turn_is_unhealthy_and_its_queue_is_bounded(loop, m
         loop.inbox.change(KillRun("a"))
     with pytest.raises(inbox.BusyError):
         loop.inbox.change(KillRun("a"))
+
+
+def test_a_submission_keeps_its_name_when_a_pod_wants_it_in_the_same_batch(loop):
+    loop.inbox.emit([WorkloadSeen(pod("p", "train"))])
+    receipt = loop.inbox.change(inbox.Submission(app("train", cpu=1), "admin", "print"))
+    runs = loop.inbox.look(lambda view: {r.application.name: r.owner for r in view.state(0).runs})
+    loop.inbox.look(lambda view: loop.stop())
+    loop.run()
+    assert receipt.result().created
+    assert runs.result() == {"train": "admin", "train.default": "namespace:default"}

@@ -52,9 +52,8 @@ def _check(request: Scale, ask: Ask) -> None:
     others = sum(other.count for other in ask.run.asks.values() if other is not ask)
     if request.count + others > MAX_EXECUTORS:
         raise InputError(f"an application has at most {MAX_EXECUTORS:,} executors", "count")
-    if ask.run.record.size + request.count - ask.count + len(request.remove) > _MOST_INDEXES and (
-        request.count + len(request.remove) > len(ask.executors)
-    ):
+    new = request.count + len(set(request.remove)) - len(ask.executors)
+    if new > 0 and ask.run.record.size + new > _MOST_INDEXES:
         message = (
             f"an application has at most {_MOST_INDEXES:,} indexes, with its removed executors"
         )

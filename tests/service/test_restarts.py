@@ -1,0 +1,121 @@
+"""What a restart keeps, and what the store forgets, in virtual time."""
+
+import sqlite3
+from contextlib import closing
+
+import msgspec
+
+from offerkit.model.runs import ExecutorState, new_run
+from offerkit.service.database import Database
+from offerkit.service.status import Statuses
+from offerkit.service.store import RecordStore
+from tests.release.worlds import Story
+from tests.support.commands import ROOT
+from tests.support.pods import pod
+from tests.support.supervised import Supervised
+from tests.support.world import World, app, nodes
+
+
+def test_a_restart_keeps_how_long_each_ask_has_waited(tmp_path, exclusive):
+    world = World(nodes("n", cpu=2), exclusive=exclusive, preemption={"delay": 100})
+    core = Supervised(world, tmp_path)
+    world.submit(app("low", cpu=1), app("grows", cpu=1, priority=1))
+    world.wait(500)
+    world.scale("grows", 2)
+    world.wait(60)
+    core.restart()
+    assert world.explain("grows").waiting[0].waited == 60
+    world.wait(45)
+    assert world.starts("grows") == [0, 600]
+
+
+def test_a_restart_keeps_a_pods_wait(tmp_path):
+    world = World(nodes("n", cpu=1))
+    core = Supervised(world, tmp_path)
+    world.cluster.create(pod("first", "job"))
+    world.wait(10)
+    world.cluster.create(pod("second", "job"))
+    world.wait(25)
+    core.restart()
+    assert world.explain("second").waiting[0].waited == 25
+
+
+def test_a_restart_keeps_a_nodes_failures_and_its_quarantine(tmp_path):
+    world = World(nodes("n", count=2, cpu=1), failures={"set_aside_after": 2, "set_aside_for": 100})
+    core = Supervised(world, tmp_path)
+    world.submit(app("a", cpu=1))
+    for _ in range(2):
+        world.cluster.end(next(iter(world.cluster.tasks)), ExecutorState.FAILED, 1)
+        world.wait(0)
+        core.restart()
+        world.wait(10)
+    assert (world.state().set_aside, world.where("a")) == ({"n-0": 110}, ["n-1"])
+    world.wait(100)
+    assert core.store.load(world.now).set_aside == {}
+
+
+def test_the_store_and_the_core_agree_on_the_state(tmp_path):
+    def compare(world):
+        kept, stored = world.state(), core.store.load(world.now)
+        for field in ("waiting_since", "rested", "failures", "set_aside"):
+            assert getattr(kept, field) == getattr(stored, field)
+        for field in ("runs", "reservations", "promises", "cordons", "written_off"):
+            texts = [sorted(map(msgspec.json.encode, getattr(s, field))) for s in (kept, stored)]
+            assert texts[0] == texts[1]
+
+    for seed in range(400, 406):
+        story = Story(seed)
+        (tmp_path / str(seed)).mkdir()
+        core = Supervised(story.world, tmp_path / str(seed))
+        story.play(compare)
+
+
+def test_two_stored_live_runs_of_one_name_can_both_be_ended(tmp_path):
+    """The first release could store that, when a pod took a name as it was being submitted."""
+    world = World(nodes("n", cpu=2))
+    core = Supervised(world, tmp_path)
+    core.store.save([new_run(f"a-{n}", app("a", cpu=1), n, 0.0) for n in (1, 2)], (), 0.0)
+    core.restart()
+    assert len(world.cluster.tasks) == 2
+    world.kill("a")
+    world.kill("a")
+    assert world.cluster.tasks == {}
+
+
+def pods_shown(database, name):
+    statuses = Statuses(database)
+    return [e.workload.id for e in statuses.read(name)[1]], statuses.brief(name)["counts"]
+
+
+def test_the_ended_pods_of_a_live_application_are_pruned(tmp_path):
+    world = World(nodes("n", cpu=9))
+    store = Supervised(world, tmp_path).store
+    lives = {"early": 10, "late": 100, "for-ever": None}
+    world.cluster.create(*(pod(name, "job", runs_for=time) for name, time in lives.items()))
+    world.cluster.create(pod("withdrawn", "job", cpu=99))
+    world.wait(5)
+    world.cluster.delete("withdrawn")
+    world.wait(200)
+    store.prune(ended_before=50, now=205)
+    shown = pods_shown(store._database, "job")
+    assert shown == (["late", "for-ever"], {"finished": 1, "running": 1})
+    world.core.restart()
+    assert pods_shown(store._database, "job") == shown
+
+
+def test_the_ended_pods_of_the_first_schema_are_pruned_too(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "state.db")) as database:
+        database.executescript((ROOT / "tests/formats/state-1-full.sql").read_text())
+    store = RecordStore(Database(tmp_path / "state.db"))
+
+    def pods():
+        return {e.workload.id: e.state for e in store.load(0).executors if e.workload}
+
+    before = pods()
+    store.prune(ended_before=0, now=0)
+    assert pods() == before
+    store.prune(ended_before=1e12, now=0)
+    live = {
+        key: state for key, state in before.items() if state in ("pending", "starting", "running")
+    }
+    assert pods() == live != before
