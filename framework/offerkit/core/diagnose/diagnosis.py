@@ -90,7 +90,7 @@ class Diagnosis:
     def on_nodes(self, ask: Ask, nodes: list[NodeState]) -> Iterator[Reason]:
         """For each node, the first reason why it does not take `ask`."""
         eligibility = self._filters.eligibility(ask.group.shape)
-        checks = list(self._filters.dynamic_checks(ask))
+        checks = self._filters.dynamic_checks(ask)
         for node in nodes:
             if cause := eligibility.first_failure(node, checks):
                 yield cause.reason

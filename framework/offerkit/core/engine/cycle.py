@@ -25,10 +25,12 @@ class Cycle:
                 continue
             self._hand_on()
             wiring.reservations.review(everything=False)
-            if not self._has_work():
-                wiring.preemption.run()
-            if not self._has_work():
-                wiring.reservations.reserve(self._joined)
+            if self._has_work():
+                continue
+            wiring.preemption.run()
+            if self._has_work():
+                continue
+            wiring.reservations.reserve(self._joined)
             if not self._has_work():
                 break
         wiring.reports.send(self._joined)

@@ -1,6 +1,6 @@
 """Running the listed filters. Nothing above this asks a filter by name."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from functools import lru_cache
 from pkgutil import resolve_name
 from typing import NamedTuple
@@ -86,18 +86,30 @@ class Pipeline:
     def applying(self, ask: Ask) -> list[DynamicFilter]:
         return [each for each in self._dynamic if each.applies(ask)]
 
-    def dynamic_checks(self, ask: Ask) -> Iterator[tuple[Cause, Mask]]:
-        for each in self.applying(ask):
-            for passes, subject, waivable in each.checks(ask):
-                if not waivable or (passes & self.eligibility(ask.group.shape).mask).any():
-                    yield Cause(each.reason, subject), passes
+    def dynamic_checks(self, ask: Ask) -> Checks:
+        return self._checks(ask, self.applying(ask))
+
+    def _checks(self, ask: Ask, filters: list[DynamicFilter]) -> Checks:
+        return [
+            (Cause(each.reason, subject), passes)
+            for each in filters
+            for passes, subject, waivable in each.checks(ask)
+            if not waivable or (passes & self.eligibility(ask.group.shape).mask).any()
+        ]
 
     def passing(self, ask: Ask) -> Mask:
         """The nodes that pass every filter. Do not change the mask: it may be the cached one."""
-        mask = self.eligibility(ask.group.shape).mask
-        for _, passes in self.dynamic_checks(ask):
-            mask = mask & passes
-        return mask
+        return self.passing_for_batch(ask)[0]
+
+    def passing_for_batch(self, ask: Ask) -> tuple[Mask, int, int]:
+        """`passing`, and how many executors it is good for: in all, and on one node."""
+        mask, batch, per_node = self.eligibility(ask.group.shape).mask, ANY_NUMBER, ANY_NUMBER
+        if filters := self.applying(ask):
+            for _, passes in self._checks(ask, filters):
+                mask = mask & passes
+            batch = min(each.batch(ask) for each in filters)
+            per_node = min(each.per_node(ask) for each in filters)
+        return mask, batch, per_node
 
     def gate(self, ask: Ask) -> Blocked | None:
         """The first filter's word that rules out every node."""
@@ -110,13 +122,6 @@ class Pipeline:
     def keys(self, ask: Ask) -> list[tuple[DynamicFilter, Hashable]]:
         """What the filters tell this ask from others of its shape by."""
         return [(f, key) for f in self.applying(ask) if (key := f.key(ask)) is not None]
-
-    def limits(self, ask: Ask) -> tuple[int, int]:
-        """How many executors one `passing` is good for: in all, and on one node."""
-        batch = per_node = ANY_NUMBER
-        for each in self.applying(ask):
-            batch, per_node = min(batch, each.batch(ask)), min(per_node, each.per_node(ask))
-        return batch, per_node
 
     def unblocked_by(self, changes: set[Change]) -> list[DynamicFilter]:
         return [each for each in self._dynamic if not each.unblocked_by.isdisjoint(changes)]

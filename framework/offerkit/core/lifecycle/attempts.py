@@ -61,12 +61,12 @@ class Attempts:
                 self._outbox.waits.append(now - (ask.waiting_since if added is None else added))
             allocations.append(allocation := self._begin(ask, executor, assignment))
             attempt = allocation.attempt
-            self._contact.doubt(attempt.id, now)
             self.launches.setdefault(assignment.node, []).append(
                 Launch(
                     run.id, application, group, executor.index, ask.count, attempt, peers, workload
                 )
             )
+        self._contact.expect([each.attempt.id for each in allocations], now)
         self._accounts.allocate(ask, allocations)
 
     def discover(self, ask: Ask, attempt_id: str, name: str) -> None:
@@ -96,7 +96,8 @@ class Attempts:
             if state is RUNNING:
                 move(allocation.executor, state)
                 self._accounts.mark_running(allocation, self._clock.now)
-                self._limit_runtime(allocation)
+                if allocation.ask.max_hold_time is not None:
+                    self._limit_runtime(allocation)
 
     def _limit_runtime(self, allocation: Allocation) -> None:
         limit, since = allocation.ask.group.max_runtime, allocation.attempt.running_since

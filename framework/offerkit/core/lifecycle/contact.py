@@ -21,6 +21,10 @@ class Contact:
     def disconnect(self) -> None:
         self.connected = False
 
+    def expect(self, attempts: Iterable[str], now: float) -> None:
+        """Puts new launches in doubt until their first status."""
+        self.in_doubt.update(dict.fromkeys(attempts, now))
+
     def doubt(self, attempt: str, now: float) -> None:
         """Records that an attempt is neither confirmed nor ended. Placing does not wait for it."""
         self.unreconciled.discard(attempt)

@@ -2,7 +2,7 @@
 
 from offerkit.core.lifecycle.attempts import Attempts
 from offerkit.core.lifecycle.runs import Runs
-from offerkit.core.lifecycle.transitions import PENDING, move
+from offerkit.core.lifecycle.transitions import FINISHED, PENDING, move
 from offerkit.core.state.asks import Allocation, LiveRun
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.applications import OnFailure
@@ -25,7 +25,7 @@ class Retries:
             pass
         elif run.record.restarting:
             self._requeue(allocation, None)
-        elif state is ExecutorState.FINISHED:
+        elif state is FINISHED:
             ask.finished += 1
             self._runs.finish_if_done(run)
         elif state is ExecutorState.FAILED and run.record.application.on_failure is OnFailure.FAIL:
@@ -106,9 +106,7 @@ class Retries:
             self._attempts.stop(other, ExecutorState.KILLED, reason)
         for ask in run.asks.values():
             # Those of the gang that had finished are needed again by the rest.
-            ended = [
-                e for e in ask.executors if e.state is ExecutorState.FINISHED and not e.removed
-            ]
+            ended = [e for e in ask.executors if e.state is FINISHED and not e.removed]
             for executor in ended if ask.group.min else ():
                 move(executor, PENDING)
                 executor.not_before = None

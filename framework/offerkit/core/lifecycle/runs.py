@@ -6,7 +6,7 @@ from functools import partial
 
 from offerkit.core.lifecycle.attempts import Attempts
 from offerkit.core.lifecycle.suspensions import Suspensions
-from offerkit.core.lifecycle.transitions import PENDING, move
+from offerkit.core.lifecycle.transitions import FINISHED, PENDING, move
 from offerkit.core.pending.queue import PendingQueue
 from offerkit.core.reserve.nominations import Nominations
 from offerkit.core.reserve.reservations import Reservations
@@ -78,9 +78,10 @@ class Runs:
 
     def _take_up(self, ask: Ask) -> None:
         kept = [executor for executor in ask.executors if not executor.removed]
+        placed = [executor for executor in ask.executors if executor.attempts]
         self.resize(ask, len(kept), new=len(kept))
-        ask.finished = sum(executor.state is ExecutorState.FINISHED for executor in kept)
-        for executor in ask.executors:
+        for executor in placed:
+            ask.finished += executor.state is FINISHED and not executor.removed
             if executor.state in ON_NODE:
                 self._attempts.adopt(ask, executor)
         self.enqueue(ask, [executor for executor in kept if executor.state is PENDING])

@@ -6,6 +6,7 @@ from offerkit.core.lifecycle.attempts import Attempts
 from offerkit.core.lifecycle.contact import Contact
 from offerkit.core.lifecycle.external import External
 from offerkit.core.lifecycle.retries import Retries
+from offerkit.core.lifecycle.transitions import FINISHED
 from offerkit.core.state.asks import Allocation
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.commands import Acknowledge, Kill, Reconcile
@@ -76,7 +77,8 @@ class StatusUpdates:
             self._attempts.progress(allocation, status.state, status.reason)
             return
         attempt.exit_code = status.exit_code
-        self._judge_node(allocation, status)
+        if status.state is not FINISHED or self._cluster.quarantine.failures:
+            self._judge_node(allocation, status)
         if status.may_return:
             self._write_off(allocation, status.reason)
         else:
@@ -94,7 +96,7 @@ class StatusUpdates:
         cluster, name = self._cluster, allocation.node.name
         if allocation.attempt.stop:
             return
-        if status.state is ExecutorState.FINISHED:
+        if status.state is FINISHED:
             cluster.quarantine.forgive(name)
         elif status.state is ExecutorState.FAILED or status.node_at_fault:
             cluster.quarantine.blame(name, cluster.settings.failures)

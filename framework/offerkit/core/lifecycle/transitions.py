@@ -3,6 +3,7 @@
 from offerkit.model.runs import Executor, ExecutorState
 
 PENDING, STARTING, RUNNING = ExecutorState.PENDING, ExecutorState.STARTING, ExecutorState.RUNNING
+FINISHED = ExecutorState.FINISHED
 ENDED = frozenset(ExecutorState) - {PENDING, STARTING, RUNNING}
 
 TRANSITIONS: dict[ExecutorState, frozenset[ExecutorState]] = {

@@ -65,6 +65,8 @@ class PendingQueue:
 
     def update(self, ask: Ask) -> None:
         """Puts an ask in the class where it now belongs, or in none."""
+        if not (ask.pending or ask.equivalents):
+            return
         self.wait_times.follow(ask)
         key = self._key(ask) if ask.pending else None
         if ask.equivalents and ask.equivalents.key != key:

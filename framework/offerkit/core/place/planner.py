@@ -90,9 +90,9 @@ class Planner:
         assignments: list[Assignment] = []
         while len(assignments) < count:
             transaction.flush()
-            batch, per_node = self._filters.limits(ask)
+            passing, batch, per_node = self._filters.passing_for_batch(ask)
             batch = min(batch, count - len(assignments))
-            rows, view = self._feasible(ask, among)
+            rows, view = self._feasible(ask, passing, among)
             if not (rows.size and batch):
                 break
             if fraction:
@@ -104,8 +104,10 @@ class Planner:
                 break
         return assignments
 
-    def _feasible(self, ask: Ask, among: Mask | NodeState | None) -> tuple[Rows, CapacityView]:
-        passing, columns = self._filters.passing(ask), self._table.columns
+    def _feasible(
+        self, ask: Ask, passing: Mask, among: Mask | NodeState | None
+    ) -> tuple[Rows, CapacityView]:
+        columns = self._table.columns
         if isinstance(among, NodeState):
             view, among = self.view(ask, among), columns.only([among])
         else:

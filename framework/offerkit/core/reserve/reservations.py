@@ -106,10 +106,12 @@ class Reservations:
 
     def review(self, everything: bool) -> None:
         """Ends the reservations whose node no longer passes, or that the cap no longer allows."""
+        if not (everything or self._disturbed or self._far_reaching):
+            return
         disturbed, self._disturbed = self._disturbed, set()
         touched = {node.reservation for node in disturbed} | self._far_reaching
         groups = self._holds.reservations.values()
-        for group in list(groups) if touched or everything else ():
+        for group in list(groups):
             if (everything or group in touched) and not self._passes(group):
                 self.release(group, "the node stopped passing")
         if everything:

@@ -33,10 +33,12 @@ class Leftover:
             ]
 
     def costs(self, demand: Demand, rows: Rows, view: CapacityView) -> Costs:
-        costs, index = np.zeros(len(rows)), self._table.columns.index
-        for name, factor in self._factors:
-            costs += (view.matrix[index[name]].take(rows) - demand.amounts.get(name, 0)) * factor
-        return costs
+        index, amounts = self._table.columns.index, demand.amounts
+        parts = [
+            (view.matrix[index[name]].take(rows) - amounts.get(name, 0)) * factor
+            for name, factor in self._factors
+        ]
+        return sum(parts[1:], parts[0]) if parts else np.zeros(len(rows))
 
     def cost(self, demand: Demand, node: NodeState, capacity: Capacity) -> float:
         cost = 0.0

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 Undo = Callable[[], None]
 
+_RELEASED = Change.RELEASED  # Looking a member up costs as much as a call.
+
 
 class Accounts:
     def __init__(
@@ -49,16 +51,17 @@ class Accounts:
     def allocate(self, ask: Ask, allocations: list[Allocation]) -> None:
         """Takes room for new attempts of one ask."""
         demand, by_node = ask.demand, self._enter(ask, allocations)
-        plain: dict[NodeState, int] = {}
+        by_model: dict[str, int] = {}
         for node, here in by_node.items():
             if node.add(demand, here):
-                plain[node] = len(here)
+                self._table.subtract(node, demand, len(here))
             else:
                 self._touch(node)
-            self._count(ask, node, len(here))
+            ask.per_node[node.name] = ask.per_node.get(node.name, 0) + len(here)
+            by_model[node.node.gpu_model] = by_model.get(node.node.gpu_model, 0) + len(here)
             self.overdrawn += min(map(node.balance.__getitem__, demand.amounts)) < 0
-        if plain:
-            self._table.subtract(demand, plain)
+        for model, placed in by_model.items():
+            self._count_in_queue(ask, model, placed)
 
     def adopt(self, allocation: Allocation, counted: bool) -> None:
         """Takes up an attempt that is on its node already, whether or not it fits."""
@@ -112,9 +115,9 @@ class Accounts:
         node.remove(allocation)
         self._grow(node)
         self._count(ask, node, -1)
-        if key not in self._occupancy.reported:
-            dirty.changes.update(self._occupancy.remove(key))
-        dirty.changes.add(Change.RELEASED)
+        if key not in self._occupancy.reported and (changes := self._occupancy.remove(key)):
+            dirty.changes.update(changes)
+        dirty.changes.add(_RELEASED)
         if ask.run.queue.limited:
             dirty.changes.add(Change.LIMITS)
         if ask.run.queue.fair:
@@ -124,8 +127,11 @@ class Accounts:
         here = ask.per_node[node.name] = ask.per_node.get(node.name, 0) + change
         if not here:
             del ask.per_node[node.name]
+        self._count_in_queue(ask, node.node.gpu_model, change)
+
+    def _count_in_queue(self, ask: Ask, model: str, change: int) -> None:
         queue = ask.run.queue
-        queue.count(ask.demand.amounts, node.node.gpu_model, change)
+        queue.count(ask.demand.amounts, model, change)
         queue.priorities[ask.priority] += change
         if queue.fair:
             add_amounts(ask.run.usage, ask.demand.amounts, change)

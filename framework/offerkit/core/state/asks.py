@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
-from offerkit.core.state.capacity import Demand, Devices, NamedPorts
+from offerkit.core.state.capacity import Devices, NamedPorts, demand_of
 from offerkit.model.applications import Group
 from offerkit.model.neighbours import Identity, Presence
 from offerkit.model.outside import Workload
@@ -88,7 +88,7 @@ class Ask:
         self.group = group
         self.workload = workload
         self.id = workload.id if workload else f"{run.record.id}.{group.name}"
-        self.demand = Demand(group.shape)
+        self.demand = demand_of(group.shape)
         self.priority = (workload or run.record.application).priority
         # The longest that an attempt can keep its room.
         limit = group.max_runtime
@@ -128,9 +128,9 @@ class Ask:
 
 def _identity(run: Run, group: Group) -> Identity:
     application = run.application
-    labels = sorted((group.labels | application.labels).items())
-    expanded = tuple((key, value.replace("{{APP_ID}}", run.id)) for key, value in labels)
-    return Identity(application.namespace, expanded, application.namespace_labels)
+    labels = (group.labels | application.labels).items()
+    expanded = sorted([(key, value.replace("{{APP_ID}}", run.id)) for key, value in labels])
+    return Identity(application.namespace, tuple(expanded), application.namespace_labels)
 
 
 class EquivalenceClass:

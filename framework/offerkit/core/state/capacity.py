@@ -1,5 +1,6 @@
 """Fitting one executor into the capacity of one node."""
 
+from functools import lru_cache
 from itertools import islice
 
 from offerkit.model.ports import (
@@ -30,7 +31,7 @@ def subject_of(column: str) -> str:
 
 
 class Demand:
-    """A shape, taken apart for fitting."""
+    """A shape, taken apart for fitting. Asks of equal shapes share one, so it never changes."""
 
     __slots__ = (
         "amounts",
@@ -53,6 +54,9 @@ class Demand:
         self.host_ports = [p.port for p in shape.rules.host_ports if p.protocol == "TCP"]
         extra = {WHOLE_GPUS: self.whole, GPU_SHARE: self.share, PORTS: len(shape.ports)}
         self.columns = self.amounts | {name: need for name, need in extra.items() if need}
+
+
+demand_of = lru_cache(4096)(Demand)
 
 
 class Capacity:

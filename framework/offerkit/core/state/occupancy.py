@@ -4,7 +4,7 @@ Only `Accounts` changes it. Each change returns what it means for waiting asks.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 
@@ -34,16 +34,19 @@ class Occupancy:
         self._version = table.version
         self._terms_against = lru_cache(4096)(self._find_terms)
 
-    def put(self, key: str, node: str, presence: Presence) -> list[Change]:
+    def put(self, key: str, node: str, presence: Presence) -> Sequence[Change]:
         old, self.occupants[key] = self.occupants.get(key), (node, presence)
-        changes = self._count(*old, -1) if old else []
-        return changes + self._count(node, presence, 1)
+        if old:
+            return [*self._count(*old, -1), *self._count(node, presence, 1)]
+        return self._count(node, presence, 1)
 
-    def remove(self, key: str) -> list[Change]:
+    def remove(self, key: str) -> Sequence[Change]:
         old = self.occupants.pop(key, None)
-        return self._count(*old, -1) if old else []
+        return self._count(old[0], old[1], -1) if old else ()
 
-    def _count(self, name: str, presence: Presence, sign: int) -> list[Change]:
+    def _count(self, name: str, presence: Presence, sign: int) -> Sequence[Change]:
+        if not (presence.anti_affinity or presence.host_ports or self._tallies):
+            return ()
         changes: list[Change] = []
         for term in presence.anti_affinity:
             changes += self._count_term(term.seen_from(presence.identity.namespace), name, sign)

@@ -25,6 +25,7 @@ Costs = NDArray[np.float64]
 _DERIVED = (WHOLE_GPUS, GPU_SHARE, PORTS)
 _ALWAYS = (CPU, MEMORY, GPU, PODS)
 _PORT_MASKS = 256
+_ZEROS = repeat(0)
 
 
 class Columns:
@@ -36,7 +37,7 @@ class Columns:
         self._resources = [*_ALWAYS, *sorted(listed.difference(_ALWAYS))]
         self.index = {name: place for place, name in enumerate([*self._resources, *_DERIVED])}
         self.attributes = NodeAttributes(rows)
-        self.total: Matrix = self.matrix_of([node.total() for node in rows]).copy()
+        self.total: Matrix = self.matrix_of([node.total() for node in rows])
         self.available = np.zeros_like(self.total)
         self.unreserved = np.zeros_like(self.total)
         self.offered = np.zeros(len(rows), bool)
@@ -44,51 +45,56 @@ class Columns:
         self.stamps = np.zeros(len(rows), np.int64)  # A row's changes whenever it does.
         self._writes = 0
         self._port_masks: dict[int, Mask] = {}
-        self.write(rows)
+        # Most steps change a few cells, and numpy takes far longer to start than to do that.
+        self._available, self._unreserved = self.available.data, self.unreserved.data
+        self._offered, self._reserved = self.offered.data, self.reserved.data
+        self._stamps = self.stamps.data
+        for node in rows:
+            self.write(node)
+
+    def cells_of(self, capacity: Capacity) -> list[int]:
+        """A capacity as the cells of one row."""
+        devices, cells = capacity.devices, list(map(capacity.amounts.get, self._resources, _ZEROS))
+        # Foreign pods can over-commit a node by more than 64 bits hold.
+        if not -MAX_AMOUNT <= min(cells) <= max(cells) <= MAX_AMOUNT:
+            cells = [min(max(cell, -MAX_AMOUNT), MAX_AMOUNT) for cell in cells]
+        ports = count_ports(capacity.ports) if capacity.ports else 0
+        cells += (devices.count(MILLI), max(devices) if devices else 0, ports)
+        return cells
 
     def matrix_of(self, capacities: list[Capacity]) -> Matrix:
-        values: list[int] = []
-        names, zeros = self._resources, repeat(0)
-        for capacity in capacities:
-            devices = capacity.devices
-            values += map(capacity.amounts.get, names, zeros)
-            values += (
-                devices.count(MILLI),
-                max(devices) if devices else 0,
-                count_ports(capacity.ports) if capacity.ports else 0,
-            )
-        # Foreign pods can over-commit a node by more than 64 bits hold.
-        if values and not -MAX_AMOUNT <= min(values) <= max(values) <= MAX_AMOUNT:
-            values = [min(max(value, -MAX_AMOUNT), MAX_AMOUNT) for value in values]
-        return np.array(values, np.int64).reshape(-1, len(self.index)).T
+        cells = np.array(list(map(self.cells_of, capacities)), np.int64)
+        return cells.reshape(-1, len(self.index)).T.copy()
 
-    def write(self, nodes: list[NodeState]) -> None:
-        """Copies these nodes' free room into their rows."""
-        rows = np.array([node.row for node in nodes], np.intp)
-        free = self.matrix_of([node.available for node in nodes])
-        self.available[:, rows] = self.unreserved[:, rows] = free
-        self.offered[rows] = [node.offered for node in nodes]
-        self.stamps[rows] = self._writes = self._writes + 1
-        self.reserved[rows] = False
-        if held := [node for node in nodes if node.reservation]:
-            held_rows = [node.row for node in held]
-            self.unreserved[:, held_rows] = self.matrix_of([node.unreserved for node in held])
-            self.reserved[held_rows] = True
+    def describe(self, node: NodeState) -> None:
+        """Copies a node's totals and attributes into its row."""
+        self.total[:, node.row] = self.cells_of(node.total())
+        self.attributes.update(node)
+
+    def write(self, node: NodeState) -> None:
+        """Copies a node's free room into its row."""
+        row, available, unreserved = node.row, self._available, self._unreserved
+        for column, cell in enumerate(self.cells_of(node.available)):
+            available[column, row] = unreserved[column, row] = cell
+        if node.reservation:
+            self.unreserved[:, row] = self.cells_of(node.unreserved)
+        self._offered[row], self._reserved[row] = node.offered, node.reservation is not None
+        self._stamps[row] = self._writes = self._writes + 1
         for port, mask in self._port_masks.items():
-            mask[rows] = [has_port(node.available.ports, port) for node in nodes]
+            mask[row] = has_port(node.available.ports, port)
 
-    def subtract(self, demand: Demand, counts: dict[NodeState, int]) -> None:
-        """Takes executors without ports from rows where nothing is held."""
-        rows = np.array([node.row for node in counts], np.intp)
-        times = np.array(list(counts.values()), np.int64)
+    def subtract(self, node: NodeState, demand: Demand, count: int) -> None:
+        """Takes executors without ports from the row of a node where nothing is held."""
+        row, index, available, unreserved = node.row, self.index, self._available, self._unreserved
         for name, amount in demand.amounts.items():
-            self.available[self.index[name]][rows] -= times * amount
+            cell = (index[name], row)
+            available[cell] = unreserved[cell] = available[cell] - count * amount
         if demand.whole or demand.share:
-            devices = [node.available.devices for node in counts]
-            self.available[self.index[WHOLE_GPUS]][rows] = [each.count(MILLI) for each in devices]
-            self.available[self.index[GPU_SHARE]][rows] = list(map(max, devices))
-        self.unreserved[:, rows] = self.available[:, rows]
-        self.stamps[rows] = self._writes = self._writes + 1
+            devices = node.available.devices
+            whole, share = (index[WHOLE_GPUS], row), (index[GPU_SHARE], row)
+            available[whole] = unreserved[whole] = devices.count(MILLI)
+            available[share] = unreserved[share] = max(devices)
+        self._stamps[row] = self._writes = self._writes + 1
 
     def port_free(self, port: int) -> Mask:
         if port not in self._port_masks:
@@ -105,10 +111,15 @@ class Columns:
         return enough
 
     def fitting(self, matrix: Matrix, demand: Demand, among: Mask) -> Mask:
-        mask = among.copy()
+        """Those of `among` that have enough in every column, as a new mask."""
         for name, amount in demand.columns.items():
-            mask &= self.has_enough(matrix, name, amount)
-        return mask
+            column = self.index.get(name)
+            if column is None:
+                return np.zeros(len(self.rows), bool)
+            enough: Mask = matrix[column] >= amount
+            enough &= among
+            among = enough
+        return among
 
     def only(self, nodes: Iterable[NodeState]) -> Mask:
         mask = np.zeros(len(self.rows), bool)
@@ -138,21 +149,21 @@ class NodeTable:
 
     def sync(self) -> None:
         """Brings the columns, `version` and each node's `row` up to date."""
-        columns = self._columns
-        self.version += self._lay_out or bool(self._described)
         if self._lay_out:
             rows = [self.nodes[name] for name in sorted(self.nodes)]
             for row, node in enumerate(rows):
                 node.row = row
             self._columns = Columns(rows)
-        elif self._stale:
-            for node in self._described:
-                columns.total[:, [node.row]] = columns.matrix_of([node.total()])
-                columns.attributes.update(node)
-            columns.write([node for node in self._stale if node.row != NO_ROW])
         else:
-            return
-        self._stale, self._described, self._lay_out = set(), set(), False
+            for node in self._described:
+                self._columns.describe(node)
+            for node in self._stale:
+                if node.row != NO_ROW:
+                    self._columns.write(node)
+        if self._lay_out or self._described:
+            self.version += 1
+            self._described, self._lay_out = set(), False
+        self._stale.clear()
 
     def find(self, name: str) -> NodeState | None:
         return self.nodes.get(name) or self.unreported.get(name)
@@ -202,5 +213,5 @@ class NodeTable:
         node.invalidate()
         self._stale.add(node)
 
-    def subtract(self, demand: Demand, counts: dict[NodeState, int]) -> None:
-        self._columns.subtract(demand, counts)
+    def subtract(self, node: NodeState, demand: Demand, count: int) -> None:
+        self._columns.subtract(node, demand, count)
