@@ -60,7 +60,7 @@ def test_the_example_jobs_start_whole_on_the_example_cluster(name):
 
 def test_the_python_examples_run(monkeypatch):
     monkeypatch.chdir(ROOT)
-    assert len(blocks("python")) == 2
+    assert len(blocks("python")) == 3
     for block in blocks("python"):
         exec(block, {"__name__": __name__})
 

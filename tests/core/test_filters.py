@@ -1,13 +1,14 @@
 """A filter that only gives what `base` asks for is followed by every part of the core."""
 
-import numpy as np
+import re
+
 import pytest
 
 from offerkit.core.filter import pipeline
-from offerkit.core.filter.base import Check, DynamicFilter, StaticFilter
-from offerkit.core.state.dirty import Change
+from offerkit.core.filter.base import Check, StaticFilter
 from offerkit.core.state.reasons import Reason
 from offerkit.model.commands import DeclineOffers
+from tests.support.commands import ROOT
 from tests.support.world import World, app, nodes
 
 
@@ -19,23 +20,16 @@ class NoCpuWorkOnGpuNodes(StaticFilter):
             yield Check(~self.columns.has_enough(self.columns.total, "gpu", 1))
 
 
-class OneLicencePerRack(DynamicFilter):
-    reason = Reason("licence", "in a rack whose licence is in use", remote=True)
-    unblocked_by = frozenset({Change.RELEASED})
-
-    def applies(self, ask):
-        return "licence" in ask.run.record.application.annotations
-
-    def checks(self, ask):
-        rows = self.columns.rows
-        used = {n.node.labels["rack"] for n in rows if any(map(self.applies, n.asks()))}
-        yield Check(np.array([node.node.labels["rack"] not in used for node in rows], bool))
+def example_in_the_manual():
+    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)
+    exec(code, names := {})
+    return names["OneLicencePerRack"]
 
 
 @pytest.fixture(autouse=True)
 def listed(monkeypatch):
     monkeypatch.setattr(
-        pipeline, "KINDS", [*pipeline.KINDS, NoCpuWorkOnGpuNodes, OneLicencePerRack]
+        pipeline, "KINDS", [*pipeline.KINDS, NoCpuWorkOnGpuNodes, example_in_the_manual()]
     )
 
 
