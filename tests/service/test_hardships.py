@@ -9,6 +9,7 @@ import pytest
 from tests.support.commands import CONFIG, ROOT
 from tests.support.server import Server
 from tests.support.waiting import eventually
+from tests.support.world import app_document
 
 
 @pytest.fixture
@@ -37,6 +38,14 @@ def test_an_application_that_makes_the_core_raise_is_named_at_every_start(sabota
         assert server.http.get("/healthz").status_code == 200
         server.stop()
         server.start()
+
+
+def test_a_dry_run_that_makes_its_copy_raise_says_so_and_harms_nobody(sabotaged):
+    documents = [app_document("bad", cpu=1, labels={"poison": "yes"}), app_document("good", cpu=1)]
+    answer = sabotaged.http.post("/v1/dry-run", json={"applications": documents}).json()
+    bad, good = answer["applications"]
+    assert (bad["set_aside"].split(",")[0], len(good["placements"])) == ("bad is set aside", 1)
+    assert sabotaged.metric("offerkit_core_failures_total") == 0
 
 
 def test_timers_run_on_when_the_clock_is_set_back_an_hour_and_after_a_restart(sabotaged, tmp_path):

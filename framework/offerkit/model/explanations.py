@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from offerkit.model.durations import show_duration
-from offerkit.model.reasons import Obstacle
+from offerkit.model.reasons import Covers, Obstacle
 from offerkit.model.resources import say_amount
 from offerkit.model.state import RoomAge
 
@@ -52,6 +52,7 @@ class Waiting(Struct):
     reserved: list[str]
     suggestions: list[Suggestion]
     start: Start
+    summary_covers: Covers = None
 
 
 class Placement(Struct):
@@ -86,9 +87,9 @@ def _listed(items: list[str], most: int = 8) -> str:
 
 def _facts(ask: Waiting, queue: str) -> Iterator[tuple[str, str]]:
     yield "Why", ask.summary
-    if ask.obstacles and str(ask.obstacles[0]) not in ask.summary:
+    if ask.obstacles and ask.summary_covers != "obstacles":
         yield "Nodes", ", ".join(map(str, ask.obstacles))
-    if ask.queue_limit and ask.queue_limit != ask.summary:
+    if ask.queue_limit and ask.summary_covers != "queue_limit":
         yield "Queue", ask.queue_limit
     yield "In line", f"number {ask.place:,} of {ask.in_line:,} in queue {queue}"
     if ask.gang_missing:

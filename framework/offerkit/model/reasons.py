@@ -1,6 +1,11 @@
 """Why an ask waits, and why offers were declined. The core's filters declare the reason codes."""
 
+from typing import Literal
+
 from msgspec import Struct
+
+# What a summary has told in full: the obstacles, or the queue's limit.
+Covers = Literal["obstacles", "queue_limit"] | None
 
 
 class Obstacle(Struct, frozen=True):
@@ -25,6 +30,7 @@ class Wait(Struct, frozen=True):
     obstacles: tuple[Obstacle, ...]
     summary: str
     needs_node: bool  # A new node would help.
+    summary_covers: Covers = None
 
 
 class Decline(Struct, gc=False):

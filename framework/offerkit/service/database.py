@@ -35,7 +35,7 @@ MIGRATIONS: Sequence[str] = (
         kind TEXT NOT NULL, key TEXT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (kind, key)
     ) WITHOUT ROWID;
     """,
-    # `ended` is set only for an outside workload, which is pruned while its run lives on.
+    # `ended` is set only for an external workload, which is pruned while its run lives on.
     """
     ALTER TABLE executors ADD COLUMN ended REAL;
     UPDATE executors SET ended = coalesce(

@@ -33,7 +33,7 @@ def _json(value: object) -> str:
 
 
 def _gone(executor: Executor) -> bool:
-    """Whether it is an outside workload that has ended for good."""
+    """Whether it is an external workload that has ended for good."""
     over = executor.state not in ON_NODE and executor.state is not ExecutorState.PENDING
     return executor.removed and over and executor.workload is not None
 

@@ -16,7 +16,7 @@ from offerkit.core.state.gangs import forming
 from offerkit.core.state.holds import Hold
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.reasons import GANG, NOT_OFFERED, RESERVED, TOO_FULL, Cause, Reason
-from offerkit.model.reasons import Obstacle, Wait
+from offerkit.model.reasons import Covers, Obstacle, Wait
 from offerkit.model.resources import GPU
 
 
@@ -63,29 +63,32 @@ class Diagnosis:
         if ask.suspended:
             return Wait(*whose, ask.count - ask.active - ask.finished, (), ask.suspended, False)
         obstacles, blocked = self.obstacles(ask), self._gates.blocked(ask)
-        summary = blocked.text if blocked else self._describe(ask, obstacles)
+        covers: Covers = "queue_limit" if blocked and blocked.by_quota else None
+        summary, covers = (blocked.text, covers) if blocked else self._describe(ask, obstacles)
         needs_node = blocked is None or blocked.needs_node
         if ask.nomination:
             summary = f"it waits for room that is being freed on {_some(ask.nomination)}"
-            needs_node = False
+            needs_node, covers = False, None
         elif group := self._cluster.holds.reservation_of(ask):
             summary += f"; room is reserved on {_some(group)}"
             if not group.whole:
                 summary += ", and reservations.max_fraction allows no more"
-        return Wait(*whose, len(ask.pending), obstacles, summary, needs_node)
+        return Wait(*whose, len(ask.pending), obstacles, summary, needs_node, covers)
 
-    def _describe(self, ask: Ask, obstacles: tuple[Obstacle, ...]) -> str:
+    def _describe(self, ask: Ask, obstacles: tuple[Obstacle, ...]) -> tuple[str, Covers]:
         nodes, listed = len(self._cluster.table.nodes), ", ".join(map(str, obstacles))
         fitting = nodes - sum(obstacle.nodes for obstacle in obstacles)
         if not nodes:
-            return "the cluster has no nodes"
+            return "the cluster has no nodes", None
         if not self._filters.eligibility(ask.group.shape).possible:
-            return f"no node can ever take it: {listed}"
+            return f"no node can ever take it: {listed}", "obstacles"
         room = f"{fitting}/{nodes} nodes have room" + (f": {listed}" if listed else "")
         if gang := forming(ask):
             size = sum(count for _, count in gang.needs())
-            return f"its gang of {size} does not fit at once; {room}"
-        return "it fits, and waits for an offer or for the scheduler to resume" if fitting else room
+            return f"its gang of {size} does not fit at once; {room}", "obstacles"
+        if fitting:
+            return "it fits, and waits for an offer or for the scheduler to resume", None
+        return room, "obstacles"
 
     def on_nodes(self, ask: Ask, nodes: list[NodeState]) -> Iterator[Reason]:
         """For each node, the first reason why it does not take `ask`."""

@@ -123,6 +123,7 @@ class Containment:
 
     def apply(self, state: State) -> list[Record]:
         """Marks the suspended in a state, and takes the expelled out. Returns what that changed."""
+        self._suspended |= state.suspended
         state.suspended = self._suspended
         runs = {run.id: run for run in state.runs if application_key(run) in self.expelled}
         records: list[Record] = []

@@ -94,6 +94,7 @@ class Explainer:
                 for each in suggestions.best()
             ],
             start=self._start(ask),
+            summary_covers=wait.summary_covers,
         )
 
     def _start(self, ask: Ask) -> Start:

@@ -39,4 +39,5 @@ def over_quota(ask: Ask) -> Blocked | None:
     It is not the filter's `gate`, since evicting can lift it.
     """
     queue = ask.run.queue
-    return queue.refusal(ask.run, total_of(needs_of(ask))) if queue.limited else None
+    refusal = queue.refusal(ask.run, total_of(needs_of(ask))) if queue.limited else None
+    return refusal._replace(by_quota=True) if refusal else None

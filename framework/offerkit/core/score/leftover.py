@@ -34,11 +34,11 @@ class Leftover:
 
     def costs(self, demand: Demand, rows: Rows, view: CapacityView) -> Costs:
         index, amounts = self._table.columns.index, demand.amounts
-        parts = [
+        terms = [
             (view.matrix[index[name]].take(rows) - amounts.get(name, 0)) * factor
             for name, factor in self._factors
         ]
-        return sum(parts[1:], parts[0]) if parts else np.zeros(len(rows))
+        return sum(terms[1:], terms[0]) if terms else np.zeros(len(rows))
 
     def cost(self, demand: Demand, node: NodeState, capacity: Capacity) -> float:
         cost = 0.0

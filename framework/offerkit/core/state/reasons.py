@@ -27,6 +27,7 @@ class Blocked(NamedTuple):
     text: str
     never: bool = False  # Only other settings would lift it.
     needs_node: bool = False  # A new node might lift it.
+    by_quota: bool = False
 
 
 TOO_FULL = Reason("too-full", "with too little free {}")

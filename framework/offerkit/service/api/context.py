@@ -1,6 +1,7 @@
 """What the routes share: the service's parts, who is calling, and how bodies come and go."""
 
 import gc
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
@@ -12,10 +13,11 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
 from offerkit.backend import Backend
-from offerkit.core.scheduler import ClusterView, Views
+from offerkit.core.scheduler import ClusterView, Containment, Views
 from offerkit.files.documents import parse_json
 from offerkit.files.validation import validate
 from offerkit.model.applications import Application
+from offerkit.model.errors import InputError, OperationError
 from offerkit.model.queues import QueueSettings
 from offerkit.model.server_settings import ServerSettings
 from offerkit.model.settings import Settings
@@ -25,7 +27,11 @@ from offerkit.service.loop import Loop
 from offerkit.service.sign_in import SignIn
 from offerkit.service.status import Statuses
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
+
+_MOST_COPIES = 5
 
 
 @dataclass
@@ -57,11 +63,29 @@ class Context:
         def run() -> T:
             encoded, settings = self.loop.inbox.look(encode).result()
             try:
-                return use(msgspec.json.decode(encoded, type=State), settings)
+                return _contained(use, encoded, settings)
             finally:
                 gc.collect()  # A core is full of cycles.
 
         return await anyio.to_thread.run_sync(run, limiter=self._one_copy)
+
+
+def _contained(use: Callable[[State, Settings], T], encoded: bytes, settings: Settings) -> T:
+    """Uses a copy of the state. Whoever makes that raise is set aside, in the next copy only."""
+    containment = Containment()
+    for _ in range(_MOST_COPIES):
+        state = msgspec.json.decode(encoded, type=State)
+        containment.apply(state)
+        try:
+            return use(state, settings)
+        except InputError:
+            raise
+        except Exception as error:
+            verdict = containment.blame(error, msgspec.json.decode(encoded, type=State), ())
+            log.error("in answering a question: %s", verdict or "it failed", exc_info=error)
+            if verdict is None:
+                break
+    raise OperationError("the scheduler failed on this question; see the server's log")
 
 
 async def _context(request: Request) -> Context:

@@ -35,7 +35,7 @@ _IMAGINED_SHARE = 0.9  # Of a node's CPU and memory.
 class Sizes(NamedTuple):
     """One entry for each size."""
 
-    needs: Floats  # A line for each resource.
+    needs: Floats  # By resource, then by size.
     devices: Floats
     gpu: Floats
 
@@ -133,7 +133,7 @@ class UsableGpuModel:
         total = (by_node * self._usable(self._sizes, amounts, free, untouched)).sum()
         # Nodes of one kind are open to the same shapes.
         numbers: dict[bytes, int] = {}
-        self.kinds = [numbers.setdefault(line.tobytes(), len(numbers)) for line in by_node]
+        self.kinds = [numbers.setdefault(row.tobytes(), len(numbers)) for row in by_node]
         firsts = np.unique(np.array(self.kinds, int), return_index=True)[1]
         self._weights = by_node[firsts] * (free.sum() / total if total else 1.0)
 
