@@ -44,7 +44,7 @@ class Scene:
 DAMAGE = {
     Invariant.GPU_ONCE: lambda s: setattr(s.attempt, "gpus", (0,)),
     Invariant.PORT_ONCE: lambda s: setattr(s.attempt, "ports", (("p", 31000),)),
-    Invariant.NODE_BOOKS: lambda s: s.node.port_use.add(80),
+    Invariant.NODE_ACCOUNTS: lambda s: s.node.port_use.add(80),
     Invariant.UNCOUNTED: lambda s: s.node.uncounted.add("gone"),
     Invariant.BALANCE: lambda s: s.node.balance.update(gpu=1000),
     Invariant.NO_TRANSACTION: lambda s: s.cluster.accounts.assume_ended(

@@ -9,10 +9,11 @@ from offerkit import InputError
 from offerkit.core.engine.cycle import Cycle
 from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.lifecycle.maintenance import Maintenance
+from offerkit.core.offers.exclusive import ExclusiveOffers
 from offerkit.core.state.accounts import Accounts
 from offerkit.core.state.cluster import ClusterState
-from offerkit.model.commands import Report
-from offerkit.model.events import VolumeChanged
+from offerkit.model.commands import DeclineOffers, Report
+from offerkit.model.events import NodeChanged, VolumeChanged
 from offerkit.model.nodes import Cordon
 from tests.release.worlds import Story
 from tests.support.pods import pod
@@ -60,7 +61,7 @@ def attempts(world):
 def test_an_application_is_set_aside_and_the_rest_are_served(tmp_path, plant, exclusive, caplog):
     world = supervised(tmp_path, nodes("n", cpu=4), exclusive=exclusive)
     world.submit(app("before", cpu=1))
-    plant(Pipeline, "passing", poisoned)
+    plant(Pipeline, "passing_for_batch", poisoned)
     world.submit(app("bad", cpu=1, labels=POISON), app("beside", cpu=1))
     world.wait(2)
     world.submit(app("after", cpu=1))
@@ -84,7 +85,7 @@ def test_what_runs_of_it_stays_and_a_restart_tries_it_again(tmp_path, plant, mon
     world.submit(app("other", cpu=1, runs_for=50), app("bad", cpu=1, count=3, labels=POISON))
     world.wait(10)
     assert world.reserved() == {"n": "bad"}
-    plant(Pipeline, "passing", poisoned)
+    plant(Pipeline, "passing_for_batch", poisoned)
     world.wait(100)
     assert attempts(world) == {"bad-2/0": ["running"], "bad-2/1": ["running"]}
     assert world.core.store.load(world.now).reservations == []
@@ -108,7 +109,7 @@ def test_one_that_fails_even_when_set_aside_ends_and_its_executors_are_killed(tm
 
 def test_a_pod_is_set_aside_alone_and_with_a_second_its_application(tmp_path, plant):
     world = supervised(tmp_path, nodes("n", cpu=8))
-    plant(Pipeline, "passing", poisoned)
+    plant(Pipeline, "passing_for_batch", poisoned)
     world.cluster.create(pod("bad", "job", labels=POISON), pod("good", "job"))
     world.wait(1)
     reason = f"pod default/bad is set aside, as {CAUSE}"
@@ -177,3 +178,19 @@ def test_a_failure_in_the_middle_of_a_step_loses_nothing(seed, tmp_path, plant):
     assert (core.supervisor.failures, world.state().suspended) == (1, {})
     live = {e.attempts[-1].id for e in world.state().executors if e.state == "running"}
     assert world.cluster.faults.update_delay or live == set(world.cluster.tasks)
+
+
+def test_an_ignored_change_of_a_node_leaves_the_node_as_it_was(tmp_path, plant):
+    world = supervised(tmp_path, nodes("n", cpu=2))
+    plant(Maintenance, "put", lambda node: "bad" in node.labels)
+    world.cluster.report(NodeChanged(*nodes("n", cpu=2, labels={"bad": "yes"})))
+    world.wait(0)
+    plant(Pipeline, "passing_for_batch", poisoned)
+    world.submit(app("bad", cpu=1, labels=POISON), app("good", cpu=1))
+    assert (world.state().nodes, world.where("good")) == (nodes("n", cpu=2), ["n"])
+
+
+def test_an_exclusive_offer_that_is_ignored_goes_back(tmp_path, plant):
+    plant(ExclusiveOffers, "add", lambda offer: offer.node == "bad")
+    world = supervised(tmp_path, nodes("bad", cpu=1), nodes("good", cpu=1), exclusive=True)
+    assert sorted(command.node for _, command in world.sent(DeclineOffers)) == ["bad", "good"]

@@ -37,7 +37,7 @@ __all__ = [
 
 
 class Core:
-    """With `paused`, it keeps its accounts and launches nothing."""
+    """The scheduler. With `paused`, it keeps its accounts and launches nothing."""
 
     def __init__(
         self, settings: Settings, capabilities: Capabilities, paused: bool = False
@@ -54,7 +54,7 @@ class Core:
         return self._engine.resume(state, report)
 
     def step(self, inputs: Iterable[Event | Request], now: float) -> Step:
-        """Decides. After an exception the core is unusable: see `Containment`."""
+        """Applies the inputs and runs one cycle. A core that raises here must be replaced."""
         return self._engine.step(inputs, now)
 
     def next_sequence(self) -> int:

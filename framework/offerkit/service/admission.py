@@ -22,7 +22,7 @@ class Receipt(NamedTuple):
 
 
 class Admission:
-    """For one batch of changes."""
+    """Checks one batch of changes, and stores its new runs."""
 
     def __init__(self, core: Core, store: RecordStore, most_executors: int, now: float) -> None:
         self._core = core

@@ -29,6 +29,8 @@ _STORE_AGAIN_AFTER = 0.5
 
 
 class Loop:
+    """Runs the steps, and between them the reads, the invariants and the pruning."""
+
     def __init__(
         self,
         supervisor: Supervisor,

@@ -21,7 +21,10 @@ from offerkit.model.nodes import Offer
 
 
 class Mirror:
-    """It leaves out workloads, which are stored, and statuses, which a new core asks for."""
+    """The latest nodes, offers, occupants, volumes and budgets.
+
+    It leaves out workloads, which are stored, and statuses, which a new core asks for.
+    """
 
     def __init__(self, exclusive_offers: bool) -> None:
         self._exclusive = exclusive_offers
@@ -65,6 +68,13 @@ class Mirror:
                 self._facts.pop((VolumeChanged, key), None)
             case BudgetRemoved(key):
                 self._facts.pop((BudgetChanged, key), None)
+
+    def forget(self, events: Iterable[object]) -> None:
+        """Drops these very events, if it holds them."""
+        gone = set(map(id, events))
+        self._facts = {key: fact for key, fact in self._facts.items() if id(fact) not in gone}
+        for node, held in self._offers.items():
+            self._offers[node] = {key: each for key, each in held.items() if id(each) not in gone}
 
     def events(self, workloads: frozenset[str]) -> list[Event]:
         """What the backend would report to a core that has just started."""

@@ -63,6 +63,8 @@ class Keys:
 
 
 class RecordStore:
+    """Saves what each step has changed, and loads it all as a `State`."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self.trouble: OSError | None = None  # Of the last write, if that failed.

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 from offerkit.core.scheduler import Containment, Core, Step, arguments
 from offerkit.model.capabilities import Capabilities
+from offerkit.model.commands import DeclineOffers
 from offerkit.model.errors import InputError
 from offerkit.model.events import Event
+from offerkit.model.nodes import Offer
 from offerkit.model.requests import Request, Submit
 from offerkit.model.settings import Settings
 from offerkit.model.state import Record, State
@@ -23,7 +25,10 @@ _MOST_UNEXPLAINED, _WITHIN = 3, 60.0
 
 
 class Supervisor:
-    """A failed step has stored and sent nothing, so a new core takes the same inputs again."""
+    """Steps the core, and after a failure a new one with the same inputs.
+
+    That is safe because a failed step has stored and sent nothing.
+    """
 
     def __init__(
         self,
@@ -40,7 +45,7 @@ class Supervisor:
         self._mirror = Mirror(capabilities.exclusive_offers)
         self._containment = Containment()
         self._unsaved: list[Record] = []  # What expelling someone has changed.
-        self._ignored: list[Event | Request] = []  # Inputs that the core has failed on.
+        self._ignored: list[Event | Request] = []  # What the core has failed on in this step.
         self._unexplained: list[float] = []
         self.failures = 0
         self.core = self._restore(None, (), now)[0]
@@ -52,13 +57,14 @@ class Supervisor:
             step = self.core.step(inputs, now)
         except Exception as error:
             step = self._step_anew(error, inputs, now)
+            inputs = self._drop_ignored(inputs, step)
         self._mirror.follow(inputs, step.commands)
         self._settings = self.core.view.settings
         step.records[:0], self._unsaved = self._unsaved, []
         return step
 
     def _restore(self, error: Exception | None, inputs: Inputs, now: float) -> tuple[Core, State]:
-        """A new core with the stored state, once whoever caused `error` has been set aside."""
+        """A new core with the stored state, once whoever caused `error` has been dealt with."""
         while True:
             state = self._store.load(now)
             if error:
@@ -97,8 +103,18 @@ class Supervisor:
         ]
         return step
 
+    def _drop_ignored(self, inputs: Inputs, step: Step) -> Inputs:
+        """Returns the inputs that the core took. An exclusive offer that it did not goes back."""
+        ignored, self._ignored = self._ignored, []
+        self._mirror.forget(ignored)
+        for item in ignored if self._capabilities.exclusive_offers else ():
+            if isinstance(item, Offer):
+                refusal = self._settings.offers.short_refusal
+                step.commands.append(DeclineOffers(item.node, (item.id,), refusal))
+        return [item for item in inputs if all(item is not other for other in ignored)]
+
     def _blame(self, error: Exception, state: State, inputs: Inputs) -> None:
-        """Sets aside an application or a pod, or else ignores an input. Raises to give up."""
+        """Suspends an application or a pod, or else ignores an input. Raises to give up."""
         self.failures += 1
         verdict = self._containment.blame(error, state, inputs)
         if verdict is None:

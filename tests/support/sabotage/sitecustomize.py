@@ -6,7 +6,7 @@ from pathlib import Path
 
 from offerkit.core.filter.pipeline import Pipeline
 
-passing, wall_clock = Pipeline.passing, time.time
+passing, wall_clock = Pipeline.passing_for_batch, time.time
 
 
 def failing_on_poison(self, ask):
@@ -15,6 +15,6 @@ def failing_on_poison(self, ask):
     return passing(self, ask)
 
 
-Pipeline.passing = failing_on_poison
+Pipeline.passing_for_batch = failing_on_poison
 if path := os.environ.get("CLOCK_BEHIND_BY"):  # As many seconds as this file has bytes.
     time.time = lambda: wall_clock() - Path(path).stat().st_size

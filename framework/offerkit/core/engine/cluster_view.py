@@ -29,7 +29,7 @@ class ExecutorView(NamedTuple):
 
 
 class ClusterView:
-    """Any thread may read it. Of an allocation it reads only what never changes."""
+    """A copy that any thread may read. Of an allocation it reads only what never changes."""
 
     def __init__(self, wiring: Wiring) -> None:
         cluster, columns = wiring.cluster, wiring.cluster.table.columns

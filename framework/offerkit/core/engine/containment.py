@@ -1,4 +1,4 @@
-"""Deciding whom to set aside when a step raises, so that a new core can serve the rest.
+"""Deciding whom to suspend when a step raises, so that a new core can serve the rest.
 
 The suspect is the innermost application or pod that the traceback's calls were given. That costs a
 sound step nothing, and no new code has to remember to say whom it is working for.
@@ -65,7 +65,7 @@ def _pods(state: State, inputs: Sequence[Event | Request]) -> Iterator[Workload]
 
 
 class Containment:
-    """It outlasts the cores of one process. The next process gives everyone another try."""
+    """Remembers whom one process's cores have failed on. The next process tries them again."""
 
     def __init__(self) -> None:
         self._suspended: dict[str, str] = {}  # Shared with the core, which drops what has ended.

@@ -16,7 +16,10 @@ from offerkit.model.state import Note, Record, State
 
 
 class Step(Struct):
-    """Store `records` and `notes` before sending `commands`. Later steps change the records."""
+    """What one step has decided.
+
+    Store `records` and `notes` before sending `commands`. Later steps change the records.
+    """
 
     records: list[Record] = []
     notes: list[Note] = []

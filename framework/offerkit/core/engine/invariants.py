@@ -21,7 +21,7 @@ class Invariant(StrEnum):
 
     GPU_ONCE = "a GPU is given twice"
     PORT_ONCE = "a port is given twice"
-    NODE_BOOKS = "its devices and ports do not match its allocations"
+    NODE_ACCOUNTS = "its devices and ports do not match its allocations"
     UNCOUNTED = "room is subtracted for an attempt that has ended"
     BALANCE = "its balance is not its last offer less what that had not counted"
     NO_TRANSACTION = "a transaction was not undone"
@@ -90,7 +90,7 @@ def _check_node(node: NodeState) -> Iterator[Invariant]:
         yield Invariant.PORT_ONCE
     booked = Counter({device: MILLI - left for device, left in enumerate(node.devices)})
     if devices != booked or set(ports) != node.port_use:
-        yield Invariant.NODE_BOOKS
+        yield Invariant.NODE_ACCOUNTS
     if not node.uncounted <= node.allocations.keys():
         yield Invariant.UNCOUNTED
     if PODS not in node.node.resources:

@@ -32,7 +32,7 @@ class QueueView(NamedTuple):
 
 
 class Views:
-    """Call these between steps. What they return is a copy, unless it says otherwise."""
+    """The reads of one core, for use between steps. Each gives a copy unless it says otherwise."""
 
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring

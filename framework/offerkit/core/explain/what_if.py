@@ -69,10 +69,13 @@ class Question:
         for run_id, (explanation, _) in answers.items():
             explanation.preempts = [
                 _placement(
-                    p.ask.run.record.application.name, p.executor.group, p.executor.index, p.attempt
+                    each.ask.run.record.application.name,
+                    each.executor.group,
+                    each.executor.index,
+                    each.attempt,
                 )
-                for p in victims
-                if p.attempt.stop and p.attempt.stop.preemptor == run_id
+                for each in victims
+                if each.attempt.stop and each.attempt.stop.preemptor == run_id
             ]
             explanation.room_age = self._state.room_age
         return [in_words(explanation) for explanation, _ in answers.values()]

@@ -1,7 +1,7 @@
 """The rules that a node must pass for an ask, whatever is free.
 
 To add one, write a subclass of `StaticFilter` or `DynamicFilter` (see `base`) in a new file here,
-and list it below. Placing, reserving, preempting, declines, metrics and explain then all follow it.
+and list it below. docs/architecture.md has an example.
 """
 
 # As `file:Class`. A node that fails several is reported for the first.

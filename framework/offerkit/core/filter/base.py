@@ -23,7 +23,10 @@ class Check(NamedTuple):
 
 
 class Filter:
-    """It only reads the cluster, and keeps no state of its own."""
+    """A rule that nodes must pass. It only reads the cluster, and keeps no state of its own.
+
+    It must not raise, whatever a node's label holds: the ask that it was given would be suspended.
+    """
 
     reason: ClassVar[Reason]
 
@@ -77,8 +80,14 @@ class DynamicFilter(Filter, ABC):
     def checks(self, ask: Ask) -> Iterable[Check]:
         """The nodes that pass for one more executor of the ask.
 
-        While a gang or a preemption is tried, the cluster shows what has been assumed so far. Read
-        who is on a node through `NodeState.asks`, `Ask.per_node` or `Occupancy`, which follow that.
+        `ask.presence.identity` has the labels of an application and of a pod alike. These say who
+        is on a node, with what the trial of a gang or a preemption has assumed so far:
+
+        - `NodeState.asks` and `Ask.per_node`, for our own executors. `Change.ALLOCATED` and
+          `Change.RELEASED` follow them.
+        - `Occupancy.tally`, for any work that a selector matches, foreign work too.
+          `Change.NEIGHBOURS` follows the tallies that have been asked for, and no other occupant.
+          `affinity.in_domain` sums a tally over racks or zones.
         """
 
     def gate(self, ask: Ask) -> Blocked | None:

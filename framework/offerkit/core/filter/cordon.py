@@ -12,7 +12,7 @@ _CORDON_TAINT = Taint("node.kubernetes.io/unschedulable")
 
 
 class Cordon(StaticFilter):
-    """A toleration opens the cluster's own cordon, as on Kubernetes, but never offerkit's."""
+    """Rules out closed nodes. A toleration opens the cluster's own cordon, never offerkit's."""
 
     reason = Reason("unschedulable", "cordoned", lasting=True)
 

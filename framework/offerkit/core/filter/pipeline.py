@@ -1,4 +1,4 @@
-"""Running the listed filters. Nothing above this asks a filter by name."""
+"""Running the listed filters."""
 
 from collections.abc import Hashable
 from functools import lru_cache
@@ -47,6 +47,8 @@ class Eligibility(NamedTuple):
 
 
 class Pipeline:
+    """One of each listed filter, and a cache of the static ones' results for each shape."""
+
     def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         filters = [kind(cluster) for kind in KINDS]

@@ -32,7 +32,7 @@ class _Hand:
 
 
 class ExclusiveOffers(Offers):
-    """Offers are answered in the step that brings them, unless held room or a gang gathers them."""
+    """Answers each offer in the step that brings it, unless held room or a gang gathers it."""
 
     def __init__(
         self, cluster: ClusterState, ledger: Ledger, revives: ReviveManager, gangs: GangPlanner

@@ -23,6 +23,8 @@ _FEW_NODES = 16  # Above this, one scan of the table beats looking at each grown
 
 
 class PendingQueue:
+    """Sorts waiting asks into classes, and says which classes are due for another try."""
+
     def __init__(self, cluster: ClusterState, filters: Pipeline) -> None:
         self._cluster = cluster
         self._dirty = cluster.dirty

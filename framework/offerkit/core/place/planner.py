@@ -19,6 +19,8 @@ from offerkit.core.state.table import Costs, Rows
 
 
 class Planner:
+    """Plans executors onto nodes. It changes nothing outside the transaction it is given."""
+
     def __init__(self, cluster: ClusterState, filters: Pipeline, scorer: Scorer) -> None:
         self._cluster = cluster
         self._table = cluster.table

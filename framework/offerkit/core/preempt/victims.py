@@ -58,7 +58,9 @@ class VictimSearch:
 
     def candidates(self, ask: Ask, allocations: Iterable[Allocation]) -> list[Allocation]:
         return [
-            p for p in allocations if p.attempt.id not in self.gone and self.may_take(ask, p.ask)
+            each
+            for each in allocations
+            if each.attempt.id not in self.gone and self.may_take(ask, each.ask)
         ]
 
     def with_dependants(self, chosen: Iterable[Allocation]) -> Victims:
@@ -93,7 +95,7 @@ class VictimSearch:
     def _within(self, budget: BudgetChanged, victims: Victims) -> bool:
         def covered(allocations: Victims) -> int:
             return sum(
-                budget.selector.matches(p.ask.presence.identity) for p in allocations.values()
+                budget.selector.matches(each.ask.presence.identity) for each in allocations.values()
             )
 
         # Those being stopped may not be in the budget's count yet.
@@ -112,13 +114,13 @@ class VictimSearch:
         """The cheapest victims that make room for one executor on a node, if any do."""
 
         def fits(chosen: list[Allocation]) -> bool:
-            here = [p for p in self.with_dependants(chosen).values() if p.node is node]
+            here = [each for each in self.with_dependants(chosen).values() if each.node is node]
             return node.available_without(here).fits(ask.demand)
 
         candidates = self.candidates(ask, node.allocations.values())
         if not node.available_without(candidates).fits(ask.demand):
             return None
-        alone = {p.attempt.id: self.cost(self.with_dependants([p])) for p in candidates}
+        alone = {each.attempt.id: self.cost(self.with_dependants([each])) for each in candidates}
 
         def cheap_first(allocation: Allocation) -> tuple[Any, ...]:
             return (alone[allocation.attempt.id], allocation.attempt.id)

@@ -18,7 +18,7 @@ class CapacityView(NamedTuple):
 
 
 class Policy(Protocol):
-    """Costs span about 1, so that preferences weigh the same under every policy."""
+    """Scores nodes. Costs span about 1, so that preferences weigh the same under every policy."""
 
     # Placing on the best node leaves it the best, so it can be filled without another look.
     fills: bool

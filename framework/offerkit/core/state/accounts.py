@@ -1,8 +1,8 @@
 """The one writer of the accounts.
 
-Each method changes the node, the ask's counts, the queue and the occupancy together, and records
-in `Dirty` what that may mean for waiting asks. An `assume` method is for a transaction: it records
-nothing, and returns its own undo.
+Each method changes the node, the ask's `active` and `per_node`, the queue and the occupancy
+together, and records in `Dirty` what that may mean for waiting asks. An `assume` method is for a
+transaction: it records nothing, and returns its own undo.
 """
 
 from __future__ import annotations

@@ -48,6 +48,7 @@ class Demand:
         self.shape = shape
         self.amounts = dict(shape.resources)
         self.amounts.setdefault(PODS, 1)
+        # Amounts of GPU are thousandths: so many whole devices, or a share of one.
         self.whole, self.share = divmod(self.amounts.get(GPU, 0), MILLI)
         self.per_device = self.share or MILLI
         self.fixed_ports = tuple(port for _, port in shape.ports if port != ANY_PORT)
