@@ -79,7 +79,7 @@ def test_a_wait_counts_from_when_its_executor_was_asked_for():
 
 
 def test_replacing_executors_by_name_cannot_grow_a_run_for_ever(monkeypatch):
-    monkeypatch.setattr("offerkit.core.lifecycle.scaling._MOST_INDEXES", 5)
+    monkeypatch.setattr("offerkit.core.lifecycle.scaling.MAX_INDEXES", 5)
     world = World(nodes("n", cpu=9))
     world.submit(app("a", cpu=1, count=3))
     with pytest.raises(InputError, match="at most 5 indexes"):

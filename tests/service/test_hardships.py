@@ -11,6 +11,8 @@ from tests.support.server import Server
 from tests.support.waiting import eventually
 from tests.support.world import app_document
 
+PROMISE = '{"ask": "nobody", "nodes": ["n"], "until": 0}'
+
 
 @pytest.fixture
 def sabotaged(tmp_path):
@@ -90,10 +92,27 @@ def test_scaling_stays_within_max_executors_and_scaling_down_makes_room(fake):
     assert server.post("d", cpu=0.1).status_code == 503
 
 
-def test_a_record_that_does_not_read_back_is_reported_as_damage(server):
+@pytest.mark.parametrize(
+    ("harm", "cause"),
+    [
+        ("UPDATE runs SET record = '[]'", "a record cannot be read"),
+        (f"INSERT INTO entries VALUES ('promise', 'a', '{PROMISE}')", "its records disagree"),
+    ],
+)
+def test_records_that_do_not_read_back_are_reported_as_damage(server, harm, cause):
     server.submit("a", cpu=1)
     server.stop()
     with closing(sqlite3.connect(server.state / "state.db")) as database, database:
-        database.execute("UPDATE runs SET record = '{\"id\": 7}'")
+        database.execute(harm)
     done = server.run(*server.arguments, "--listen", "127.0.0.1:0", status=1)
-    assert "state.db is damaged (a record cannot be read); restore a backup" in done.stderr
+    assert f"state.db is damaged ({cause}); restore a backup" in done.stderr
+
+
+def test_a_wal_without_its_database_is_left_alone(server):
+    server.submit("a", cpu=1)
+    server.crash()
+    moved = (server.state / "state.db").rename(server.folder / "moved")
+    done = server.run(*server.arguments, "--listen", "127.0.0.1:0", status=1)
+    assert "state.db is damaged (it is empty or gone)" in done.stderr
+    moved.rename(server.state / "state.db")
+    assert server.start().status("a")["name"] == "a"

@@ -12,6 +12,7 @@ DEFAULT_QUEUE = "default"
 DEFAULT_RETRIES = 3
 DEFAULT_GRACE_PERIOD = 30.0
 MAX_EXECUTORS = 100_000  # In one application.
+MAX_INDEXES = 10 * MAX_EXECUTORS  # With those that were scaled away, which keep their records.
 
 
 class OnFailure(StrEnum):

@@ -82,7 +82,7 @@ class Database:
     def _open(self, migrations: Sequence[str]) -> None:
         with ExitStack() as on_failure:
             on_failure.callback(self._close_readers)
-            if self.path.exists():
+            if self.path.exists() or self._has_wal():
                 version = self._check(migrations)
             else:
                 version = 0
@@ -94,10 +94,13 @@ class Database:
             self.query("PRAGMA user_version")  # `close` relies on a reader that has the WAL open.
             on_failure.pop_all()
 
+    def _has_wal(self) -> bool:
+        wal = self.path.with_name(f"{self.path.name}-wal")
+        return wal.exists() and wal.stat().st_size > 0
+
     def _check(self, migrations: Sequence[str]) -> int:
         """Reads the whole file, and returns its schema's version."""
-        wal = self.path.with_name(f"{self.path.name}-wal")
-        logged = wal.exists() and wal.stat().st_size
+        logged = self._has_wal()
         [[version]] = self.query("PRAGMA user_version")
         if version > len(migrations):
             raise OperationError(
@@ -106,13 +109,13 @@ class Database:
             )
         # SQLite pads a short last page with zeros. After a crash, the WAL may have all of it.
         if not logged and self.path.stat().st_size % self.query("PRAGMA page_size")[0][0]:
-            raise self._damaged("it is cut short")
+            raise self.damaged("it is cut short")
         if version < 0 or self.query("PRAGMA integrity_check(1)") != [("ok",)]:
-            raise self._damaged("it fails SQLite's integrity check")
+            raise self.damaged("it fails SQLite's integrity check")
         with closing(sqlite3.connect(":memory:")) as model:
             model.executescript(";".join(migrations[:version]))
             if missing := set(model.execute(_COLUMNS)) - set(self.query(_COLUMNS)):
-                raise self._damaged(f"the table {min(missing)[0]} is missing or incomplete")
+                raise self.damaged(f"the table {min(missing)[0]} is missing or incomplete")
         return int(version)
 
     def _migrate(self, version: int, migrations: Sequence[str]) -> None:
@@ -131,7 +134,8 @@ class Database:
         with writer:
             writer.executescript(f"BEGIN; {scripts}; PRAGMA user_version = {latest}; COMMIT;")
 
-    def _damaged(self, cause: str) -> DamagedError:
+    def damaged(self, cause: str) -> DamagedError:
+        """Stops all writing, and returns the error to raise."""
         error = DamagedError(self.path, cause)
         if self._serving and self._damage is None:
             log.error("%s", error)
@@ -142,17 +146,17 @@ class Database:
     def _noticing_damage(self) -> Iterator[None]:
         # SQLite would take an empty file for a new one, and delete its WAL.
         if not (self.path.exists() and self.path.stat().st_size):
-            raise self._damaged("it is empty or gone")
+            raise self.damaged("it is empty or gone")
         try:
             yield
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             code = getattr(error, "sqlite_errorcode", None)
             if code is None and isinstance(error, (sqlite3.OperationalError, UnicodeDecodeError)):
                 # Python's own message quotes the text, which may hold a secret.
-                raise self._damaged("it holds text that is not UTF-8") from None
+                raise self.damaged("it holds text that is not UTF-8") from None
             if code and (code & 0xFF in _DAMAGE or code == sqlite3.SQLITE_IOERR_SHORT_READ):
                 # What follows a bracket is quoted from the file.
-                raise self._damaged(str(error).partition(" (")[0]) from None
+                raise self.damaged(str(error).partition(" (")[0]) from None
             raise
 
     @contextmanager
@@ -181,7 +185,7 @@ class Database:
             return msgspec.json.decode(text, type=kind)
         except (msgspec.MsgspecError, TypeError, UnicodeDecodeError):
             # The library's message may quote the text, which may hold a secret.
-            raise self._damaged("a record cannot be read") from None
+            raise self.damaged("a record cannot be read") from None
 
     @contextmanager
     def _reader(self) -> Iterator[sqlite3.Connection]:

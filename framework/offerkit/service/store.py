@@ -13,7 +13,7 @@ from offerkit.model.nodes import Cordon
 from offerkit.model.reservations import Promise, Reservation
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, WrittenOff
 from offerkit.model.state import VERSION, Note, NoteField, Record, State
-from offerkit.service.database import Database
+from offerkit.service.database import DamagedError, Database
 from offerkit.service.inbox import StorageError
 
 log = logging.getLogger(__name__)
@@ -87,7 +87,7 @@ class RecordStore:
             with self._database.transaction() as connection:
                 yield connection
         except OSError as error:
-            if self.trouble is None:
+            if self.trouble is None and not isinstance(error, DamagedError):  # That is logged.
                 log.error("%s", StorageError(error))
             self.trouble = error
             raise
@@ -101,6 +101,9 @@ class RecordStore:
         padding = _PADDING if self.trouble else None
         with self._transaction() as connection:
             _put(connection, "server", {"clock": _json(now), "padding": padding})
+
+    def damaged(self, cause: str) -> DamagedError:
+        return self._database.damaged(cause)
 
     def last_time(self) -> float:
         """The time of the last `probe`, by any server."""

@@ -74,6 +74,8 @@ class Supervisor:
             try:
                 core.restore(state)
             except Exception as again:
+                if isinstance(again, LookupError) and not self._containment.has_suspect(again):
+                    raise self._store.damaged("its records disagree") from None
                 error = again
             else:
                 return core, state

@@ -115,6 +115,9 @@ class Containment:
         )
         return next(free, None)
 
+    def has_suspect(self, error: Exception) -> bool:
+        return any(map(_as_suspect, arguments(error)))
+
     def admits(self, item: Event | Request) -> bool:
         """Whether an input is about anything but an expelled pod."""
         if not isinstance(item, WorkloadSeen):

@@ -20,6 +20,7 @@ from offerkit.model.settings import Settings
 from offerkit.model.state import State, Taken
 
 _MOST_STEPS = 2000
+_MOST_CHECKS = 50_000  # Of dynamic filters. One ask may have hundreds, in every step.
 
 
 class Forecast(NamedTuple):
@@ -97,7 +98,7 @@ class Projection:
                     starts[ask] = (self.now, launch.attempt.node)
             times = [at for at, _ in self._ends[:1]]
             times += [] if self._last.wake_at is None else [self._last.wake_at]
-            if not (waiting and times):
+            if not (waiting and times) or self.wiring.filters.checks_run > _MOST_CHECKS:
                 break
             self.now = max(self.now, min(*times, self._last.renew_at or times[0]))
         return Forecast(starts, list(self._victims.values()))

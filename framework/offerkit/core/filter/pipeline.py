@@ -57,6 +57,7 @@ class Pipeline:
         self.reasons = [each.reason for each in filters]
         self.regrouped_by = frozenset[Change]().union(*(f.regrouped_by for f in self._dynamic))
         self.watched = self.regrouped_by.union(*(f.unblocked_by for f in self._dynamic))
+        self.checks_run = 0  # Dynamic ones, so that a forecast can bound its work.
         self._version = -1
         self._settings = cluster.settings
 
@@ -92,12 +93,14 @@ class Pipeline:
         return self._checks(ask, self.applying(ask))
 
     def _checks(self, ask: Ask, filters: list[DynamicFilter]) -> Checks:
-        return [
+        checks = [
             (Cause(each.reason, subject), passes)
             for each in filters
             for passes, subject, waivable in each.checks(ask)
             if not waivable or (passes & self.eligibility(ask.group.shape).mask).any()
         ]
+        self.checks_run += len(checks)
+        return checks
 
     def passing(self, ask: Ask) -> Mask:
         """The nodes that pass every filter. Do not change the mask: it may be the cached one."""

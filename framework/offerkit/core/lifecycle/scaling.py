@@ -4,13 +4,10 @@ from offerkit.core.lifecycle.runs import Runs
 from offerkit.core.lifecycle.transitions import PENDING, move
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
-from offerkit.model.applications import MAX_EXECUTORS
+from offerkit.model.applications import MAX_EXECUTORS, MAX_INDEXES
 from offerkit.model.errors import InputError, LimitError, NotFoundError, quote, suggest
 from offerkit.model.requests import Scale
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run
-
-# A removed executor keeps its index and its record, and an application its removed executors.
-_MOST_INDEXES = 10 * MAX_EXECUTORS
 
 
 def scale(request: Scale, runs: Runs, cluster: ClusterState) -> Run:
@@ -53,10 +50,8 @@ def _check(request: Scale, ask: Ask) -> None:
     if request.count + others > MAX_EXECUTORS:
         raise InputError(f"an application has at most {MAX_EXECUTORS:,} executors", "count")
     new = request.count + len(set(request.remove)) - len(ask.executors)
-    if new > 0 and ask.run.record.size + new > _MOST_INDEXES:
-        message = (
-            f"an application has at most {_MOST_INDEXES:,} indexes, with its removed executors"
-        )
+    if new > 0 and ask.run.record.size + new > MAX_INDEXES:
+        message = f"an application has at most {MAX_INDEXES:,} indexes, with its removed executors"
         raise InputError(message, "count")
     for index in request.remove:
         if not 0 <= index < len(ask.executors) or ask.executors[index].removed:

@@ -10,6 +10,8 @@ from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import Gang
 from offerkit.core.state.reasons import Blocked
 
+_FEW_ASKS = 16  # With more, each order is dear, and a few more of them would rarely help.
+
 NEVER_FORMS = Blocked(
     "the gang can never fit: no set of nodes could take its minimum, even if empty", needs_node=True
 )
@@ -46,7 +48,8 @@ class Gates:
             masks = {ask: self._filters.eligibility(ask.group.shape).mask for ask, _ in needs}
             sized = largest_first(needs, table.totals)
             fewest_nodes = sorted(sized, key=lambda need: int(masks[need[0]].sum()))
-            tried = chain([sized, fewest_nodes], orders(needs, table.totals))
+            others = orders(needs, table.totals) if len(needs) <= _FEW_ASKS else ()
+            tried = chain([sized, fewest_nodes], others)
             fits = any(cover(columns, order, masks) for order in tried)
             gang.verdict = (question, fits)
         return not needs or gang.verdict[1]

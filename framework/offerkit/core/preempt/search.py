@@ -55,7 +55,7 @@ class EvictionSearch:
     def _remove(self, victims: Victims) -> None:
         for allocation in victims.values():
             self._transaction.remove(allocation)
-        self._victims.gone |= victims
+        self._victims.remove(victims)
 
     def _make_room(self, needs: Needs, whole: bool) -> tuple[dict[Ask, list[NodeState]], int]:
         """Returns the nodes, and how many of the removed allocations they rest on."""

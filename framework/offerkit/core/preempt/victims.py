@@ -44,7 +44,12 @@ class VictimSearch:
         self._totals = totals
         self._now = now
         self.gone: Victims = {}
+        self._lost: Counter[Ask] = Counter()  # Of those, the ones that were not stopping anyway.
         self.asked: Amounts = {}  # What the preemptor has yet to get, for its guarantee.
+
+    def remove(self, victims: Victims) -> None:
+        self.gone |= victims
+        self._lost.update(each.ask for each in victims.values() if not each.attempt.stop)
 
     def may_take(self, ask: Ask, victim: Ask) -> bool:
         """Whether priority or a guarantee lets `ask` evict an executor of `victim`."""
@@ -66,8 +71,9 @@ class VictimSearch:
     def with_dependants(self, chosen: Iterable[Allocation]) -> Victims:
         """The chosen, and with them a leader's application and the rest of a broken gang."""
         victims = {allocation.attempt.id: allocation for allocation in chosen}
-        earlier = (allocation for allocation in self.gone.values() if not allocation.attempt.stop)
-        losses = Counter(allocation.ask for allocation in (*earlier, *victims.values()))
+        losses = Counter(allocation.ask for allocation in victims.values())
+        if any(ask.gang for ask in losses):
+            losses.update(self._lost)
         checked: set[Gang] = set()
         for ask in dict.fromkeys(allocation.ask for allocation in victims.values()):
             gang, others = ask.gang, list(ask.run.asks.values()) if ask.group.leader else []
@@ -117,8 +123,10 @@ class VictimSearch:
             here = [each for each in self.with_dependants(chosen).values() if each.node is node]
             return node.available_without(here).fits(ask.demand)
 
+        if node.available.fits(ask.demand):
+            return {}
         candidates = self.candidates(ask, node.allocations.values())
-        if not node.available_without(candidates).fits(ask.demand):
+        if not candidates or not node.available_without(candidates).fits(ask.demand):
             return None
         alone = {each.attempt.id: self.cost(self.with_dependants([each])) for each in candidates}
 
@@ -129,7 +137,8 @@ class VictimSearch:
             size = dominant_share(allocation.ask.demand.amounts, self._totals)
             return (alone[allocation.attempt.id][:3], -size, cheap_first(allocation))
 
-        orders = (sorted(candidates, key=key) for key in (cheap_first, large_first))
+        keys = (cheap_first, large_first) if len(candidates) > 1 else (cheap_first,)
+        orders = (sorted(candidates, key=key) for key in keys)
         found = (self.enough(ask, order, fits) for order in orders)
         return min(
             (victims for victims in found if victims is not None), key=self.cost, default=None

@@ -12,7 +12,7 @@ from offerkit.backend import Bounds
 from offerkit.files.applications import ApplicationEntry, Count
 from offerkit.files.validation import Schema
 from offerkit.files.values import Name
-from offerkit.model.applications import MAX_EXECUTORS
+from offerkit.model.applications import MAX_EXECUTORS, MAX_INDEXES
 from offerkit.model.errors import NotFoundError
 from offerkit.model.fingerprint import fingerprint_of
 from offerkit.model.requests import KillRun, Scale
@@ -30,7 +30,9 @@ RunId = Annotated[str | None, Query(alias="id", description="A run other than th
 class ScaleEntry(Schema):
     group: Name
     count: Count
-    remove: list[Count] = Field(default_factory=list, max_length=MAX_EXECUTORS)
+    remove: list[Annotated[int, Field(ge=0, lt=MAX_INDEXES)]] = Field(
+        default_factory=list, max_length=MAX_EXECUTORS
+    )
 
 
 def _status(
