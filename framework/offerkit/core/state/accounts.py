@@ -53,12 +53,13 @@ class Accounts:
         demand, by_node = ask.demand, self._enter(ask, allocations)
         by_model: dict[str, int] = {}
         for node, here in by_node.items():
+            placed, model = len(here), node.node.gpu_model
             if node.add(demand, here):
-                self._table.subtract(node, demand, len(here))
+                self._table.subtract(node, demand, placed)
             else:
                 self._touch(node)
-            ask.per_node[node.name] = ask.per_node.get(node.name, 0) + len(here)
-            by_model[node.node.gpu_model] = by_model.get(node.node.gpu_model, 0) + len(here)
+            ask.per_node[node.name] = ask.per_node.get(node.name, 0) + placed
+            by_model[model] = by_model.get(model, 0) + placed
             self.overdrawn += min(map(node.balance.__getitem__, demand.amounts)) < 0
         for model, placed in by_model.items():
             self._count_in_queue(ask, model, placed)
@@ -118,9 +119,9 @@ class Accounts:
         if key not in self._occupancy.reported and (changes := self._occupancy.remove(key)):
             dirty.changes.update(changes)
         dirty.changes.add(_RELEASED)
-        if ask.run.queue.limited:
+        if (queue := ask.run.queue).limited:
             dirty.changes.add(Change.LIMITS)
-        if ask.run.queue.fair:
+        if queue.fair:
             dirty.reranked[ask.run] = None
 
     def _count(self, ask: Ask, node: NodeState, change: int) -> None:
@@ -241,8 +242,10 @@ class Accounts:
         self._dirty.reopened.add(node)
 
     def _grow(self, node: NodeState) -> None:
-        self._touch(node)
+        self._table.mark(node)
         self._dirty.grown.add(node)
+        if node.reservation:
+            self._dirty.disturbed.add(node)
 
     def _touch(self, node: NodeState) -> None:
         self._table.mark(node)

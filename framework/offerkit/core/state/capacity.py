@@ -71,7 +71,7 @@ class Capacity:
         self.ports = ports
 
     def copy(self) -> "Capacity":
-        return Capacity(dict(self.amounts), list(self.devices), self.ports)
+        return Capacity(self.amounts.copy(), self.devices.copy(), self.ports)
 
     def fits(self, demand: Demand) -> bool:
         amounts = self.amounts

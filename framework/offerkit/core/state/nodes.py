@@ -108,7 +108,7 @@ class NodeState:
         return Capacity(_UNLIMITED_PODS | self.node.resources, devices, self.node.ports)
 
     def _derive(self, amounts: dict[str, int], ended: Sequence[Allocation]) -> Capacity:
-        ports, taken, devices = self.reported_ports, self.port_use, self.devices[:]
+        ports, taken, devices = self.reported_ports, self.port_use, self.devices.copy()
         for attempt in self.uncounted if ports else ():
             if host_ports := self.allocations[attempt].ask.demand.host_ports:
                 taken = taken.union(host_ports)

@@ -170,7 +170,7 @@ class NodeTable:
 
     def ensure(self, name: str) -> NodeState:
         """The node of that name, which is made if the backend has yet to report it."""
-        return self.find(name) or self.unreported.setdefault(name, NodeState(name))
+        return self.nodes.get(name) or self.unreported.setdefault(name, NodeState(name))
 
     def named(self, names: Iterable[str]) -> Mask:
         """The rows of the nodes with these names."""

@@ -1,6 +1,7 @@
 """The `usable-gpu` policy: take the node and device where the least usable GPU is lost."""
 
 from functools import lru_cache
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,7 @@ from offerkit.model.state import Fit
 _FIRST_FIT_AFTER = 16  # Executors. Each later fit comes after twice as many, up to a period.
 _LEAST_PERIOD = 1024
 _CACHE_BYTES = 64 << 20
+_ZEROS = repeat(0)
 # What a whole node's CPU or GPU left over costs, in thousandths of a GPU. It breaks ties, and
 # packs asks without GPUs tightly.
 LEFTOVER, CPU_LEFTOVER_WITHOUT_GPUS = 10.0, 500.0
@@ -39,12 +41,8 @@ class NodeClasses:
         self._memo = lru_cache(max(_CACHE_BYTES // (10 * self.most), 4))(self._new_memo)
 
     def number(self, node: NodeState, capacity: Capacity) -> int:
-        amounts, model = capacity.amounts, self._model
-        key = (
-            model.kinds[node.row],
-            *[amounts.get(name, 0) for name in model.resources],
-            *sorted(capacity.devices),
-        )
+        amounts = map(capacity.amounts.get, self._model.resources, _ZEROS)
+        key = (self._model.kinds[node.row], *amounts, *sorted(capacity.devices))
         number = self.numbers.get(key)
         if number is None:
             number = self.numbers[key] = len(self.numbers)
@@ -149,7 +147,8 @@ class UsableGpu:
     def costs(self, demand: Demand, rows: Rows, view: CapacityView) -> Costs:
         columns = self._table.columns
         classes = self._with_room_for(2 * len(columns.rows))
-        changed = (self._stamps != columns.stamps).nonzero()[0]
+        # A node that is too full to be among `rows` may change again before it is asked about.
+        changed = rows[(self._stamps != columns.stamps).take(rows)]
         nodes = [columns.rows[row] for row in changed.tolist()]
         self._numbers[changed] = [classes.number(node, node.unreserved) for node in nodes]
         self._stamps[changed] = columns.stamps[changed]
