@@ -242,10 +242,8 @@ class Accounts:
         self._dirty.reopened.add(node)
 
     def _grow(self, node: NodeState) -> None:
-        self._table.mark(node)
+        self._touch(node)
         self._dirty.grown.add(node)
-        if node.reservation:
-            self._dirty.disturbed.add(node)
 
     def _touch(self, node: NodeState) -> None:
         self._table.mark(node)
