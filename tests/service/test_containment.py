@@ -194,3 +194,33 @@ def test_an_exclusive_offer_that_is_ignored_goes_back(tmp_path, plant):
     plant(ExclusiveOffers, "add", lambda offer: offer.node == "bad")
     world = supervised(tmp_path, nodes("bad", cpu=1), nodes("good", cpu=1), exclusive=True)
     assert sorted(command.node for _, command in world.sent(DeclineOffers)) == ["bad", "good"]
+
+
+def test_a_gang_preempts_in_its_rack_on_time_across_a_failure_and_a_restart(
+    tmp_path, plant, exclusive
+):
+    """The 30 seconds of `preemption.delay` count from the submission, not from either start."""
+    racks = [nodes(rack, count=2, gpu=4, labels={"rack": rack}) for rack in ("r1", "r2")]
+    queues = [{"name": "a", "guaranteed": {"gpu": 8}, "max": {"gpu": 8}}, {"name": "b"}]
+    world = supervised(tmp_path, *racks, nodes("spare", gpu=4), exclusive=exclusive, queues=queues)
+    world.submit(
+        app("low", queue="b", gpu=4, count=2, constraints="rack:r1"),
+        app("lowest", queue="b", gpu=4, count=2, constraints="rack:r2", priority=-1),
+    )
+    world.submit(app("gang", queue="a", gpu=4, count=2, min=2, constraints="rack:r1"))
+    world.wait(10)
+    plant(Pipeline, "passing_for_batch", poisoned)
+    world.submit(app("bad", queue="b", gpu=1, labels=POISON))
+    world.wait(10)
+    world.core.restart()
+    world.wait(20)
+    world.submit(app("over", queue="a", gpu=4))  # It fits the spare node, but not its queue.
+    world.wait(100)
+
+    assert (world.starts("gang"), world.where("gang")) == ([30, 30], [n.name for n in racks[0]])
+    assert attempts(world) == {
+        f"{run}/{index}": [state]
+        for run, state in (("low-1", "preempted"), ("lowest-2", "running"), ("gang-3", "running"))
+        for index in (0, 1)
+    }
+    assert world.why("bad") == f"bad is set aside, as {CAUSE}"
