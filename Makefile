@@ -37,6 +37,7 @@ bench: labs
 	$(BIN)/python -m benchmarks.packing $(TRACES) --whole
 	$(BIN)/python -m benchmarks.traces $(TRACES)
 	$(BIN)/python -m benchmarks.core $(TRACES)
+	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.service
 	$(BIN)/python -m benchmarks.kubernetes
 	$(BIN)/python -m benchmarks.mesos
