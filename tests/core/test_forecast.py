@@ -1,10 +1,100 @@
+from itertools import count
+
+from offerkit.core.scheduler import Question
 from tests.support.world import World, app, nodes
 
+AT_ONCE = "unknown: the forecast stopped before it could look ahead"
 
-def test_a_forecast_stops_when_it_has_run_its_share_of_checks(monkeypatch):
-    world = World(nodes("n", cpu=1))
-    world.submit(app("first", cpu=1, max_runtime=100), app("second", cpu=1, max_runtime=100))
-    world.submit(app("third", cpu=1, max_per_node=1))
-    assert world.explain("third").waiting[0].start.seconds == 200
-    monkeypatch.setattr("offerkit.core.explain.forecast._MOST_CHECKS", 0)
-    assert world.explain("third").waiting[0].start.seconds is None
+
+def not_for(duration):
+    return (
+        f"not for another {duration}, if work runs to its max_runtime; the forecast stopped there"
+    )
+
+
+def question(world, steps):
+    """A question whose deadline passes after so many steps of its forecast."""
+    asked = count()
+    capabilities = world.cluster.capabilities
+    return Question(world.state(), world.settings, capabilities, lambda: next(asked) >= steps)
+
+
+def starts(world, name):
+    """Each answer's seconds by its text, from the earliest deadline to one that is not reached."""
+    found = (question(world, steps).explain(name).waiting[0].start for steps in range(12))
+    return {start.text: start.seconds for start in found}
+
+
+def line(exclusive=False):
+    """One job runs, and three wait for their turns of 100 seconds."""
+    world = World(nodes("n", cpu=1), exclusive=exclusive, reservations={"enabled": False})
+    world.submit(*(app(name, cpu=1, max_runtime=100) for name in "abcd"))
+    return world
+
+
+def reserving():
+    world = World(nodes("n", cpu=2), preemption={"enabled": False})
+    world.submit(app("a", cpu=1, max_runtime=110), app("b", cpu=1, max_runtime=610))
+    world.submit(app("big", cpu=2))
+    world.wait(10)
+    assert world.reserved() == {"n": "big"}
+    return world
+
+
+def test_a_forecast_that_stops_says_how_far_it_got(exclusive):
+    *stopped, whole = starts(line(exclusive), "d").items()
+    assert stopped[0] == (AT_ONCE, None)
+    assert stopped[-3:] == [(not_for(each), None) for each in ("1m40s", "3m20s", "5m")]
+    assert whole[1] == 300
+    assert "stopped" not in whole[0]
+
+
+def test_the_limit_on_steps_is_told_as_a_deadline_is(monkeypatch):
+    world = line()
+    by_deadline = question(world, 2).explain("d").waiting[0].start
+    monkeypatch.setattr("offerkit.core.explain.forecast._MOST_STEPS", 2)
+    assert world.explain("d").waiting[0].start == by_deadline
+    assert by_deadline.text.startswith("not for another")
+
+
+def test_only_a_forecast_that_runs_out_of_ends_blames_a_missing_max_runtime():
+    world = World(nodes("n", cpu=1), reservations={"enabled": False})
+    world.submit(app("a", cpu=1, max_runtime=100), app("endless", cpu=1), app("last", cpu=1))
+    *stopped, whole = starts(world, "last")
+    assert all("the forecast stopped" in text for text in stopped)
+    assert not_for("1m40s") in stopped
+    assert whole.startswith("unknown: no max_runtime says")
+
+
+def test_the_max_runtime_of_a_victim_is_not_waited_for():
+    world = World(nodes("n", cpu=1), reservations={"enabled": False})
+    world.submit(app("low", cpu=1, max_runtime=10_000))
+    world.wait(6400)
+    world.submit(app("high", cpu=1, priority=5), app("last", cpu=1))
+    *stopped, whole = starts(world, "last")
+    assert not_for("1h") not in stopped
+    assert whole.startswith("unknown: no max_runtime says")
+
+
+def test_a_reservations_bound_is_kept():
+    found = starts(reserving(), "big")
+    bound = "within 10m30s, when its reserved room is free; the forecast stopped"
+    assert found[f"{bound} at once"] == found[f"{bound} 1m40s ahead"] == 630
+
+
+def test_a_bound_that_the_forecast_has_seen_pass_is_dropped():
+    world = reserving()
+    world.submit(app("urgent", cpu=2, priority=5, max_runtime=3000))
+    first, *_, stopped, whole = starts(world, "big").items()
+    assert (first[1], stopped, whole[1]) == (630, (not_for("1h"), None), 3600)
+
+
+def test_a_dry_run_keeps_its_placements_and_the_starts_found_before_it_stopped():
+    world = World(nodes("n", cpu=1), reservations={"enabled": False})
+    world.wait(0)
+    jobs = [app(name, cpu=1, max_runtime=100) for name in "abc"] + [app("huge", cpu=2)]
+    answers = (question(world, steps).dry_run(jobs) for steps in range(12))
+    a, _, c, huge = next(each for each in answers if each[1].waiting[0].start.seconds == 100)
+    assert [each.node for each in a.placements] == ["n"]
+    assert not_for("3m20s") in c.text
+    assert huge.waiting[0].start.never

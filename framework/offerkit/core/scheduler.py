@@ -13,7 +13,7 @@ from offerkit.core.engine.containment import Containment, arguments
 from offerkit.core.engine.engine import Engine, Step
 from offerkit.core.engine.views import QueueView, Views
 from offerkit.core.explain.explanation import Explainer
-from offerkit.core.explain.forecast import Projection, offer_of
+from offerkit.core.explain.forecast import Projection, ShouldStop, offer_of
 from offerkit.core.explain.what_if import Question
 from offerkit.model.applications import Application
 from offerkit.model.capabilities import Capabilities
@@ -29,6 +29,7 @@ __all__ = [
     "Core",
     "Question",
     "QueueView",
+    "ShouldStop",
     "Step",
     "Views",
     "arguments",

@@ -1,7 +1,7 @@
 """A copy of the core to try things on, with a cluster in which every launch works."""
 
 import heapq
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -19,13 +19,15 @@ from offerkit.model.runs import ExecutorState
 from offerkit.model.settings import Settings
 from offerkit.model.state import State, Taken
 
-_MOST_STEPS = 2000
-_MOST_CHECKS = 50_000  # Of dynamic filters. One ask may have hundreds, in every step.
+ShouldStop = Callable[[], bool]  # The caller's deadline, since the core has no clock.
+
+_MOST_STEPS = 2000  # So that a forecast ends without a deadline too.
 
 
 class Forecast(NamedTuple):
     starts: dict[Ask, tuple[float, str]]  # When, and on which node.
     victims: list[Allocation]
+    stopped_at: float | None = None  # If it stopped early: no other ask starts before this time.
 
 
 def offer_of(node: Node, taken: Taken) -> Offer:
@@ -86,22 +88,33 @@ class Projection:
             ExecutorChanged(allocation.attempt.id, ExecutorState.RUNNING) for allocation in started
         ]
 
-    def forecast(self, asks: Collection[Ask]) -> Forecast:
-        """Goes on until these have started, as if all work finished at its `max_runtime`."""
+    def forecast(self, asks: Collection[Ask], should_stop: ShouldStop) -> Forecast:
+        """Goes on until these have started, as if all work finished at its `max_runtime`.
+
+        It asks `should_stop` before each step.
+        """
         self._engine.paused = False
         waiting, starts = set(asks), {}
         live = self._allocations
         for _ in range(_MOST_STEPS):
+            if should_stop():
+                break
             for launch in self.step(self._ended()):
                 if (ask := live[launch.attempt.id].ask) in waiting:
                     waiting.remove(ask)
                     starts[ask] = (self.now, launch.attempt.node)
-            times = [at for at, _ in self._ends[:1]]
-            times += [] if self._last.wake_at is None else [self._last.wake_at]
-            if not (waiting and times) or self.wiring.filters.checks_run > _MOST_CHECKS:
-                break
-            self.now = max(self.now, min(*times, self._last.renew_at or times[0]))
-        return Forecast(starts, list(self._victims.values()))
+            if not waiting or (due := self._next_time()) is None:
+                return Forecast(starts, list(self._victims.values()))
+            self.now = max(self.now, due)
+        return Forecast(starts, list(self._victims.values()), stopped_at=self.now)
+
+    def _next_time(self) -> float | None:
+        """When the next step is due, or `None` if only renewals remain."""
+        while self._ends and self._ends[0][1] not in self._allocations:
+            heapq.heappop(self._ends)  # Evicted before its `max_runtime`.
+        times = [at for at, _ in self._ends[:1]]
+        times += [] if self._last.wake_at is None else [self._last.wake_at]
+        return min(*times, self._last.renew_at or times[0]) if times else None
 
     def _ended(self) -> list[Event]:
         events: list[Event] = []

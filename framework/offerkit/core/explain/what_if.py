@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from offerkit.core.explain.explanation import Asks, Explainer
-from offerkit.core.explain.forecast import Projection
+from offerkit.core.explain.forecast import Forecast, Projection, ShouldStop
 from offerkit.model.applications import Application
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.durations import show_duration
@@ -20,11 +20,41 @@ def _placement(application: str, group: str, index: int, attempt: Attempt) -> Pl
     return Placement(application, group, index, attempt.node, attempt.gpus, dict(attempt.ports))
 
 
-class Question:
-    """Answers one question from a state, whose records it changes."""
+def _foreseen(seconds: float, node: str) -> Start:
+    when = f"in about {show_duration(seconds)}" if seconds else "at once"
+    text = f"{when} on {node}, if work runs to its max_runtime and nothing new goes ahead"
+    return Start(text, seconds)
 
-    def __init__(self, state: State, settings: Settings, capabilities: Capabilities) -> None:
+
+def _cut_short(known: Start, reached: float) -> Start:
+    """The start of an ask that still waited where the forecast stopped, `reached` seconds ahead."""
+    # A reservation's bound stands unless the forecast has seen it pass.
+    if known.seconds is not None and known.seconds >= reached:
+        stopped = f"stopped {show_duration(reached)} ahead" if reached else "stopped at once"
+        return Start(f"{known.text}; the forecast {stopped}", known.seconds)
+    if not reached:
+        return Start("unknown: the forecast stopped before it could look ahead")
+    return Start(
+        f"not for another {show_duration(reached)}, if work runs to its max_runtime; "
+        "the forecast stopped there"
+    )
+
+
+class Question:
+    """Answers one question from a state, whose records it changes.
+
+    The forecast ends early once `should_stop` returns true, and the answer then says so.
+    """
+
+    def __init__(
+        self,
+        state: State,
+        settings: Settings,
+        capabilities: Capabilities,
+        should_stop: ShouldStop = lambda: False,
+    ) -> None:
         self._state = state
+        self._should_stop = should_stop
         self._copy = (state, settings, capabilities)
 
     def explain(self, name: str) -> Explanation:
@@ -60,12 +90,15 @@ class Question:
         hopeful = {
             ask: w for _, asks in answers.values() for ask, w in asks.items() if not w.start.never
         }
-        starts, victims = projection.forecast(hopeful) if hopeful else ({}, [])
-        for ask, (at, node) in starts.items():
-            seconds = at - self._state.now
-            when = f"in about {show_duration(seconds)}" if seconds else "at once"
-            text = f"{when} on {node}, if work runs to its max_runtime and nothing new goes ahead"
-            hopeful[ask].start = Start(text, seconds)
+        starts, victims, stopped_at = (
+            projection.forecast(hopeful, self._should_stop) if hopeful else Forecast({}, [])
+        )
+        for ask, waiting in hopeful.items():
+            if ask in starts:
+                at, node = starts[ask]
+                waiting.start = _foreseen(at - self._state.now, node)
+            elif stopped_at is not None:
+                waiting.start = _cut_short(waiting.start, stopped_at - self._state.now)
         for run_id, (explanation, _) in answers.items():
             explanation.preempts = [
                 _placement(
