@@ -1,6 +1,10 @@
 import json
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 from tests.support.commands import offerkit
+from tests.support.server import TOKEN
+from tests.support.waiting import eventually
 from tests.support.world import app_document
 
 
@@ -22,6 +26,23 @@ def test_dry_run_and_explain(server):
     server.run("kill", "big")
     assert "big is killed" in server.run("explain", "big").stdout
     assert "did you mean 'first'" in server.run("explain", "frist", status=1).stderr
+
+
+def test_too_many_open_questions_are_refused_for_that_user_alone(fake):
+    server = fake(server={"open_reads": True}).start()
+    server.submit("a", cpu=1)
+    path = "/v1/applications/a/explain"
+    headers = {"Authorization": f"Bearer {TOKEN}", "Content-Length": "100"}
+    with ExitStack() as uploads:
+        for _ in range(16):  # Dry runs whose bodies are still on their way.
+            connection = HTTPConnection(server.url.removeprefix("http://"))
+            uploads.enter_context(closing(connection))
+            connection.request("POST", "/v1/dry-run", headers=headers)
+        # Asked by another first, so that no question of ours takes an upload's place.
+        assert server.client(None).get(path).status_code == 200
+        eventually(lambda: server.http.get(path).status_code == 503)
+        assert server.http.get("/v1/snapshot").status_code == 200
+    eventually(lambda: server.http.get(path).status_code == 200)
 
 
 def test_a_snapshot_has_no_secret_and_goes_on_as_the_server_does(fake, tmp_path):

@@ -1,37 +1,28 @@
 """What the routes share: the service's parts, who is calling, and how bodies come and go."""
 
-import gc
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
 
-import anyio
 import msgspec
 from fastapi import Depends, HTTPException, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
 from offerkit.backend import Backend
-from offerkit.core.scheduler import ClusterView, Containment, Views
+from offerkit.core.scheduler import ClusterView, Views
 from offerkit.files.documents import parse_json
 from offerkit.files.validation import validate
 from offerkit.model.applications import Application
-from offerkit.model.errors import InputError, OperationError
 from offerkit.model.queues import QueueSettings
 from offerkit.model.server_settings import ServerSettings
-from offerkit.model.settings import Settings
-from offerkit.model.state import State
 from offerkit.service.access import Tokens, User
+from offerkit.service.api.copies import Copies
 from offerkit.service.loop import Loop
 from offerkit.service.sign_in import SignIn
 from offerkit.service.status import Statuses
 
-log = logging.getLogger(__name__)
-
 T = TypeVar("T")
-
-_MOST_COPIES = 5
 
 
 @dataclass
@@ -44,8 +35,11 @@ class Context:
     check: Callable[[Application], None]
     queue: Callable[[str], QueueSettings]
     sign_in: SignIn = field(default_factory=SignIn)
-    _one_copy: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(1))
+    copies: Copies = field(init=False)
     _cluster: tuple[int, ClusterView] | None = None
+
+    def __post_init__(self) -> None:
+        self.copies = Copies(self.loop)
 
     def cluster(self) -> ClusterView:
         """The cluster as of the last step. Readers share one view until the next."""
@@ -53,39 +47,6 @@ class Context:
         if last is None or last[0] != steps:
             last = self._cluster = (steps, self.loop.inbox.look(Views.cluster).result())
         return last[1]
-
-    async def with_copy(self, use: Callable[[State, Settings], T]) -> T:
-        """Lends a copy of the core's state, to one caller at a time, as a copy is large."""
-
-        def encode(view: Views) -> tuple[bytes, Settings]:
-            return msgspec.json.encode(view.state(self.loop.clock.now())), view.settings
-
-        def run() -> T:
-            encoded, settings = self.loop.inbox.look(encode).result()
-            try:
-                return _contained(use, encoded, settings)
-            finally:
-                gc.collect()  # A core is full of cycles.
-
-        return await anyio.to_thread.run_sync(run, limiter=self._one_copy)
-
-
-def _contained(use: Callable[[State, Settings], T], encoded: bytes, settings: Settings) -> T:
-    """Uses a copy of the state. Whoever makes that raise is set aside, in the next copy only."""
-    containment = Containment()
-    for _ in range(_MOST_COPIES):
-        state = msgspec.json.decode(encoded, type=State)
-        containment.apply(state)
-        try:
-            return use(state, settings)
-        except InputError:
-            raise
-        except Exception as error:
-            verdict = containment.blame(error, msgspec.json.decode(encoded, type=State), ())
-            log.error("in answering a question: %s", verdict or "it failed", exc_info=error)
-            if verdict is None:
-                break
-    raise OperationError("the scheduler failed on this question; see the server's log")
 
 
 async def _context(request: Request) -> Context:

@@ -1,0 +1,116 @@
+import asyncio
+import threading
+from concurrent.futures import Future
+from contextlib import ExitStack
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+
+from offerkit.model.capabilities import Capabilities
+from offerkit.service.access import User
+from offerkit.service.api.copies import Copies
+from offerkit.service.api.questions import explain
+from offerkit.service.inbox import BusyError
+from tests.support.world import World, app, nodes
+
+ANN, BOB = User("ann", admin=False), User("bob", admin=False)
+
+
+def make_copies(*applications):
+    """On a loop that answers at once, and a clock that gains 1/8 s at each reading."""
+    world, ticks = World(nodes("n", cpu=1)), count()
+    world.submit(*applications)
+
+    def look(read):
+        future = Future()
+        future.set_result(read(world.core.view))
+        return future
+
+    loop = SimpleNamespace(inbox=SimpleNamespace(look=look), clock=SimpleNamespace(now=float))
+    return Copies(loop, lambda: next(ticks) / 8)
+
+
+class SlowQuestions:
+    """Questions that keep their copies until the block ends."""
+
+    def __init__(self, copies):
+        self._copies, self._tasks = copies, []
+        self._entered, self._done = threading.Semaphore(0), threading.Event()
+        self.copies_lent = []
+
+    def _use(self, state, settings):
+        self.copies_lent.append(state)
+        self._entered.release()
+        self._done.wait()
+
+    async def ask(self, user, number, begin):
+        """Asks `number` of them, and waits for `begin` of those to get a copy."""
+        asked = (self._copies.for_question(user, self._use) for _ in range(number))
+        self._tasks += map(asyncio.create_task, asked)
+        await asyncio.sleep(0)
+        for _ in range(begin):
+            assert await asyncio.to_thread(self._entered.acquire, timeout=60)
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *error):
+        self._done.set()
+        await asyncio.gather(*self._tasks)
+
+
+def steps_allowed(copies):
+    should_stop = copies.deadline()
+    return next(steps for steps in count() if should_stop())
+
+
+async def node_names(lend, *user):
+    answer = lend(*user, lambda state, settings: [node.name for node in state.nodes])
+    return await asyncio.wait_for(answer, 60)
+
+
+def test_slow_questions_hold_up_no_other_user_and_no_snapshot_and_have_few_copies():
+    async def main():
+        copies = make_copies()
+        async with SlowQuestions(copies) as slow:
+            await slow.ask(ANN, 10, begin=2)
+            assert await node_names(copies.for_question, BOB) == ["n"]
+            assert len(slow.copies_lent) == 2
+            await slow.ask(BOB, 10, begin=1)
+            assert await node_names(copies.for_snapshot) == ["n"]
+            assert len(slow.copies_lent) == 3
+        assert len(slow.copies_lent) == 20
+
+    asyncio.run(main())
+
+
+def test_a_forecast_has_less_time_while_a_question_waits():
+    async def main():
+        copies = make_copies()
+        async with SlowQuestions(copies) as slow:
+            await slow.ask(ANN, 2, begin=2)
+            assert steps_allowed(copies) == 24
+            await slow.ask(ANN, 1, begin=0)
+            assert steps_allowed(copies) == 2
+        assert steps_allowed(copies) == 24
+
+    asyncio.run(main())
+
+
+def test_the_route_hands_its_forecast_the_deadline():
+    copies = make_copies(*(app(f"a{i}", cpu=1, max_runtime=100) for i in range(40)))
+    service = SimpleNamespace(copies=copies, backend=SimpleNamespace(capabilities=Capabilities()))
+    assert b"in about 1m40s" in asyncio.run(explain("a1", service, ANN)).body
+    assert b"the forecast stopped there" in asyncio.run(explain("a39", service, ANN)).body
+
+
+def test_a_user_with_too_many_open_questions_is_refused_until_one_ends():
+    copies = make_copies()
+    with ExitStack() as held:
+        for _ in range(15):
+            held.enter_context(copies.admit(ANN))
+        with pytest.raises(BusyError, match="16 of your"), copies.admit(ANN), copies.admit(ANN):
+            pass
+        held.enter_context(copies.admit(ANN))
+        held.enter_context(copies.admit(BOB))
