@@ -69,15 +69,15 @@ def waiting_gang(rig, size):
 
 def evict_gang(rig, size):
     """One executor evicts a submitted gang, whose ends are reported one by one."""
-    rig.build(gpu_nodes(size // 8))
-    rig.submit(app("gang", gpu=1, count=size, min=size))
+    rig.build(nodes("n", count=size // 20, cpu=20))
+    rig.submit(app("gang", cpu=1, count=size, min=size))
     _evict(rig, size)
 
 
 def evict_pods(rig, size):
     """One executor evicts a gang of pods, whose ends are reported one by one."""
-    rig.build(gpu_nodes(size // 8))
-    members = (pod(f"member-{i}", "gang", gpu=1, gang="gang", gang_min=size) for i in range(size))
+    rig.build(nodes("n", count=size // 20, cpu=20))
+    members = (pod(f"member-{i}", "gang", cpu=1, gang="gang", gang_min=size) for i in range(size))
     rig.cluster.create(*members)
     rig.wait(0)
     _evict(rig, size)
@@ -87,7 +87,7 @@ def _evict(rig, size):
     rig.wait(3600)  # So that no rule spares the victims for having just started.
     assert len(rig.running("gang")) == size
     rig.start_timing()
-    rig.submit(app("urgent", gpu=8, priority=10))
+    rig.submit(app("urgent", cpu=20, priority=10))
     rig.wait(PREEMPTION_DELAY + 1)
     assert rig.evicted == {"gang": size} and not rig.started["urgent"]
     rig.end_victims(apart=0.01)
