@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from offerkit.model.commands import Launch
 from offerkit.model.nodes import Node
-from offerkit.model.ports import Ranges, has_port, without_ports
+from offerkit.model.ports import Ranges, has_port, has_range, without_ports
 from offerkit.model.resources import GPU, MILLI, PODS, Amounts, add_amounts
 
 
@@ -23,7 +23,7 @@ class Task(Struct, gc=False):
 
 def covers(amounts: Amounts, ports: Ranges, wanted: Amounts, wanted_ports: Ranges) -> bool:
     return all(amounts.get(name, 0) >= amount for name, amount in wanted.items() if amount) and all(
-        any(low <= first and last <= high for low, high in ports) for first, last in wanted_ports
+        has_range(ports, low, high) for low, high in wanted_ports
     )
 
 

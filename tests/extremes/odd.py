@@ -88,7 +88,7 @@ _GROUPS = st.builds(
     one_of({}, {"count": 0}, {"count": 9}, {"count": 9, "min": 9}, {"count": 2000, "min": 2000}),
     a_few(
         ports=keyed("p{}", 0, 1000, 4097)
-        | one_of(256, 257).map(lambda count: {f"p{n}": 31000 + n for n in range(count)}),
+        | one_of(4096, 4097).map(lambda count: {f"p{n}": 31000 + n for n in range(count)}),
         tolerations=tolerations(-(2**63), INT64, 10**30),
         topology_spread_constraints=spreads(1, INT32, 10**30),
         affinity=AFFINITIES,

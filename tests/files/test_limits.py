@@ -33,7 +33,7 @@ def among(count):
 LIMITS = [
     ("resources", 1024, lambda n: {"resources": {f"r{i}": 1 for i in range(n)}}),
     ("ports", 4096, lambda n: {"ports": {f"p{i}": 0 for i in range(n)}}),
-    ("fixed ports", 256, lambda n: {"ports": {f"p{i}": i + 1 for i in range(n)}}),
+    ("ports", 4096, lambda n: {"ports": {f"p{i}": i + 1 for i in range(n)}}),
     ("tolerations", 1024, lambda n: {"tolerations": each(toleration, n)}),
     ("conditions on nodes", 4096, lambda n: node_terms(*each(lacks, n))),
     ("conditions on nodes", 4096, lambda n: {"constraints": "k:" + ",".join(each(str, n))}),

@@ -6,7 +6,14 @@ from hypothesis import strategies as st
 
 from offerkit.model.constraints import parse_constraints
 from offerkit.model.durations import parse_duration, show_duration
-from offerkit.model.ports import each_port, merge_ranges, parse_ranges, without_ports
+from offerkit.model.ports import (
+    each_port,
+    first_missing,
+    has_range,
+    merge_ranges,
+    parse_ranges,
+    without_ports,
+)
 from offerkit.model.resources import format_amount, parse_amount, parse_quantity
 
 
@@ -97,6 +104,18 @@ def test_bad_port_ranges_are_refused(text):
 def test_what_is_left_of_a_range_stays_usable(offered, taken):
     ranges = merge_ranges((port, port) for port in offered)
     assert list(each_port(without_ports(ranges, taken))) == sorted(offered - taken)
+
+
+@given(st.sets(st.integers(1, 12)), st.sets(st.integers(1, 12)))
+def test_the_first_missing_port_is_the_lowest_that_is_not_offered(offered, wanted):
+    ranges = merge_ranges((port, port) for port in offered)
+    assert first_missing(ranges, sorted(wanted)) == min(wanted - offered, default=0)
+
+
+@given(st.sets(st.integers(1, 12)), st.integers(1, 12), st.integers(0, 3))
+def test_a_range_is_offered_if_each_of_its_ports_is(offered, low, more):
+    ranges = merge_ranges((port, port) for port in offered)
+    assert has_range(ranges, low, low + more) == offered.issuperset(range(low, low + more + 1))
 
 
 @pytest.mark.parametrize(

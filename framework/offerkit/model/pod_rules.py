@@ -10,7 +10,6 @@ import msgspec
 
 from offerkit.model.errors import InputError
 from offerkit.model.neighbours import Nearby, Selector, Spread
-from offerkit.model.ports import ANY_PORT
 from offerkit.model.selectors import Preference, Requirement, Term, Toleration, exact_term
 from offerkit.model.shapes import Rules, Shape
 
@@ -29,7 +28,6 @@ MAX_SELECTOR_SIZE = 4096
 LIMITS = {
     "resources": (MAX_RESOURCES, 32_768),
     "ports": (4096, 16_384),
-    "fixed ports": (256, 16_384),
     "tolerations": (1024, 16_384),
     "volume claims": (1024, 16_384),
     "conditions on nodes": (4096, 16_384),
@@ -210,7 +208,6 @@ def _sizes(shape: Shape) -> dict[str, int]:
         "conditions that a node must meet together": together + len(rules.constraints),
         "resources": len(shape.resources),
         "ports": len(shape.ports) + len(rules.host_ports),
-        "fixed ports": sum(port != ANY_PORT for _, port in shape.ports),
         "tolerations": len(rules.tolerations),
         "volume claims": len(rules.volumes),
         "pod affinity terms": len(near),

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from offerkit.model.errors import quote
 
@@ -40,8 +40,29 @@ def parse_ranges(text: str) -> Ranges:
     return merge_ranges(ranges)
 
 
+def _reach(ranges: Ranges, port: int) -> int:
+    """The end of the last range that begins at or before a port, or 0."""
+    begun = bisect_left(ranges, (port + 1,))
+    return ranges[begun - 1][1] if begun else 0
+
+
+def has_range(ranges: Ranges, low: int, high: int) -> bool:
+    return _reach(ranges, low) >= high
+
+
 def has_port(ranges: Ranges, port: int) -> bool:
-    return any(low <= port <= high for low, high in ranges)
+    return port != ANY_PORT and has_range(ranges, port, port)
+
+
+def first_missing(ranges: Ranges, ports: Sequence[int]) -> int:
+    """The lowest of the sorted `ports` that is not in the ranges, or 0 if all are."""
+    place = 0
+    while place < len(ports):
+        port = ports[place]
+        if (high := _reach(ranges, port)) < port:
+            return port
+        place = bisect_right(ports, high, place)
+    return 0
 
 
 def count_ports(ranges: Ranges) -> int:

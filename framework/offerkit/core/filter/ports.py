@@ -1,23 +1,32 @@
 """Fixed ports out of a node's range, and host ports."""
 
 from collections.abc import Hashable, Iterator
-from functools import partial
+
+import numpy as np
 
 from offerkit.core.filter.base import ANY_NUMBER, Check, DynamicFilter, StaticFilter
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.capacity import Demand
 from offerkit.core.state.dirty import Change
 from offerkit.core.state.reasons import Reason
-from offerkit.model.ports import has_port
+from offerkit.core.state.table import Ports
+from offerkit.model.ports import first_missing
+
+
+def _checks(missing: Ports) -> Iterator[Check]:
+    """One check for each port that is the first that some node lacks, however many are asked."""
+    for port in np.unique(missing[missing > 0]).tolist():
+        yield Check(missing != port, str(port))
 
 
 class PortRange(StaticFilter):
     reason = Reason("port-range", "not offering port {}", lasting=True)
 
     def checks(self, demand: Demand) -> Iterator[Check]:
-        for port in demand.fixed_ports:
+        if demand.fixed_ports:
             ranges = self.attributes.field("ports")
-            yield Check(ranges.where(partial(has_port, port=port)), str(port))
+            missing = [first_missing(each, demand.fixed_ports) for each in ranges.numbers]
+            yield from _checks(np.array(missing, np.uint16)[ranges.codes])
 
 
 class FixedPorts(DynamicFilter):
@@ -31,8 +40,7 @@ class FixedPorts(DynamicFilter):
         return bool(ask.demand.fixed_ports)
 
     def checks(self, ask: Ask) -> Iterator[Check]:
-        for port in ask.demand.fixed_ports:
-            yield Check(self.columns.port_free(port), str(port))
+        return _checks(self.columns.taken_ports(ask.demand.fixed_ports))
 
     def key(self, ask: Ask) -> None:
         return None

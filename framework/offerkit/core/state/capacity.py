@@ -8,7 +8,7 @@ from offerkit.model.ports import (
     Ranges,
     count_ports,
     each_port,
-    has_port,
+    first_missing,
     without_ports,
 )
 from offerkit.model.resources import GPU, MILLI, PODS, add_amounts
@@ -51,7 +51,7 @@ class Demand:
         # Amounts of GPU are thousandths: so many whole devices, or a share of one.
         self.whole, self.share = divmod(self.amounts.get(GPU, 0), MILLI)
         self.per_device = self.share or MILLI
-        self.fixed_ports = tuple(port for _, port in shape.ports if port != ANY_PORT)
+        self.fixed_ports = tuple(sorted(port for _, port in shape.ports if port != ANY_PORT))
         self.host_ports = [p.port for p in shape.rules.host_ports if p.protocol == "TCP"]
         extra = {WHOLE_GPUS: self.whole, GPU_SHARE: self.share, PORTS: len(shape.ports)}
         self.columns = self.amounts | {name: need for name, need in extra.items() if need}
@@ -86,9 +86,8 @@ class Capacity:
         return self.devices.count(MILLI) >= demand.whole
 
     def _ports_fit(self, demand: Demand) -> bool:
-        return count_ports(self.ports) >= len(demand.shape.ports) and all(
-            has_port(self.ports, port) for port in demand.fixed_ports
-        )
+        enough = count_ports(self.ports) >= len(demand.shape.ports)
+        return enough and not first_missing(self.ports, demand.fixed_ports)
 
     def tightest_devices(self, demand: Demand) -> Devices:
         """The fullest device that fits a share, or the first untouched ones."""

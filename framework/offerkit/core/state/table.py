@@ -6,6 +6,7 @@ laid out anew only when a node or a kind of resource comes or goes.
 """
 
 from collections.abc import Iterable
+from functools import cache, partial
 from itertools import repeat
 
 import numpy as np
@@ -15,16 +16,17 @@ from offerkit.core.state.attributes import Mask, NodeAttributes
 from offerkit.core.state.capacity import GPU_SHARE, PORTS, WHOLE_GPUS, Capacity, Demand
 from offerkit.core.state.nodes import NO_ROW, NodeState
 from offerkit.model.nodes import Node
-from offerkit.model.ports import count_ports, has_port
+from offerkit.model.ports import count_ports, first_missing
 from offerkit.model.resources import CPU, GPU, MAX_AMOUNT, MEMORY, MILLI, PODS, Amounts
 
 Rows = NDArray[np.intp]
 Matrix = NDArray[np.int64]  # Indexed by column, then by row.
 Costs = NDArray[np.float64]
+Ports = NDArray[np.uint16]  # One for each row, or 0 for none.
 
 _DERIVED = (WHOLE_GPUS, GPU_SHARE, PORTS)
 _ALWAYS = (CPU, MEMORY, GPU, PODS)
-_PORT_MASKS = 256
+_PORT_SETS = 1024
 _ZEROS = repeat(0)
 
 
@@ -44,7 +46,8 @@ class Columns:
         self.reserved = np.zeros(len(rows), bool)
         self.stamps = np.zeros(len(rows), np.int64)  # A row's changes whenever it does.
         self._writes = 0
-        self._port_masks: dict[int, Mask] = {}
+        # For each set of fixed ports, `taken_ports` as it was after so many writes.
+        self._taken_ports: dict[tuple[int, ...], tuple[Ports, int]] = {}
         # Most steps change a few cells, and numpy takes far longer to start than to do that.
         self._available, self._unreserved = self.available.data, self.unreserved.data
         self._offered, self._reserved = self.offered.data, self.reserved.data
@@ -80,8 +83,6 @@ class Columns:
             self.unreserved[:, row] = self.cells_of(node.unreserved)
         self._offered[row], self._reserved[row] = node.offered, node.reservation is not None
         self._stamps[row] = self._writes = self._writes + 1
-        for port, mask in self._port_masks.items():
-            mask[row] = has_port(node.available.ports, port)
 
     def subtract(self, node: NodeState, demand: Demand, count: int) -> None:
         """Takes executors without ports from the row of a node where nothing is held."""
@@ -96,13 +97,18 @@ class Columns:
             available[share] = unreserved[share] = max(devices)
         self._stamps[row] = self._writes = self._writes + 1
 
-    def port_free(self, port: int) -> Mask:
-        if port not in self._port_masks:
-            if len(self._port_masks) >= _PORT_MASKS:
-                self._port_masks.clear()
-            free = [has_port(node.available.ports, port) for node in self.rows]
-            self._port_masks[port] = np.array(free, bool)
-        return self._port_masks[port]
+    def taken_ports(self, ports: tuple[int, ...]) -> Ports:
+        """For each row, the lowest of the sorted `ports` that is not available. Do not keep it."""
+        known = self._taken_ports
+        taken, writes = known.pop(ports, (np.zeros(len(self.rows), np.uint16), 0))
+        if writes != self._writes:
+            changed = (self.stamps > writes).nonzero()[0].tolist()
+            lowest = cache(partial(first_missing, ports=ports))  # Most nodes have equal ranges.
+            taken[changed] = [lowest(self.rows[row].available.ports) for row in changed]
+        if len(known) >= _PORT_SETS:
+            del known[next(iter(known))]
+        known[ports] = taken, self._writes
+        return taken
 
     def has_enough(self, matrix: Matrix, name: str, amount: int) -> Mask:
         if name not in self.index:
