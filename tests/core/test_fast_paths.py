@@ -1,6 +1,8 @@
 """Cached masks, batches, classes of equal nodes and sleeping lines, against a plain scan."""
 
+import math
 import random
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -60,10 +62,23 @@ def usable_gpu_lost(world, books, cpu, devices):
     return value(books.cpu, books.devices) - value(left, devices) + ties
 
 
+def stranding_first(cost, free_gpu):
+    """Ranks nodes for an executor without GPUs by the GPU that it strands, and then by `cost`."""
+
+    def ranked(world, books, cpu, devices):
+        own, total = cost(world, books, cpu, devices), books.node.resources
+        share = Fraction(total["cpu"], total["gpu"])
+        spare = max(books.cpu - share * free_gpu(devices), 0)
+        stranded = math.ceil(max(cpu - spare, 0) / share) if devices == books.devices else 0
+        return own + 10**5 * stranded
+
+    return ranked
+
+
 COSTS = {
-    "binpack": leftover,
+    "binpack": stranding_first(leftover, sum),
     "spread": lambda *arguments: -leftover(*arguments),
-    "usable-gpu": usable_gpu_lost,
+    "usable-gpu": stranding_first(usable_gpu_lost, lambda devices: 1000 * devices.count(1000)),
 }
 
 

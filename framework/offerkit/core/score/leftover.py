@@ -3,9 +3,11 @@
 import numpy as np
 
 from offerkit.core.score.policy import CapacityView
+from offerkit.core.score.stranding import Stranding
 from offerkit.core.state.capacity import Capacity, Demand, Devices
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.table import Costs, NodeTable, Rows
+from offerkit.model.resources import GPU
 from offerkit.model.settings import DEFAULT_WEIGHTS, ScoringSettings
 
 
@@ -13,8 +15,9 @@ class Leftover:
     """`binpack` takes the node left with the least, and `spread` the one left with the most."""
 
     def __init__(self, table: NodeTable, settings: ScoringSettings) -> None:
-        self.fills = settings.policy != "spread"
+        self.fills = self._packs = settings.policy != "spread"
         self._table = table
+        self._stranding = Stranding(table, remainders=True)
         self._weights = DEFAULT_WEIGHTS | settings.weights
         self._version = -1
         self._factors: list[tuple[str, float]] = []
@@ -23,7 +26,10 @@ class Leftover:
         columns = self._table.columns
         if self._version != self._table.version:
             self._version = self._table.version
-            scale = (1 if self.fills else -1) / (sum(self._weights.values()) or 1)
+            self._stranding.prepare()
+            # A node stops being the best once what its free GPUs can spare is taken.
+            self.fills = self._packs and not self._stranding.possible
+            scale = (1 if self._packs else -1) / (sum(self._weights.values()) or 1)
             most = columns.total.max(axis=1, initial=0).tolist()
             largest = dict(zip(columns.index, most, strict=True))
             self._factors = [
@@ -38,13 +44,18 @@ class Leftover:
             (view.matrix[index[name]].take(rows) - amounts.get(name, 0)) * factor
             for name, factor in self._factors
         ]
-        return sum(terms[1:], terms[0]) if terms else np.zeros(len(rows))
+        costs = sum(terms[1:], terms[0]) if terms else np.zeros(len(rows))
+        if GPU in amounts or not self._packs:
+            return costs
+        return self._stranding.costs(demand, rows, view, costs)
 
     def cost(self, demand: Demand, node: NodeState, capacity: Capacity) -> float:
-        cost = 0.0
+        cost, free, amounts = 0.0, capacity.amounts, demand.amounts
         for name, factor in self._factors:
-            cost += (capacity.amounts.get(name, 0) - demand.amounts.get(name, 0)) * factor
-        return cost
+            cost += (free.get(name, 0) - amounts.get(name, 0)) * factor
+        if GPU in amounts or not self._packs:
+            return cost
+        return self._stranding.cost(demand, node, capacity, cost)
 
     def devices(self, demand: Demand, node: NodeState, capacity: Capacity) -> Devices:
         return capacity.tightest_devices(demand)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.score.policy import CapacityView
+from offerkit.core.score.stranding import Stranding
 from offerkit.core.score.usable_gpu.model import Floats, UsableGpuModel
 from offerkit.core.state.capacity import Capacity, Demand, Devices
 from offerkit.core.state.histogram import ShapeHistogram
@@ -109,6 +110,8 @@ class UsableGpu:
         self._table = table
         self._filters = filters
         self._histogram = histogram
+        # The model knows which remainders no ask can use, and CPU held back for those is wasted.
+        self._stranding = Stranding(table, remainders=False)
         self._version, self._fit_at = -1, 0
         self._adopted: Fit | None = None
 
@@ -122,6 +125,7 @@ class UsableGpu:
     def prepare(self) -> None:
         columns, seen = self._table.columns, self._histogram.seen
         version = self._table.version
+        self._stranding.prepare()
         if fit := self._adopted:
             self._adopted, self._version, self._fit_at = None, version, fit.renew_after
             self.model = UsableGpuModel(columns).restore(fit)
@@ -155,14 +159,16 @@ class UsableGpu:
         numbers = self._numbers.copy() if view.lifted else self._numbers
         for node in view.lifted:
             numbers[node.row] = classes.number(node, node.available)
-        return classes.costs(demand, numbers.take(rows))
+        costs = classes.costs(demand, numbers.take(rows))
+        return costs if GPU in demand.amounts else self._stranding.costs(demand, rows, view, costs)
 
     def _choice(self, demand: Demand, node: NodeState, capacity: Capacity) -> tuple[float, int]:
         classes = self._with_room_for(1)
         return classes.choice(demand, classes.number(node, capacity))
 
     def cost(self, demand: Demand, node: NodeState, capacity: Capacity) -> float:
-        return self._choice(demand, node, capacity)[0]
+        cost = self._choice(demand, node, capacity)[0]
+        return cost if GPU in demand.amounts else self._stranding.cost(demand, node, capacity, cost)
 
     def devices(self, demand: Demand, node: NodeState, capacity: Capacity) -> Devices:
         if not demand.share:
