@@ -1,0 +1,30 @@
+"""The oracle judges the core. `python -m tests.oracle FAMILY SEED` shows a seed that fails."""
+
+import pytest
+
+from tests.oracle.trials import DEADLINES, Tally
+
+# For each family, how many seeds, and the fewest cases of each outcome and feature among them.
+PLANS = {
+    "packing": (150, {"fits": 150}),
+    "rules": (300, {"fits": 100, "waits": 25, "impossible": 50}),
+    "priorities": (220, {"preempts": 100, "waits": 15, "a whole piece": 25, "under a limit": 25}),
+    "neighbours": (
+        250,
+        {"fits": 50, "preempts": 50, "short of nothing": 25, "on another node": 15},
+    ),
+    "queues": (240, {"preempts": 100, "waits": 50, "by guarantee": 70, "under a limit": 10}),
+    "borrowers": (220, {"preempts": 100, "waits": 40, "by borrower": 50}),
+    "everything": (220, {"preempts": 100, "waits": 40, "by guarantee": 50, "by borrower": 10}),
+}
+
+
+@pytest.mark.parametrize("family", PLANS)
+def test_the_core_gives_the_right_answers(family):
+    seeds, fewest = PLANS[family]
+    tally = Tally(family, range(seeds))
+    cases = tally.outcomes + tally.notes
+    assert all(cases[kind] >= least for kind, least in fewest.items()), str(tally)
+    assert not tally.faults, str(tally)
+    for outcome in DEADLINES:
+        assert 100 * len(tally.misses[outcome]) <= cases[outcome], str(tally)
