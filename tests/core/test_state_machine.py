@@ -1,7 +1,6 @@
 """Random submissions, kills and faults. `World` checks the invariants after every step."""
 
 from contextlib import suppress
-from itertools import product
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -9,27 +8,35 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from msgspec.structs import replace
 
 from offerkit import InputError
-from offerkit.core.state.gangs import needs_of
+from offerkit.model.commands import Accept
 from offerkit.model.runs import ExecutorState
 from offerkit_fake import Faults
+from tests.oracle import placing, spelling
+from tests.oracle.play import PLACES_WITHIN
+from tests.oracle.scenario import App, Executor, Group, Node, Queue, Scenario, Term, amounts
+from tests.oracle.standstill import Standstill
 from tests.support.checker import Checker
-from tests.support.world import World, app, group, nodes
+from tests.support.world import World
 
+PORTS = (31000, 31001, 31002)
 NODES = [
-    *nodes("big", count=2, cpu=16, gpu=4, ports="31000-31002", labels={"zone": "a"}),
-    *nodes("small", count=2, cpu=4, gpu=1, ports="31000-31001", labels={"zone": "b"}),
-    *nodes("plain", cpu=8, pods=3, labels={"zone": "b"}),
+    Node("big-0", amounts(cpu=16, gpu=4, pods=99), {"zone": "a", "rack": "r0"}, "A100", PORTS),
+    Node("big-1", amounts(cpu=16, gpu=4, pods=99), {"zone": "a", "rack": "r1"}, "T4", PORTS),
+    Node("small-0", amounts(cpu=4, gpu=1, pods=99), {"zone": "b", "rack": "r1"}, "T4", PORTS[:2]),
+    Node("small-1", amounts(cpu=4, gpu=1, pods=99), {"zone": "b", "rack": "r2"}, "T4", PORTS[:2]),
+    Node("plain", amounts(cpu=8, pods=3), {"zone": "b", "rack": "r2"}),
 ]
-QUEUES = [
-    {"name": "a", "guaranteed": {"gpu": 4, "cpu": 16}, "order": "fair"},
-    {
-        "name": "b",
-        "max": {"gpu": 6, "cpu": 30},
-        "guaranteed": {"cpu": 10},
-        "queues": [{"name": "x", "max_applications": 2}, {"name": "y", "weight": 2}],
-    },
-]
+QUEUES = {
+    "a": Queue(amounts(gpu=4, cpu=16)),
+    "b": Queue(amounts(gpu=4, cpu=10), amounts(gpu=6, cpu=30), amounts(A100=3)),
+    "b.x": Queue(amounts(gpu=2), max_applications=2),
+    "b.y": Queue(amounts(cpu=6), amounts(cpu=20), amounts(T4=4)),
+    "c": Queue(preempts_borrowers=True),
+}
 node_names = st.sampled_from([node.name for node in NODES])
+queue_names = st.sampled_from(["a", "a", "b.x", "b.y", "c"])
+tags = st.sampled_from(["red", "blue"])
+terms = st.builds(Term, tags, st.sampled_from(["rack", "host"]))
 chances = st.sampled_from([0, 0, 0.1, 0.4])
 delays = st.sampled_from([0, 0, 3, 45])
 faults = st.just(Faults()) | st.builds(
@@ -43,17 +50,28 @@ faults = st.just(Faults()) | st.builds(
     launch_delay=delays,
     update_delay=delays,
 )
+rules = st.one_of(
+    st.tuples(st.just(key), values)
+    for key, values in {
+        "near": terms,
+        "spread": terms,
+        "apart": st.tuples(terms),
+        "host_ports": st.just((80,)),
+        "ports": st.sampled_from([(0,), (31000,), (31002, 0)]),
+        "selector": st.sampled_from([{"zone": "a"}, {"zone": "b"}]),
+        "max_per_node": st.integers(1, 2),
+    }.items()
+)
 groups = st.fixed_dictionaries(
     {
         "cpu": st.sampled_from([0.5, 2, 4, 7, 16, 17]),
         "gpu": st.sampled_from([0, 0, 0.3, 0.6, 1, 2, 4]),
         "count": st.integers(1, 5),
         "runs_for": st.sampled_from([0, 1, 20, 200, 200]),
+        "tags": st.tuples(tags),
+        "rules": st.lists(rules, max_size=3),
     },
     optional={
-        "ports": st.sampled_from([{"a": 0}, {"a": 31000}, {"a": 31002, "b": 0}]),
-        "node_selector": st.sampled_from([{"zone": "a"}, {"zone": "b"}]),
-        "max_per_node": st.integers(1, 2),
         "max_runtime": st.sampled_from([20, 300]),
         "retries": st.integers(0, 2),
         "leader": st.booleans(),
@@ -64,31 +82,12 @@ groups = st.fixed_dictionaries(
 )
 
 
-def fits_empty(executors, node):
-    """Worked out here, apart from the core's masks."""
-    ports = [port for fields in executors for port in fields.get("ports", {}).values()]
-    fixed = list(filter(None, ports))
-    offered = [port for low, high in node.ports for port in range(low, high + 1)]
-    shares = sorted((fields["gpu"] for fields in executors if 0 < fields["gpu"] < 1), reverse=True)
-    devices = []
-    for share in shares:
-        place = next((n for n, used in enumerate(devices) if used + share <= 1), len(devices))
-        devices[place : place + 1] = [sum(devices[place : place + 1]) + share]
-    return (
-        sum(fields["cpu"] for fields in executors) * 1000 <= node.resources["cpu"]
-        and (sum(int(fields["gpu"]) for fields in executors) + len(devices)) * 1000
-        <= node.resources.get("gpu", 0)
-        and len(executors) <= node.resources.get("pods", 99)
-        and all(
-            fields.get("node_selector", {}).items() <= node.labels.items() for fields in executors
-        )
-        and all(
-            sum(other is fields for other in executors) <= fields.get("max_per_node", 99)
-            for fields in executors
-        )
-        and len(ports) <= len(offered)
-        and len(set(fixed) & set(offered)) == len(fixed)
-    )
+def split(name, cpu, gpu, rules, **fields):
+    """Returns a group as the oracle knows it, and the keys that only the core needs."""
+    timing = ("runs_for", "max_runtime", "retries", "grace_period")
+    more = {key: fields.pop(key) for key in timing if key in fields}
+    fields["min"] = min(fields.get("min", 0), fields["count"])
+    return Group(name, amounts(cpu=cpu, gpu=gpu, pods=1), **fields, **dict(rules)), more
 
 
 class Scheduling(RuleBasedStateMachine):
@@ -101,33 +100,63 @@ class Scheduling(RuleBasedStateMachine):
         fraction=st.sampled_from([0.1, 0.5]),
     )
     def start(self, exclusive, faults, policy, fraction):
+        queues = spelling.queues(QUEUES)
+        queues[0]["order"], queues[1]["queues"][1]["weight"] = "fair", 2
         self.world = World(
-            NODES,
+            list(map(spelling.node, NODES)),
             exclusive=exclusive,
             faults=faults,
-            queues=QUEUES,
+            queues=queues,
             preemption={"delay": 5},
             scoring={"policy": policy},
             reservations={"max_fraction": fraction, "timeout": 150},
         )
         self.cluster = self.world.cluster
-        self.fields = {}
+        self.apps = {}
         self.checker = Checker(self.world, calm=faults == Faults())
+        check = self.world.driver.on_step
+        self.world.driver.on_step = lambda step: (check(step), self.launches_keep_the_rules(step))
+
+    def launches_keep_the_rules(self, step):
+        """Only while all is calm does the core know exactly what the cluster runs."""
+        new = [each for c in step.commands if isinstance(c, Accept) for each in c.launches]
+        if new and self.checker.calm:
+            present = [self.checker.launches[attempt] for attempt in self.cluster.tasks]
+            executors = (list(map(self.executor, launches)) for launches in (present, new))
+            assert placing.fault(Scenario(NODES, None, queues=QUEUES), *executors) is None
+
+    def executor(self, launch):
+        app = self.apps[launch.application.name]
+        group = next(group for group in app.groups if group.name == launch.group.name)
+        node = next(node for node in NODES if node.name == launch.attempt.node)
+        return Executor(app, group, launch.index, node)
+
+    def standstill(self):
+        return Standstill(self.world, NODES, QUEUES, self.apps)
 
     def live_names(self):
         return sorted(self.world.inside.runs.by_name)
 
     @rule(
-        listed=st.lists(groups, min_size=1, max_size=2),
+        listed=st.lists(groups, min_size=1, max_size=3),
         priority=st.sampled_from([0, 0, 1, 2]),
-        queue=st.sampled_from(["a", "a", "b.x", "b.y"]),
+        queue=queue_names,
     )
     def submit(self, listed, priority, queue):
-        listed = [fields | {"min": min(fields.get("min", 0), fields["count"])} for fields in listed]
         name = f"a{self.world.driver.submitted}"
-        self.fields |= {(name, f"g{n}"): fields for n, fields in enumerate(listed)}
-        entries = [group(f"g{n}", **fields) for n, fields in enumerate(listed)]
-        self.world.submit(app(name, *entries, priority=priority, queue=queue))
+        made = dict(split(f"g{n}", **fields) for n, fields in enumerate(listed))
+        self.apps[name] = App(name, list(made), queue, priority)
+        more = {group.name: keys for group, keys in made.items()}
+        self.world.submit(spelling.application(self.apps[name], more))
+
+    @precondition(lambda self: len(self.cluster.tasks) < 4)
+    @rule(queue=queue_names, tag=tags, least=st.sampled_from([0, 0, 4]), rival=groups)
+    def crowd(self, queue, tag, least, rival):
+        """Takes most of the GPUs, and gives a higher priority the time to preempt."""
+        size = {"cpu": 3, "gpu": 1, "count": 8, "min": least}
+        self.submit([size | {"runs_for": 200, "tags": (tag,), "rules": []}], 0, queue)
+        self.submit([rival], 1, "c" if queue == "a" else "a")
+        self.world.wait(7)
 
     @precondition(live_names)
     @rule(pick=st.integers(0, 9), count=st.none() | st.integers(0, 6))
@@ -185,12 +214,14 @@ class Scheduling(RuleBasedStateMachine):
 
     @invariant()
     def no_sleeping_ask_fits(self):
+        """One may wait a little, for an offer or for another search, but then something starts."""
         self.world.wait(0)
-        inside = self.world.inside
-        if self.world.core.view.ready:
-            for ask in inside.pending.asks():
-                blocked = inside.gates.blocked(ask, by_quota=False)
-                assert blocked or not inside.gangs.plan(needs_of(ask)), ask.id
+        if fitting := self.standstill().asks_that_fit():
+            before = len(self.checker.launches), set(self.cluster.tasks)
+            self.world.wait(PLACES_WITHIN)
+            if before == (len(self.checker.launches), set(self.cluster.tasks)):
+                for ask in fitting.keys() & self.standstill().asks_that_fit().keys():
+                    raise AssertionError(f"{fitting[ask]} fits, but {self.world.why(ask[0])}")
 
     def teardown(self):
         if self.world is None:
@@ -200,40 +231,18 @@ class Scheduling(RuleBasedStateMachine):
         for node in NODES:
             if "theirs" in self.cluster.machines[node.name].tasks:
                 self.cluster.vacate(node.name, "theirs")
-            self.cluster.put_node(node)
+            self.cluster.put_node(spelling.node(node))
         # A refusal that raced with late news takes a few seconds to run out.
         for _ in range(20):
             self.world.settle()
             self.world.wait(10)
         assert self.cluster.tasks == {}
-        for name in self.live_names():
-            asks = self.world.inside.runs.by_name[name].asks
-            waiting = [[self.fields[name, key]] for key, ask in asks.items() if ask.pending]
-            gang = [
-                self.fields[name, key]
-                for key, ask in asks.items()
-                for _ in range(ask.group.min - ask.finished)
-            ]
-            for executors in [gang] if gang else waiting:
-                assert not self.could_start(name, executors), self.world.why(name)
         assert self.world.reserved() == {}
+        end = self.standstill()
+        assert end.settled
+        assert end.asks_that_fit(holding=False) == {}, self.world.waits()
         self.checker.finish()
-
-    def could_start(self, name, executors):
-        """By trying every way to put them on the empty nodes."""
-        limits = {} if self.world.run(name).application.queue == "a" else QUEUES[1]["max"]
-        if any(sum(fields[key] for fields in executors) > most for key, most in limits.items()):
-            return False
-        if "running applications" in self.world.why(name):
-            return False  # Those are scaled to nothing, or can never start their other groups.
-        return any(
-            all(
-                fits_empty([f for f, at in zip(executors, choice, strict=True) if at is node], node)
-                for node in NODES
-            )
-            for choice in product(NODES, repeat=len(executors))
-        )
 
 
 TestScheduling = Scheduling.TestCase
-TestScheduling.settings = settings(max_examples=150, stateful_step_count=40)
+TestScheduling.settings = settings(max_examples=100, stateful_step_count=40)

@@ -1,8 +1,21 @@
 """Promises about sharing a cluster, checked at every step from launches and the fake's tasks."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from offerkit.model.commands import Accept, Kill
+from offerkit.model.runs import ExecutorState
+
+PROTECTED_FOR = 60  # Seconds, for what starts after its application has suffered an eviction.
+
+
+def _levels(queues, parent=""):
+    for queue in queues:
+        yield f"{parent}{queue.name}.", queue
+        yield from _levels(queue.queues, f"{parent}{queue.name}.")
+
+
+def _use(launches, resource):
+    return sum(dict(each.group.shape.resources).get(resource, 0) for each in launches)
 
 
 class Checker:
@@ -11,15 +24,21 @@ class Checker:
         self.calm = calm  # No fault, and no other scheduler, has intervened.
         self.launches = {}
         self.evicted_for = {}  # When each preemptor last evicted, until it starts.
-        self.evictions = Counter()
+        self.evictions = {}  # The preemptor's name, by attempt.
+        self.has_suffered = set()  # These are runs.
+        self.protected_until = {}  # By attempt.
+        self.upsets = 0  # Each may cost a preemptor the room that it has freed.
+        self.models = {name: m.node.gpu_model for name, m in world.cluster.machines.items()}
         self.met_by = {}
         check = world.driver.on_step
         world.driver.on_step = lambda step: (check(step), self.check(step))
 
     def disturb(self):
         self.calm = False
+        self.upsets += 1
 
     def excuse(self, name):
+        self.upsets += 1
         self.evicted_for.pop(name, None)
 
     def check(self, step):
@@ -29,26 +48,39 @@ class Checker:
         for name in {launch.application.name for launch in launches}:
             self.no_gang_is_partial(name)
             self.evicted_for.pop(name, None)
-        for kill in step.commands:
-            # A kill is repeated when it may have overtaken its launch.
-            if isinstance(kill, Kill) and kill.preempted and kill.attempt not in self.evictions:
-                name = kill.preempted.removeprefix("preempted for ")
-                self.evicted_for[name] = self.world.now
-                self.evictions[kill.attempt] = 1
+        for launch in launches:
+            if launch.run in self.has_suffered:
+                self.protected_until[launch.attempt.id] = self.world.now + PROTECTED_FOR
+        # A kill is repeated when it may have overtaken its launch.
+        kills = [c for c in step.commands if isinstance(c, Kill) and c.preempted]
+        if kills := [kill for kill in kills if kill.attempt not in self.evictions]:
+            for kill in kills:
+                self.note_eviction(kill)
+            self.evictions_are_bounded()  # Here too, as a world that churns never settles.
         if self.calm:
             self.evictions_are_followed_by_starts()
             self.backfill_delays_no_reservation(launches)
+
+    def note_eviction(self, kill):
+        name = kill.preempted.removeprefix("preempted for ")
+        self.evicted_for[name], self.evictions[kill.attempt] = self.world.now, name
+        self.has_suffered.add(self.launches[kill.attempt].run)
+        assert self.world.now >= self.protected_until.get(kill.attempt, 0), kill
 
     def on_nodes(self):
         return [launch for launch in self.launches.values() if launch.attempt.end is None]
 
     def no_queue_is_over_its_max(self):
-        for queue in self.world.settings.queues:
-            inside = [
-                each for each in self.on_nodes() if each.application.queue.startswith(queue.name)
-            ]
+        on_nodes = self.on_nodes()
+        for path, queue in _levels(self.world.settings.queues):
+            inside = [each for each in on_nodes if f"{each.application.queue}.".startswith(path)]
             for name, most in queue.max.items():
-                assert sum(dict(each.group.shape.resources).get(name, 0) for each in inside) <= most
+                assert _use(inside, name) <= most, (path, name)
+            for model, most in queue.max_per_gpu_model.items():
+                of_model = (each for each in inside if self.models[each.attempt.node] == model)
+                assert _use(of_model, "gpu") <= most, (path, model)
+            if most := queue.max_applications:
+                assert len({each.run for each in inside if not each.attempt.stop}) <= most, path
 
     def no_gang_is_partial(self, name):
         run = self.world.inside.runs.by_name[name]
@@ -83,7 +115,32 @@ class Checker:
                 assert known[held] <= max(earlier, now) + 1
         self.met_by = known
 
+    def evictions_are_bounded(self):
+        """An application evicts an executor at most once for each start that it needs.
+
+        It needs one for each of its executors, and another whenever an attempt is cut short.
+        Being evicted in return earns none, so two that take turns fail. So do more in a ring, by
+        the sum over all preemptors, in which no eviction earns a start.
+        """
+        starts, regained = Counter(), Counter()
+        for run in self.world.history.runs.values():
+            starts[run.application.name] += run.size
+        for attempt, launch in self.launches.items():
+            if attempt in self.evictions:
+                regained[launch.application.name, self.evictions[attempt]] += 1
+            elif launch.attempt.end is not None:
+                # A gang that restarts needs its finished members again.
+                cut_short = launch.attempt.state is not ExecutorState.FINISHED
+                starts[launch.application.name] += cut_short or launch.application.is_gang
+        suffered = defaultdict(Counter)
+        for attempt, preemptor in self.evictions.items():
+            launch = self.launches[attempt]
+            suffered[launch.application.name, launch.group.name, launch.index][preemptor] += 1
+        for (name, *_), by in suffered.items():
+            assert by.total() <= starts.total() - starts[name] + self.upsets, (name, by)
+            for preemptor, times in by.items():
+                again = sum(n for (v, p), n in regained.items() if v == preemptor and p != name)
+                assert times <= starts[preemptor] + again + self.upsets, (name, by)
+
     def finish(self):
-        """Each executor can be evicted about once for each other that is submitted."""
-        executors = sum(run.size for run in self.world.history.runs.values())
-        assert len(self.evictions) <= executors**2
+        self.evictions_are_bounded()
