@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from offerkit.model.commands import INSTANCE_LABEL
-from offerkit.model.events import ExecutorChanged
+from offerkit.model.events import ExecutorChanged, MemberFinished
 from offerkit.model.neighbours import Identity, Nearby, Presence
 from offerkit.model.outside import Workload
 from offerkit.model.pod_rules import (
@@ -24,7 +24,7 @@ from offerkit_kubernetes.news import ENDED, finished_at, outcome_if_deleted, rea
 from offerkit_kubernetes.requests import condition, effective_requests, host_ports, to_amounts
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shapes import claims
-from offerkit_kubernetes.workloads import read_workload
+from offerkit_kubernetes.workloads import read_finished_member, read_workload
 
 
 class Pod(Struct, gc=False):
@@ -45,6 +45,7 @@ class Pod(Struct, gc=False):
     workload: Workload | None = None  # Set while it is ours to place, or to follow.
     reported: tuple[str, str] | None = None  # The reason and message of `PodScheduled`.
     copied: bool = False  # It has the name and labels of our pod in another namespace.
+    finished_member: MemberFinished | None = None
 
     def path(self, *rest: str) -> str:
         return path_of("pods", self.namespace, self.name, *rest)
@@ -99,4 +100,6 @@ def read_pod(raw: Raw, settings: KubernetesSettings) -> Pod | None:
         pod.workload = read_workload(raw, identity, settings, placed_by_us)
         if scheduled := condition(raw, "PodScheduled"):
             pod.reported = (scheduled.get("reason", ""), scheduled.get("message", ""))
+    elif pod.news and pod.news.state is ExecutorState.FINISHED:
+        pod.finished_member = read_finished_member(metadata)
     return pod

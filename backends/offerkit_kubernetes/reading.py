@@ -1,6 +1,7 @@
 """A cluster that offerkit does not schedule, read as if it did: from the API, or from kubectl."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from offerkit.model.neighbours import DEFAULT_NAMESPACE
 from offerkit.model.nodes import Offer
 from offerkit_kubernetes.api import Api, ApiError, Raw
 from offerkit_kubernetes.decoding import cause_of
+from offerkit_kubernetes.gangs import gang_name
 from offerkit_kubernetes.kinds import PODS, kinds
 from offerkit_kubernetes.news import ENDED
 from offerkit_kubernetes.nodes import read_node
@@ -28,7 +30,10 @@ log = logging.getLogger(__name__)
 
 def _as_ours(raw: Raw, settings: KubernetesSettings) -> Pod | None:
     metadata = raw["metadata"]
-    if "deletionTimestamp" in metadata or (raw.get("status") or {}).get("phase") in ENDED:
+    phase = (raw.get("status") or {}).get("phase")
+    # A gang's members count once they have succeeded.
+    counts = phase not in ENDED or (phase == "Succeeded" and gang_name(metadata))
+    if "deletionTimestamp" in metadata or not counts:
         return None
     (metadata.get("labels") or {}).pop(INSTANCE_LABEL, None)
     raw["spec"]["schedulerName"] = settings.scheduler_name
@@ -64,9 +69,13 @@ def _objects(documents: list[Raw]) -> Iterator[Raw]:
             yield document
 
 
-def _tidy(raw: Raw) -> None:
+def _tidy(raw: Raw, numbers: Counter[str]) -> None:
     """Fills in what the API server would, for objects that were typed or edited."""
     metadata, spec = raw["metadata"], raw.setdefault("spec", {})
+    if not metadata.get("name") and "generateName" in metadata:
+        prefix = as_text(metadata["generateName"])
+        numbers[prefix] += 1
+        metadata["name"] = f"{prefix}{numbers[prefix]:05}"
     metadata["name"] = as_text(metadata["name"])
     metadata["namespace"] = as_text(metadata.get("namespace", DEFAULT_NAMESPACE))
     metadata.setdefault("uid", f"{metadata['namespace']}/{metadata['name']}")
@@ -78,13 +87,14 @@ def _tidy(raw: Raw) -> None:
 def read_objects(settings: KubernetesSettings, documents: list[Any]) -> list[Event]:
     nodes: dict[str, Any] = {}
     pods: dict[str, Any] = {}
-    name = "the list"
+    name, numbers = "the list", Counter[str]()
     try:
         for raw in _objects(documents):
-            name = f"{raw['kind']} {quote(raw.get('metadata', {}).get('name', ''))}"
+            metadata = raw.get("metadata", {})
+            name = f"{raw['kind']} {quote(metadata.get('name', metadata.get('generateName', '')))}"
             if raw["kind"] not in ("Node", "Pod"):
                 raise ValueError("only nodes and pods can be read")
-            _tidy(raw)
+            _tidy(raw, numbers)
             is_node = raw["kind"] == "Node"
             into, key = (nodes, "name") if is_node else (pods, "uid")
             if raw["metadata"][key] in into:

@@ -10,6 +10,7 @@ from offerkit.model.events import (
     BudgetRemoved,
     Event,
     ExecutorChanged,
+    MemberRemoved,
     NodeChanged,
     NodeRemoved,
     OccupantChanged,
@@ -160,6 +161,8 @@ class View:
     def _retract(self, old: Pod, new: Pod | None) -> None:
         if old.amounts and not (new and new.amounts and new.attempt == old.attempt):
             self.events.append(OccupantRemoved(old.attempt or old.uid))
+        if old.finished_member and not (new and new.finished_member):
+            self.events.append(MemberRemoved(old.uid))
         if old.workload and not (new and new.workload):
             self.events.append(WorkloadWithdrawn(old.uid))
         if new is None and old.news and old.news.state in ON_NODE and old.if_deleted:
@@ -188,6 +191,8 @@ class View:
                 # It may have ended while no server ran.
                 self.events.append(WorkloadWithdrawn(pod.uid))
             self.events.append(pod.news)
+        if pod.finished_member and pod.finished_member != (old and old.finished_member):
+            self.events.append(pod.finished_member)
 
     def _with_namespace(self, identity: Identity) -> Identity:
         return replace(identity, namespace_labels=self.namespaces.get(identity.namespace, ()))

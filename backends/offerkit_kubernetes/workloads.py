@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from offerkit.model.applications import DEFAULT_GRACE_PERIOD, DEFAULT_QUEUE, Group
 from offerkit.model.durations import MAX_DURATION
+from offerkit.model.events import MemberFinished
 from offerkit.model.neighbours import Identity
-from offerkit.model.outside import Workload
+from offerkit.model.outside import SYSTEM_CRITICAL, Workload
 from offerkit_kubernetes.api import Raw
 from offerkit_kubernetes.gangs import gang_name, with_gang
 from offerkit_kubernetes.settings import YUNIKORN, Key, KubernetesSettings
@@ -16,6 +17,11 @@ DEFAULT_GROUP = "pod"
 
 _ALLOW_PREEMPTION = f"{YUNIKORN}/allow-preemption"
 _LONGEST_QUEUE = 1024
+# The API server fills `priority` in, but a typed manifest has only the name.
+_BUILT_IN = {
+    "system-cluster-critical": SYSTEM_CRITICAL,
+    "system-node-critical": SYSTEM_CRITICAL + 1000,
+}
 
 
 def look_up(metadata: Raw, keys: Sequence[Key]) -> str | None:
@@ -30,6 +36,27 @@ def as_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9._-]+", "-", text)[:253].strip("._-") or DEFAULT_GROUP
 
 
+def _controller(metadata: Raw) -> Raw:
+    return next(
+        (each for each in metadata.get("ownerReferences") or () if each.get("controller")), {}
+    )
+
+
+def _owner(metadata: Raw) -> str:
+    controller = _controller(metadata)
+    return str(controller.get("uid") or controller.get("name", ""))
+
+
+def read_finished_member(metadata: Raw) -> MemberFinished | None:
+    """What a pod that has succeeded still means to its gang."""
+    gang = gang_name(metadata)
+    return (
+        MemberFinished(metadata["uid"], metadata["namespace"], gang, _owner(metadata))
+        if gang
+        else None
+    )
+
+
 def _seconds(value: float) -> float:
     return min(max(value, 0), MAX_DURATION)
 
@@ -38,13 +65,11 @@ def read_workload(
     pod: Raw, identity: Identity, settings: KubernetesSettings, placed_by_us: bool
 ) -> Workload:
     metadata, spec = pod["metadata"], pod["spec"]
-    owners = (
-        owner["name"] for owner in metadata.get("ownerReferences") or () if owner.get("controller")
-    )
+    controller = _controller(metadata)
     application = (
         look_up(metadata, settings.application_keys)
         or gang_name(metadata)
-        or next(owners, metadata["name"])
+        or controller.get("name", metadata["name"])
     )
     name = as_name(look_up(metadata, settings.group_keys) or DEFAULT_GROUP)
     deadline = spec.get("activeDeadlineSeconds")
@@ -67,7 +92,8 @@ def read_workload(
         identity=identity,
         # YuniKorn's queues all lie under `root`.
         queue=queue.removeprefix("root.")[:_LONGEST_QUEUE],
-        priority=spec.get("priority") or 0,
+        priority=spec.get("priority") or _BUILT_IN.get(spec.get("priorityClassName"), 0),
         placed_by_us=placed_by_us,
+        owner=_owner(metadata),
     )
     return with_gang(workload, metadata)

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from offerkit.core.place.planner import cheapest
+from offerkit.core.place.free import cheapest
 from offerkit.core.score.usable_gpu.policy import CPU_LEFTOVER_WITHOUT_GPUS, LEFTOVER
 from offerkit.model.commands import Accept
 from tests.support.world import World, app, nodes

@@ -89,12 +89,12 @@ def test_a_guarantee_is_won_back_and_no_more(exclusive):
     assert (evicted(world), len(world.live("a")), len(world.live("b"))) == (["a"] * 4, 4, 4)
 
 
-def test_no_queue_is_pushed_below_its_guarantee():
+def test_a_borrower_cannot_hide_behind_one_large_executor():
     world = World(nodes("n", gpu=8), queues=GUARANTEES)
     world.submit(app("a", queue="a", gpu=6))
     world.submit(app("b", queue="b", gpu=4))
     world.settle()
-    assert evicted(world) == []
+    assert (evicted(world), world.starts("b"), world.live("a")) == (["a"], [30], [])
 
 
 def test_priority_alone_reaches_into_no_other_queue():

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from msgspec.structs import replace
@@ -245,4 +245,7 @@ class Scheduling(RuleBasedStateMachine):
 
 
 TestScheduling = Scheduling.TestCase
-TestScheduling.settings = settings(max_examples=100, stateful_step_count=40)
+# Shrinking one of these takes many minutes.
+TestScheduling.settings = settings(
+    max_examples=100, stateful_step_count=40, phases=[Phase.generate]
+)

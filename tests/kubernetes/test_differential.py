@@ -18,7 +18,7 @@ def offerkit_answers(kube):
     core = Core(Settings(), capabilities, paused=True)
     core.step(events, 0)
     inside = core._engine.wiring
-    table, filters, planner = inside.cluster.table.columns, inside.filters, inside.planner
+    table, filters, planner = inside.cluster.table.columns, inside.filters, inside.free
     return {
         ask.workload.name.split("/")[1]: {
             table.rows[row].name

@@ -26,11 +26,11 @@ def named(scenario, level, short):
 
 
 def claim(scenario, victim_queue, short):
-    """The level that decides the gang's claim by guarantee and the judged resources, or None."""
+    """The level that decides the gang's claim in each judged resource. Empty if it has none."""
+    deciding = {}
     for level in side(scenario.gang.queue, victim_queue):
-        if judged := named(scenario, level, short):
-            return level, judged
-    return None
+        deciding = dict.fromkeys(named(scenario, level, short), level) | deciding
+    return deciding if short - deciding.keys() <= {"cpu", "memory"} else {}
 
 
 def counted(scenario, level, short, judged=None):
@@ -95,12 +95,13 @@ def ground(scenario, members, victims, victim):
             for level in side(queue, gang.queue)
         )
 
-    if claimed := claim(scenario, queue, short):
-        level, judged = claimed
+    def is_within(name, level):
         after = [each for each in inside(level, scenario.running) if each not in victims] + members
-        guaranteed = scenario.queues[level].guaranteed
-        if all(use(after, name) <= guaranteed[name] for name in judged) and all_over(judged):
-            return "guarantee"
+        return use(after, name) <= scenario.queues[level].guaranteed[name]
+
+    claimed = claim(scenario, queue, short)
+    if claimed and all(is_within(*each) for each in claimed.items()) and all_over(set(claimed)):
+        return "guarantee"
     if preempts_borrowers(scenario) and outranks(gang, victim) and all_over(None):
         return "borrower"
     return None

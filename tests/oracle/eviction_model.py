@@ -76,13 +76,12 @@ class EvictionModel:
         if not claimed:
             self.model.add_bool_or([~literal for literal in when])
             return
-        level, judged = claimed
-        running = inside(level, self.scenario.running)
-        for name in sorted(judged):
+        for name, level in sorted(claimed.items()):
+            running = inside(level, self.scenario.running)
             after = self.placement.kept(running, name) + self.placement.asked(name)
             guaranteed = self.scenario.queues[level].guaranteed[name]
             self.model.add(after <= guaranteed).only_enforce_if(when)
-        self._add_all_over(queue, short, judged, when)
+        self._add_all_over(queue, short, set(claimed), when)
 
     def _add_all_over(self, queue, short, judged, when):
         for level in side(queue, self.gang.queue):

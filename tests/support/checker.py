@@ -84,11 +84,16 @@ class Checker:
 
     def no_gang_is_partial(self, name):
         run = self.world.inside.runs.by_name[name]
-        up = Counter(
-            e.group.name
-            for e in self.on_nodes()
-            if e.application.name == name and not e.attempt.stop
-        )
+        own = [each for each in self.on_nodes() if each.application.name == name]
+        # A search for victims follows the placing, so it may evict what the step has launched.
+        evicted = [
+            e
+            for e in own
+            if e.attempt.stop
+            and e.attempt.stop.preemptor
+            and e.attempt.stop.asked == self.world.now
+        ]
+        up = Counter(each.group.name for each in own if not each.attempt.stop or each in evicted)
         assert all(up[group] + ask.finished >= ask.group.min for group, ask in run.asks.items())
 
     def evictions_are_followed_by_starts(self):

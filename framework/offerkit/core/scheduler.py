@@ -75,5 +75,4 @@ class Core:
             state = msgspec.json.decode(msgspec.json.encode(self.view.state(0)), type=State)
             wiring = Projection(state, cluster.settings, cluster.capabilities, paused=True).wiring
         explainer = Explainer(wiring)
-        with wiring.cluster.occupancy.unwatched():
-            return [in_words(explainer.explain(*explainer.find(name))[0]) for name in names]
+        return [in_words(explainer.explain(*explainer.find(name))[0]) for name in names]

@@ -70,6 +70,21 @@ class WorkloadWithdrawn(Struct, frozen=True):
     workload: str
 
 
+class MemberFinished(Struct, frozen=True):
+    """A workload of a gang has finished, and still exists. It is no workload any longer."""
+
+    id: str
+    namespace: str
+    gang: str
+    owner: str = ""
+
+
+class MemberRemoved(Struct, frozen=True):
+    """A finished member no longer exists."""
+
+    id: str
+
+
 class OccupantChanged(Struct, frozen=True):
     """Anything on a node, whoever placed it. One of ours has its attempt's id."""
 
@@ -122,4 +137,6 @@ Event = (
     | VolumeRemoved
     | BudgetChanged
     | BudgetRemoved
+    | MemberFinished
+    | MemberRemoved
 )

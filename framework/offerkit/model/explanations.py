@@ -53,6 +53,8 @@ class Waiting(Struct):
     suggestions: list[Suggestion]
     start: Start
     summary_covers: Covers = None
+    preemption: list[str] = []  # Whom it may evict, or each reason why nobody.
+    reserved_under: list[str] = []  # The queues under whose limits its place is kept.
 
 
 class Placement(Struct):
@@ -89,7 +91,7 @@ def _facts(ask: Waiting, queue: str) -> Iterator[tuple[str, str]]:
     yield "Why", ask.summary
     if ask.obstacles and ask.summary_covers != "obstacles":
         yield "Nodes", ", ".join(map(str, ask.obstacles))
-    if ask.queue_limit and ask.summary_covers != "queue_limit":
+    if ask.queue_limit and not ask.summary.startswith(ask.queue_limit):
         yield "Queue", ask.queue_limit
     yield "In line", f"number {ask.place:,} of {ask.in_line:,} in queue {queue}"
     if ask.gang_missing:
@@ -97,7 +99,10 @@ def _facts(ask: Waiting, queue: str) -> Iterator[tuple[str, str]]:
         yield "Gang", f"needs {_listed(missing)} to start together"
     for place, near in enumerate(ask.nearest):
         yield "" if place else "Nearest", str(near)
-    yield "Reserved", _listed(ask.reserved) or "nothing"
+    places = [f"its place under queue {path}'s limits" for path in ask.reserved_under]
+    yield "Reserved", _listed([*places, *ask.reserved]) or "nothing"
+    for place, text in enumerate(ask.preemption):
+        yield "" if place else "Preemption", text
     yield "Start", ask.start.text
     for place, suggestion in enumerate(ask.suggestions):
         yield (

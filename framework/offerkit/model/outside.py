@@ -5,6 +5,8 @@ from msgspec import Struct
 from offerkit.model.applications import DEFAULT_QUEUE, Group
 from offerkit.model.neighbours import Identity
 
+SYSTEM_CRITICAL = 2_000_000_000  # Kubernetes keeps the priorities from here up for its own pods.
+
 
 class Workload(Struct, frozen=True):
     """One outside executor that is ours to place. Its owner, not the core, replaces it."""
@@ -21,3 +23,4 @@ class Workload(Struct, frozen=True):
     declares: tuple[Group, ...] = ()  # The groups of its application, each with its `min`.
     declared_timeout: float | None = None
     placed_by_us: bool = True
+    owner: str = ""  # The id of whatever makes and replaces it, if anything does.

@@ -26,6 +26,7 @@ class QueueSettings(Section):
     mesos_user: Text | None = None
     pod_namespaces: tuple[Text, ...] | None = None
     queues: tuple["QueueSettings", ...] = ()
+    preempts_borrowers: bool | None = None  # It passes down too.
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", self.name):
@@ -49,7 +50,14 @@ class QueueSettings(Section):
         return self.guaranteed.get(resource, sum(queue.promised(resource) for queue in self.queues))
 
 
-INHERITED = ("order", "max_priority", "namespace", "mesos_user", "pod_namespaces")
+INHERITED = (
+    "order",
+    "max_priority",
+    "namespace",
+    "mesos_user",
+    "pod_namespaces",
+    "preempts_borrowers",
+)
 
 
 def check_names(queues: tuple[QueueSettings, ...]) -> None:

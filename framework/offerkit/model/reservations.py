@@ -1,4 +1,4 @@
-"""Room held on a node for an ask that does not fit yet."""
+"""Room held for an ask that does not fit yet."""
 
 from msgspec import Struct
 
@@ -15,6 +15,16 @@ class Reservation(Struct, gc=False, omit_defaults=True):
     whole: bool  # With its gang's other reservations, it holds all that the gang needs.
     end: float | None = None
     outcome: str | None = None
+
+
+class LimitReservation(Struct, frozen=True):
+    """A place under the limits of one queue."""
+
+    ask: str
+    amounts: dict[str, int]  # By what each limit counts.
+    since: float
+    renewed: float
+    score: float  # The shortfall then, as shares of the limits.
 
 
 class Promise(Struct):

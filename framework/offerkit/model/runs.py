@@ -92,6 +92,7 @@ class Run(Struct, omit_defaults=True):
     fingerprint: str = ""  # Of the application as submitted, before the backend added to it.
     outside: str | None = None  # The application that its workloads name.
     result: tuple[bool, RunState] | None = None  # So far, if outside; and if a leader gave it.
+    unseated: bool = False  # It gave up its place under `max_applications`, and has not run since.
 
     @property
     def size(self) -> int:

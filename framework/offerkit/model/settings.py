@@ -32,6 +32,7 @@ class ReservationSettings(Section):
 class PreemptionSettings(Section):
     enabled: bool = True
     delay: Duration = 30.0
+    protect_for: Duration = 60.0  # From the start of an executor whose application was evicted.
 
 
 @dataclass(frozen=True)

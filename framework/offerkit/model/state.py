@@ -8,9 +8,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from offerkit.model.events import BudgetChanged, OccupantChanged, VolumeChanged
+from offerkit.model.events import BudgetChanged, MemberFinished, OccupantChanged, VolumeChanged
 from offerkit.model.nodes import Cordon, Node
-from offerkit.model.reservations import Promise, Reservation
+from offerkit.model.reservations import LimitReservation, Promise, Reservation
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, WrittenOff
 from offerkit.model.shapes import Shape, Size
 
@@ -18,7 +18,10 @@ VERSION = 1
 
 # A step changes the state through these. Each record replaces the last one of the same thing.
 Record = Run | Executor | Reservation | WrittenOff | Cordon | Promise
-NoteField = Literal["waiting_since", "rested", "failures", "set_aside"]
+NoteField = Literal[
+    "waiting_since", "rested", "failures", "set_aside", "under_limits", "evictions", "finished"
+]
+NoteValue = float | list[float] | list[str] | LimitReservation
 
 
 class Note(Struct, frozen=True):
@@ -26,7 +29,7 @@ class Note(Struct, frozen=True):
 
     field: NoteField
     key: str
-    value: float | list[float] | None
+    value: NoteValue | None
 
 
 class Taken(Struct, omit_defaults=True):
@@ -84,6 +87,11 @@ class State(Struct, omit_defaults=True):
     search_again: bool = False
     written_off: list[WrittenOff] = []
     suspended: dict[str, str] = {}  # The applications and pods that the core has failed on.
+    under_limits: dict[str, LimitReservation] = {}  # By queue.
+    evictions: dict[str, list[float]] = {}  # The latest times, by the victims' application.
+    # The workloads that finished while their gang lived, each with its namespace and gang;
+    finished: dict[str, list[str]] = {}
+    finished_members: list[MemberFinished] = []  # and those that the backend still lists.
 
     def workload_ids(self) -> frozenset[str]:
         """The outside workloads that have not ended."""

@@ -9,6 +9,8 @@ from offerkit.model.events import (
     Connected,
     Disconnected,
     Event,
+    MemberFinished,
+    MemberRemoved,
     NodeChanged,
     NodeRemoved,
     OccupantChanged,
@@ -21,7 +23,7 @@ from offerkit.model.nodes import Offer
 
 
 class Mirror:
-    """The latest nodes, offers, occupants, volumes and budgets.
+    """The latest nodes, offers, occupants, volumes, budgets and finished members of gangs.
 
     It leaves out workloads, which are stored, and statuses, which a new core asks for.
     """
@@ -57,7 +59,9 @@ class Mirror:
         match item:
             case NodeChanged(node):
                 self._facts[NodeChanged, node.name] = item
-            case OccupantChanged(key) | VolumeChanged(key) | BudgetChanged(key):
+            case (
+                OccupantChanged(key) | VolumeChanged(key) | BudgetChanged(key) | MemberFinished(key)
+            ):
                 self._facts[type(item), key] = item
             case NodeRemoved(name):
                 self._facts.pop((NodeChanged, name), None)
@@ -66,6 +70,8 @@ class Mirror:
                 self._facts.pop((OccupantChanged, key), None)
             case VolumeRemoved(key):
                 self._facts.pop((VolumeChanged, key), None)
+            case MemberRemoved(key):
+                self._facts.pop((MemberFinished, key), None)
             case BudgetRemoved(key):
                 self._facts.pop((BudgetChanged, key), None)
 

@@ -10,7 +10,7 @@ import msgspec
 
 from offerkit.model.errors import OperationError
 from offerkit.model.nodes import Cordon
-from offerkit.model.reservations import Promise, Reservation
+from offerkit.model.reservations import LimitReservation, Promise, Reservation
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, WrittenOff
 from offerkit.model.state import VERSION, Note, NoteField, Record, State
 from offerkit.service.database import DamagedError, Database
@@ -159,6 +159,9 @@ class RecordStore:
             rested=self._entries("rested", float),
             failures=self._entries("failures", list[float]),
             set_aside=self._entries("set_aside", float),
+            under_limits=self._entries("under_limits", LimitReservation),
+            evictions=self._entries("evictions", list[float]),
+            finished=self._entries("finished", list[str]),
         )
 
     def _entries(self, kind: str, of: type[T]) -> dict[str, T]:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from offerkit.core.filter.pipeline import Pipeline
+from offerkit.core.place.effort import Efforts, Purpose
+from offerkit.core.place.free import FreeRoom
 from offerkit.core.place.gates import Gates
-from offerkit.core.place.planner import Planner
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.capacity import subject_of
@@ -22,12 +23,18 @@ from offerkit.model.resources import GPU
 
 class Diagnosis:
     def __init__(
-        self, cluster: ClusterState, filters: Pipeline, gates: Gates, planner: Planner
+        self,
+        cluster: ClusterState,
+        filters: Pipeline,
+        gates: Gates,
+        efforts: Efforts,
+        free: FreeRoom,
     ) -> None:
         self._cluster = cluster
         self._filters = filters
         self._gates = gates
-        self._planner = planner
+        self._efforts = efforts
+        self._free = free
 
     def _checks(self, ask: Ask) -> Iterator[tuple[Cause, Mask]]:
         """All that a node must pass after the static filters, in the order that counts."""
@@ -39,7 +46,7 @@ class Diagnosis:
             yield Cause(TOO_FULL, subject_of(name)), enough
         yield (
             Cause(RESERVED),
-            self._planner.fitting(ask, ~columns.only([]), self._planner.view(ask)),
+            self._free.fitting(ask, ~columns.only([]), self._free.view(ask)),
         )
         yield Cause(NOT_OFFERED), columns.offered
 
@@ -68,7 +75,7 @@ class Diagnosis:
         needs_node = blocked is None or blocked.needs_node
         if ask.nomination:
             summary = f"it waits for room that is being freed on {_some(ask.nomination)}"
-            needs_node, covers = False, None
+            needs_node, covers, obstacles = False, None, ()  # They would count its own room.
         elif group := self._cluster.holds.reservation_of(ask):
             summary += f"; room is reserved on {_some(group)}"
             if not group.whole:
@@ -84,11 +91,18 @@ class Diagnosis:
             return f"no node can ever take it: {listed}", "obstacles"
         room = f"{fitting}/{nodes} nodes have room" + (f": {listed}" if listed else "")
         if gang := forming(ask):
-            size = sum(count for _, count in gang.needs())
-            return f"its gang of {size} does not fit at once; {room}", "obstacles"
+            why = f"its gang of {gang.missing()} does not fit at once"
+            if self.gave_up(ask):
+                why = f"the search for its gang of {gang.missing()} gave up, and will be repeated"
+            return f"{why}; {room}", "obstacles"
         if fitting:
             return "it fits, and waits for an offer or for the scheduler to resume", None
         return room, "obstacles"
+
+    def gave_up(self, ask: Ask) -> bool:
+        """Whether the last search for a place for the ask's gang ended without an answer."""
+        gang = forming(ask)
+        return gang is not None and self._efforts.gave_up(gang, Purpose.PLACING)
 
     def on_nodes(self, ask: Ask, nodes: list[NodeState]) -> Iterator[Reason]:
         """For each node, the first reason why it does not take `ask`."""

@@ -52,7 +52,8 @@ class Reports:
         wait = self._diagnosis.wait(head)
         # The counts change with every placement, and would have each pod rewritten as often.
         kind = frozenset((obstacle.reason, obstacle.subject) for obstacle in wait.obstacles)
-        gist = kind if wait.needs_node else wait.summary
+        gave_up = head.gang and self._diagnosis.gave_up(head)
+        gist = (kind, gave_up) if wait.needs_node else wait.summary
         for ask in asks:
             if ask.reported != gist:
                 ask.reported = gist

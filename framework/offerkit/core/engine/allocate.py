@@ -1,23 +1,30 @@
 """Placing what fits: each equivalence class in its turn, and each gang whole."""
 
-import heapq
+from collections.abc import Iterator
 
 from offerkit.core.engine.wiring import Wiring
+from offerkit.core.pending.turns import Turns
+from offerkit.core.place.budget import FIRST_BUDGET, Budget, Outcome
+from offerkit.core.place.effort import Purpose
+from offerkit.core.place.free import FreeView
+from offerkit.core.place.goal import places_of
+from offerkit.core.place.planner import plan
 from offerkit.core.state.asks import Ask, EquivalenceClass, Order
-from offerkit.core.state.gangs import Gang, forming
-from offerkit.core.state.queues import Queue
+from offerkit.core.state.gangs import Gang
+from offerkit.core.state.nodes import NodeState
 
 
 class Allocator:
     def __init__(self, wiring: Wiring) -> None:
         self._cluster = wiring.cluster
+        self._free = wiring.free
+        self._goals = wiring.goals
         self._gates = wiring.gates
-        self._planner = wiring.planner
-        self._gangs = wiring.gangs
+        self._efforts = wiring.efforts
         self._pending = wiring.pending
         self._runs = wiring.runs
         self._offers = wiring.offers
-        self._heaps: dict[Queue, list[tuple[Order, Ask]]] = {}
+        self._turns = Turns(wiring.cluster.table)
         self._queued: dict[Ask, Order] = {}
 
     def consider(self, classes: list[EquivalenceClass]) -> None:
@@ -26,7 +33,7 @@ class Allocator:
             head, nodes = equivalents.asks[0], equivalents.candidate_nodes
             if (
                 nodes is None
-                or self._planner.might_fit(head, nodes)
+                or self._free.might_fit(head, nodes)
                 or (
                     equivalents.bounded
                     and any(n.reservation and n.available.fits(head.demand) for n in nodes)
@@ -39,19 +46,15 @@ class Allocator:
     def _push(self, ask: Ask) -> None:
         if self._queued.get(ask) != ask.order:
             self._queued[ask] = ask.order
-            heapq.heappush(self._heaps.setdefault(ask.run.queue, []), (ask.order, ask))
+            self._turns.push(ask)
 
     def take_turn(self) -> bool:
         """Serves the first ask of the queue whose turn it is. Returns whether there was one."""
-        heaps = self._heaps
-        if not heaps:
+        if not self._turns:
             return False
-        queue, fraction = self._cluster.queues.choose({q: heap[0][1] for q, heap in heaps.items()})
-        order, ask = heapq.heappop(heaps[queue])
-        if queue.fair and ask.equivalents:
-            fraction /= len(heaps[queue]) + len(ask.equivalents.asks)
-        if not heaps[queue]:
-            del heaps[queue]
+        order, ask, fraction, others = self._turns.pop()
+        if ask.run.queue.fair and ask.equivalents:
+            fraction /= others + len(ask.equivalents.asks)
         if self._queued.get(ask) == order:
             del self._queued[ask]
             # An ask that has moved meanwhile has activated its class.
@@ -66,16 +69,17 @@ class Allocator:
     def _serve(self, ask: Ask, equivalents: EquivalenceClass, fraction: float) -> Ask | None:
         """Places what it can of `ask`, and returns the ask of its class that may fit next."""
         nodes, gang = equivalents.candidate_nodes, ask.gang
-        if nodes is not None and not self._planner.might_fit(ask, nodes):
+        if nodes is not None and not self._free.might_fit(ask, nodes):
             if (behind := self._backfiller(ask, equivalents)) is None:
                 self._pending.stay_parked(equivalents)
             return behind
-        if gang and (gang.gate(self._cluster.clock.now) or forming(ask)):
+        self._cluster.occupancy.read.clear()
+        if gang and self._pending.is_held_together(gang):
             self._serve_gang(ask, gang)
             return None
         wanted = len(ask.pending)
-        with self._planner.transaction() as transaction:
-            found = self._planner.plan(transaction, ask, wanted, fraction=fraction)
+        with self._free.transaction() as transaction:
+            found = self._free.fill(transaction, ask, wanted, fraction)
         if found:
             self._runs.launch([(ask, found)])
         if ask.equivalents is equivalents and (not found or (len(found) < wanted and not fraction)):
@@ -87,7 +91,7 @@ class Allocator:
     def _backfiller(self, ask: Ask, equivalents: EquivalenceClass) -> Ask | None:
         """The first ask behind this one that is short enough to borrow reserved room."""
         if equivalents.bounded and len(equivalents.asks) > 1:
-            window = self._planner.backfill_window(ask)
+            window = self._free.backfill_window(ask)
             for behind in equivalents.after(ask) if window >= 0 else ():
                 if behind.max_hold_time is not None and behind.max_hold_time <= window:
                     return behind
@@ -95,11 +99,34 @@ class Allocator:
 
     def _serve_gang(self, ask: Ask, gang: Gang) -> None:
         """Starts the gang's minimum or nothing, and then activates or parks all its members."""
-        blocked = self._gates.blocked(ask, by_quota=False)
-        plan = None if blocked else self._gangs.plan(gang.needs())
-        if plan:
-            self._runs.launch(plan)
-        elif not blocked:
-            self._offers.gather(gang)
-        for equivalents in [each.equivalents for each in gang.members() if each.equivalents]:
-            self._pending.activate(equivalents) if plan else self._pending.park(equivalents)
+        gave_up = False
+        if not (gang.gate(self._cluster.clock.now) or self._gates.over_quota(ask)):
+            steps = self._efforts.steps(ask, Purpose.PLACING)
+            found, gave_up = self._search(ask, gang, steps)
+            if found:
+                gang.memo.clear()
+                self._runs.launch(found)
+                self._pending.unpark_gang(gang)
+                return
+            gave_up = gave_up and not self._gates.never(ask, max(steps, FIRST_BUDGET))
+        self._efforts.record(ask, Purpose.PLACING, gave_up)
+        self._pending.park_gang(gang)
+
+    def _search(self, ask: Ask, gang: Gang, steps: int) -> Outcome:
+        """Plans on the offers in hand, or else gathers refused ones if they would do."""
+        goal, holds = self._goals.of(ask), self._cluster.holds
+        held = [holds.reservation_of(ask), *(member.nomination for member in goal.nominated)]
+
+        def hint() -> Iterator[tuple[Ask, NodeState]]:
+            yield from gang.memo.get("gathered", ())
+            yield from (place for hold in held if hold for place in hold.places())
+
+        outcome = plan(goal, FreeView(self._free), Budget(steps), hint())
+        if outcome.plan or (refused := self._offers.refused()) is None:
+            return outcome
+        wider = FreeView(self._free, self._cluster.table.columns.offered | refused)
+        found, gave_up = plan(goal, wider, Budget(steps), hint())
+        gang.memo["gathered"] = list(places_of(found or []))
+        if found:
+            self._offers.gather(found)
+        return Outcome(None, gave_up)

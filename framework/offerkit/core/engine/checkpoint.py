@@ -43,6 +43,8 @@ def dump(wiring: Wiring, now: float) -> State:
         wiring.statuses,
         wiring.maintenance,
         wiring.preemption,
+        wiring.evictions,
+        wiring.external.gangs,
     ):
         part.dump(state)
     return state
@@ -56,6 +58,8 @@ def load(wiring: Wiring, state: State) -> None:
     wiring.maintenance.load(state)
     wiring.runs.suspensions.load(state)
     _load_runs(wiring, state)
+    wiring.external.gangs.load(state)
+    wiring.evictions.load(state)
     asks = _asks(wiring)
     wiring.reservations.load(state, asks)
     wiring.nominations.load(state, asks)

@@ -59,7 +59,7 @@ class Cycle:
         """Follows what the step's inputs have changed, and ends the holds that no longer stand."""
         wiring, cluster = self._wiring, self._cluster
         cluster.table.sync()
-        cluster.accounts.trim()
+        cluster.occupancy.trim()
         wiring.scorer.policy.prepare()
         if cluster.outbox.has_records:
             cluster.dirty.changes.add(Change.RECORDS)
@@ -76,6 +76,7 @@ class Cycle:
             # An executor's GPUs may now be of another model than was counted.
             cluster.accounts.recount(cluster.settings.queues, runs)
             wiring.pending.regroup()
+            wiring.reservations.limits.follow_queues()
         # Dominant shares are fractions of the cluster's totals, which may just have changed.
         cluster.dirty.reranked.update((run, None) for run in runs if run.queue.fair)
         wiring.pending.activate_all()

@@ -36,6 +36,8 @@ class Inputs:
                 e.id, e.node, e.presence
             ),
             events.OccupantRemoved: lambda event: cluster.accounts.remove_occupant(event.id),
+            events.MemberFinished: wiring.external.gangs.add_finished,
+            events.MemberRemoved: lambda event: wiring.external.gangs.remove_finished(event.id),
             events.BudgetChanged: lambda event: cluster.set_budget(event.name, event),
             events.BudgetRemoved: lambda event: cluster.set_budget(event.name, None),
             events.VolumeChanged: lambda event: cluster.set_volume(event.name, event),
@@ -96,6 +98,7 @@ class Inputs:
         self._cluster.accounts.recount(settings.queues, wiring.runs.by_id.values())
         wiring.scorer.follow_settings()
         wiring.pending.regroup()
+        wiring.reservations.limits.follow_queues()
         wiring.external.review_queues()
         wiring.offers.ask_again()
 

@@ -81,8 +81,7 @@ class Views:
             asks += [
                 a for run in wiring.runs.by_name.values() for a in run.asks.values() if a.suspended
             ]
-        with self._cluster.occupancy.unwatched():
-            return [wait for wait in map(wiring.diagnosis.wait, asks) if wait.count]
+        return [wait for wait in map(wiring.diagnosis.wait, asks) if wait.count]
 
     def gpus_wanted(self) -> list[tuple[float, int]]:
         """Since when each ask that some node could take has waited, and for how much GPU."""

@@ -18,13 +18,17 @@ from offerkit.core.offers.exclusive import ExclusiveOffers
 from offerkit.core.offers.revive import ReviveManager
 from offerkit.core.offers.standing import StandingOffers
 from offerkit.core.pending.queue import PendingQueue
-from offerkit.core.place.gangs import GangPlanner
+from offerkit.core.place.effort import Efforts
+from offerkit.core.place.free import FreeRoom
 from offerkit.core.place.gates import Gates
-from offerkit.core.place.planner import Planner
+from offerkit.core.place.goal import Goals
+from offerkit.core.preempt.evictor import Evictor
 from offerkit.core.preempt.preemption import Preemption
-from offerkit.core.preempt.search import EvictionSearch
+from offerkit.core.preempt.recent import RecentEvictions
+from offerkit.core.preempt.search import Round
 from offerkit.core.reserve.nominations import Nominations
 from offerkit.core.reserve.reservations import Reservations
+from offerkit.core.reserve.selection import NodeSelector
 from offerkit.core.score.scorer import Scorer
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.capabilities import Capabilities
@@ -39,11 +43,13 @@ class Wiring:
         self.filters = filters = Pipeline(cluster)
         self.scorer = Scorer(cluster, filters)
 
-        self.gates = gates = Gates(cluster, filters)
-        self.planner = planner = Planner(cluster, filters, self.scorer)
-        self.gangs = GangPlanner(cluster, planner)
+        self.free = free = FreeRoom(cluster, filters, self.scorer)
+        self.goals = goals = Goals(cluster, filters)
+        self.gates = gates = Gates(cluster, filters, goals)
+        self.efforts = efforts = Efforts(cluster)
         self.pending = pending = PendingQueue(cluster, filters)
-        self.reservations = reservations = Reservations(cluster, filters, gates, pending)
+        selector = NodeSelector(cluster, filters, goals, gates, efforts)
+        self.reservations = reservations = Reservations(cluster, filters, gates, pending, selector)
         self.nominations = nominations = Nominations(cluster, filters, pending)
 
         self.contact = contact = Contact()
@@ -54,11 +60,18 @@ class Wiring:
         self.statuses = StatusUpdates(cluster, contact, attempts, retries, self.external)
         self.maintenance = Maintenance(cluster, attempts)
 
-        search = partial(EvictionSearch, cluster, filters, planner, attempts)
+        self.evictions = evictions = RecentEvictions(cluster)
+        self.new_round = partial(Round, free, goals, attempts, evictions)
         self.preemption = Preemption(
-            cluster, gates, pending, reservations, nominations, attempts, search
+            cluster,
+            gates,
+            efforts,
+            pending,
+            Evictor(cluster, runs, attempts, reservations, nominations, evictions),
+            self.new_round,
+            selector,
         )
-        self.diagnosis = Diagnosis(cluster, filters, gates, planner)
+        self.diagnosis = Diagnosis(cluster, filters, gates, efforts, free)
         self.reports = Reports(cluster, pending, self.diagnosis)
 
         self.judge = Judge(pending, filters, self.diagnosis)
@@ -66,4 +79,4 @@ class Wiring:
         self.offers: Offers = StandingOffers(cluster, ledger)
         if capabilities.exclusive_offers:
             revives = ReviveManager(cluster, filters, pending, ledger)
-            self.offers = ExclusiveOffers(cluster, ledger, revives, self.gangs)
+            self.offers = ExclusiveOffers(cluster, ledger, revives)

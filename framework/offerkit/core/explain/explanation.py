@@ -5,12 +5,13 @@ from collections import Counter
 import numpy as np
 
 from offerkit.core.engine.wiring import Wiring
+from offerkit.core.explain.eviction import about_preemption
 from offerkit.core.explain.suggestions import Suggestions
-from offerkit.core.filter.quota import Quota, over_quota
-from offerkit.core.place.gates import NEVER_FORMS
+from offerkit.core.filter.quota import Quota
 from offerkit.core.state.asks import BY_ORDER, Ask, LiveRun
 from offerkit.core.state.capacity import GPU_SHARE, WHOLE_GPUS, subject_of
 from offerkit.core.state.gangs import forming
+from offerkit.core.state.limit_holds import holds_of
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.reasons import Cause
 from offerkit.model.durations import show_duration
@@ -30,6 +31,7 @@ class Explainer:
         self._wiring = wiring
         self._cluster = wiring.cluster
         self._filters = wiring.filters
+        self._about_preemption: dict[object, list[str]] = {}  # By gang, or by ask.
 
     def find(self, name: str) -> tuple[LiveRun, Ask | None]:
         """An application, or an external workload with or without its namespace."""
@@ -72,18 +74,20 @@ class Explainer:
     def _waiting(self, same: list[Ask], in_line: list[Ask]) -> Waiting:
         ask = same[0]
         wait, gang = self._wiring.diagnosis.wait(ask), forming(ask)
-        hold, quota = self._cluster.holds.of(ask), over_quota(ask)
+        hold = self._cluster.holds.of(ask)
         suggestions = Suggestions(self._wiring, ask)
         missing: Counter[str] = Counter()
         for member, count in gang.needs() if gang else ():
             missing[member.group.name] += count
+        if gang and missing.total() > gang.missing():  # Any of them will do.
+            missing = Counter({" or ".join(list(missing)[:_MOST_ASKS]): gang.missing()})
         return Waiting(
             group=ask.group.name,
             count=sum(len(other.pending) for other in same),
             waited=self._cluster.clock.now - ask.waiting_since,
             summary=wait.summary,
             obstacles=wait.obstacles,
-            queue_limit=quota.text if quota else None,
+            queue_limit=self._limits(ask),
             place=in_line.index(ask) + 1,
             in_line=len(in_line),
             gang_missing=dict(missing),
@@ -95,20 +99,35 @@ class Explainer:
             ],
             start=self._start(ask),
             summary_covers=wait.summary_covers,
+            preemption=self._preemption(ask),
+            reserved_under=[each.level.path for each in holds_of(ask)],
         )
 
-    def _start(self, ask: Ask) -> Start:
-        gates, gang, now = self._wiring.gates, ask.gang, self._cluster.clock.now
-        blocked = gates.blocked(ask) if ask.run.queue.known else over_quota(ask)
+    def _limits(self, ask: Ask) -> str | None:
+        """Every limit in the way, with those that keep it from only some of its nodes."""
+        gates = self._wiring.gates
+        blocked = gates.over_quota(ask)
         if blocked and blocked.never:
+            return blocked.text
+        return gates.in_words(self._wiring.goals.of(ask), gates.limits_in_the_way(ask)) or None
+
+    def _preemption(self, ask: Ask) -> list[str]:
+        key = forming(ask) or ask
+        if key not in self._about_preemption:
+            self._about_preemption[key] = about_preemption(self._wiring, ask)
+        return self._about_preemption[key]
+
+    def _start(self, ask: Ask) -> Start:
+        gates, now = self._wiring.gates, self._cluster.clock.now
+        if (blocked := gates.over_quota(ask)) and blocked.never:
             return Start(f"never, because {blocked.text}", never=True)
         if not self._filters.eligibility(ask.group.shape).possible:
             cause = (
                 ask.group.shape.rules.blocked or "none of today's nodes could take it, even empty"
             )
             return Start(f"never, because {cause}", never=True)
-        if gang and not gates.can_ever_form(gang):
-            return Start(f"never, because {NEVER_FORMS.text}", never=True)
+        if (blocked := gates.blocked(ask)) and blocked.never:
+            return Start(f"never, because {blocked.text}", never=True)
         group = self._cluster.holds.reservation_of(ask)
         if group and (met_by := group.met_by(now)) is not None:
             seconds = max(met_by - now, 0)

@@ -8,8 +8,12 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from offerkit.core.engine.wiring import Wiring
-from offerkit.core.state.asks import Ask, Needs
-from offerkit.core.state.gangs import SubmittedGang, forming, needs_of
+from offerkit.core.place.budget import Budget
+from offerkit.core.place.free import FreeView
+from offerkit.core.place.goal import Goal
+from offerkit.core.place.planner import plan
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.gangs import SubmittedGang, forming
 from offerkit.core.state.holds import ReservationGroup
 from offerkit.model.applications import Group
 from offerkit.model.durations import show_duration
@@ -21,6 +25,7 @@ from offerkit.model.shapes import make_shape
 _MOST = 4
 _TAINTS_TRIED = 5
 _RULES_TRIED = 64
+_STEPS = 40  # For each trial. Below the first budget, so that a real search finds what a trial has.
 # How large a change counts as, beside the share by which an amount is cut.
 _OF_A_LIMIT, _OF_A_RULE = 0.3, 0.6
 
@@ -87,14 +92,19 @@ class Suggestions:
         self._cluster = wiring.cluster
         self._ask = ask
         self._group = ask.group
-        self._reservation = own = self._cluster.holds.reservation_of(ask)
+        gang = forming(ask)
+        self._needs, self._least = (gang.needs(), gang.missing()) if gang else ([(ask, 1)], 1)
+        own = self._cluster.holds.reservation_of(ask)
+        # A changed application is submitted anew, and others would take its place under a limit.
+        rivals = wiring.pending.limited_by(ask.run.queue.limited_by or ask.run.queue)
+        self._keeps_place = all(each.run is ask.run for rival in rivals for each in rival.asks)
         columns = self._cluster.table.columns
         lost = own.members if own and self._is_contested(own) else ()
         self._among = columns.offered & ~columns.only(lost)
 
     def _is_contested(self, reservation: ReservationGroup) -> bool:
         """Whether another ask could take the room while a changed application is submitted anew."""
-        own, filters = {ask for ask, _ in needs_of(self._ask)}, self._wiring.filters
+        own, filters = {ask for ask, _ in self._needs}, self._wiring.filters
         heads = (each.asks[0] for each in self._wiring.pending if each.asks[0] not in own)
         return any(
             node.available.fits(head.demand)
@@ -119,30 +129,29 @@ class Suggestions:
 
     def _ask_for(self, group: Group) -> Ask:
         ask = Ask(self._ask.run, group, 0, self._ask.workload)
-        ask.per_node = dict(self._ask.per_node)
+        ask.per_node, ask.named_gang = dict(self._ask.per_node), self._ask.named_gang
         return ask
 
-    def _needs(self, changed: Ask) -> Needs:
+    def _goal(self, changed: Ask) -> Goal:
         def is_changed(ask: Ask) -> bool:
             return (ask.group.name, ask.group.shape) == (self._group.name, self._group.shape)
 
         fewer = self._group.min - changed.group.min
-        return [
-            (changed, count - fewer) if is_changed(ask) else (ask, count)
-            for ask, count in needs_of(self._ask)
-        ]
+        needs = [(changed, n - fewer) if is_changed(ask) else (ask, n) for ask, n in self._needs]
+        return self._wiring.goals.make(needs, self._least - fewer)
 
     def _starts(self, group: Group) -> bool:
         changed = self._ask_for(group)
-        with self._cluster.holds.lending(self._reservation, changed):
-            return bool(self._wiring.gangs.plan(self._needs(changed), self._among))
+        with self._cluster.holds.lending(self._ask, changed, self._keeps_place):
+            view = FreeView(self._wiring.free, self._among)
+            return bool(plan(self._goal(changed), view, Budget(_STEPS)).plan)
 
     def nodes_for(self, group: Group) -> int:
         """On how many nodes one executor of the changed group would fit."""
-        changed, planner = self._ask_for(group), self._wiring.planner
-        among = self._wiring.filters.passing(changed) & self._among
-        with self._cluster.holds.lending(self._reservation, changed):
-            return int(planner.fitting(changed, among, planner.view(changed)).sum())
+        changed, free = self._ask_for(group), self._wiring.free
+        with self._cluster.holds.lending(self._ask, changed, self._keeps_place):
+            among = self._wiring.filters.passing(changed) & self._among
+            return int(free.fitting(changed, among, free.view(changed)).sum())
 
     def _most(self, choices: range, make: Callable[[int], Group]) -> int | None:
         """The highest choice that starts. A search by halves ends on one that it has tried."""
@@ -195,7 +204,7 @@ class Suggestions:
         if self._ask.demand.fixed_ports:
             changed = replace(shape, ports=tuple((name, ANY_PORT) for name, _ in shape.ports))
             yield Variant(_OF_A_LIMIT, "with 0 for its fixed ports", replace(group, shape=changed))
-        window = self._wiring.planner.backfill_window(self._ask) - group.grace_period
+        window = self._wiring.free.backfill_window(self._ask) - group.grace_period
         if (limit := (window - 60) // 60 * 60) > 0:  # A minute in hand, to submit it in.
             limit = limit // 3600 * 3600 if limit > 86400 else limit
             text = f"with a max_runtime of {show_duration(limit)}, as backfill"

@@ -23,6 +23,6 @@ FILTERS = (
     "volumes:Volumes",
     "ports:HostPorts",
     "affinity:Affinity",
-    "affinity:AntiAffinity",
+    "anti_affinity:AntiAffinity",
     "spread:TopologySpread",
 )

@@ -57,7 +57,6 @@ class Pipeline:
         self.reasons = [each.reason for each in filters]
         self.regrouped_by = frozenset[Change]().union(*(f.regrouped_by for f in self._dynamic))
         self.watched = self.regrouped_by.union(*(f.unblocked_by for f in self._dynamic))
-        self.checks_run = 0  # Dynamic ones, so that a forecast can bound its work.
         self._version = -1
         self._settings = cluster.settings
 
@@ -93,25 +92,30 @@ class Pipeline:
         return self._checks(ask, self.applying(ask))
 
     def _checks(self, ask: Ask, filters: list[DynamicFilter]) -> Checks:
-        checks = [
+        return [
             (Cause(each.reason, subject), passes)
             for each in filters
             for passes, subject, waivable in each.checks(ask)
             if not waivable or (passes & self.eligibility(ask.group.shape).mask).any()
         ]
-        self.checks_run += len(checks)
-        return checks
 
-    def passing(self, ask: Ask) -> Mask:
-        """The nodes that pass every filter. Do not change the mask: it may be the cached one."""
-        return self.passing_for_batch(ask)[0]
+    def passing(self, ask: Ask, only: list[DynamicFilter] | None = None) -> Mask:
+        """The nodes that pass the static filters, and all or `only` some of the dynamic ones.
 
-    def passing_for_batch(self, ask: Ask) -> tuple[Mask, int, int]:
+        Do not change the mask: it may be the cached one.
+        """
+        mask = self.eligibility(ask.group.shape).mask
+        for _, passes in self._checks(ask, self.applying(ask) if only is None else only):
+            mask = mask & passes
+        return mask
+
+    def passing_for_batch(
+        self, ask: Ask, only: list[DynamicFilter] | None = None
+    ) -> tuple[Mask, int, int]:
         """`passing`, and how many executors it is good for: in all, and on one node."""
         mask, batch, per_node = self.eligibility(ask.group.shape).mask, ANY_NUMBER, ANY_NUMBER
-        if filters := self.applying(ask):
-            for _, passes in self._checks(ask, filters):
-                mask = mask & passes
+        if filters := self.applying(ask) if only is None else only:
+            mask = self.passing(ask, filters)
             batch = min(each.batch(ask) for each in filters)
             per_node = min(each.per_node(ask) for each in filters)
         return mask, batch, per_node
@@ -128,8 +132,8 @@ class Pipeline:
         """What the filters tell this ask from others of its shape by."""
         return [(f, key) for f in self.applying(ask) if (key := f.key(ask)) is not None]
 
-    def unblocked_by(self, changes: set[Change]) -> list[DynamicFilter]:
-        return [each for each in self._dynamic if not each.unblocked_by.isdisjoint(changes)]
+    def unblocked_by(self, change: Change) -> list[DynamicFilter]:
+        return [each for each in self._dynamic if change in each.unblocked_by]
 
     def reaches_far(self, ask: Ask) -> bool:
         """Whether a node can stop passing for the ask without a change on that node."""

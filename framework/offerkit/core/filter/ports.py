@@ -1,13 +1,12 @@
 """Fixed ports out of a node's range, and host ports."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from offerkit.core.filter.base import ANY_NUMBER, Check, DynamicFilter, StaticFilter
-from offerkit.core.state.asks import Ask
+from offerkit.core.filter.base import Check, NodeFilter, StaticFilter
+from offerkit.core.state.asks import Ask, Needs
 from offerkit.core.state.capacity import Demand
-from offerkit.core.state.dirty import Change
 from offerkit.core.state.reasons import Reason
 from offerkit.core.state.table import Ports
 from offerkit.model.ports import first_missing
@@ -29,12 +28,10 @@ class PortRange(StaticFilter):
             yield from _checks(np.array(missing, np.uint16)[ranges.codes])
 
 
-class FixedPorts(DynamicFilter):
+class FixedPorts(NodeFilter):
     """A port of the node's range. It is part of the node's room, so it frees up as room does."""
 
     reason = Reason("port-taken", "with port {} taken")
-    unblocked_by = frozenset()
-    reaches_far = False
 
     def applies(self, ask: Ask) -> bool:
         return bool(ask.demand.fixed_ports)
@@ -42,18 +39,11 @@ class FixedPorts(DynamicFilter):
     def checks(self, ask: Ask) -> Iterator[Check]:
         return _checks(self.columns.taken_ports(ask.demand.fixed_ports))
 
-    def key(self, ask: Ask) -> None:
-        return None
 
-    def batch(self, ask: Ask) -> int:
-        return ANY_NUMBER
-
-
-class HostPorts(DynamicFilter):
+class HostPorts(NodeFilter):
     """A port that a process binds on its node, whatever range the node offers."""
 
     reason = FixedPorts.reason
-    unblocked_by = frozenset({Change.NEIGHBOURS})
 
     def applies(self, ask: Ask) -> bool:
         return bool(ask.group.shape.rules.host_ports)
@@ -62,5 +52,8 @@ class HostPorts(DynamicFilter):
         for port in ask.group.shape.rules.host_ports:
             yield Check(~self.cluster.occupancy.with_port(port), str(port.port))
 
-    def key(self, ask: Ask) -> Hashable:
-        return ask.presence.identity.namespace
+    def batch(self, ask: Ask) -> int:
+        return 1
+
+    def proves_never(self, ask: Ask, gang: Needs) -> bool:
+        return True

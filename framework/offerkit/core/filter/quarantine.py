@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 
-from offerkit.core.filter.base import ANY_NUMBER, Check, DynamicFilter
+from offerkit.core.filter.base import Check, NodeFilter
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.reasons import Reason
 
 
-class Quarantined(DynamicFilter):
+class Quarantined(NodeFilter):
+    """A change of the quarantine counts as one of the nodes, and so unblocks every ask."""
+
     reason = Reason("set-aside", "set aside after repeated failures")
-    # A change of the quarantine counts as one of the nodes.
-    unblocked_by = frozenset()
-    reaches_far = False
 
     def applies(self, ask: Ask) -> bool:
         return bool(self.cluster.quarantine.until)
@@ -20,8 +19,5 @@ class Quarantined(DynamicFilter):
         # A suspect node is better than none.
         yield Check(~self.cluster.table.named(self.cluster.quarantine.until), waivable=True)
 
-    def key(self, ask: Ask) -> None:
-        return None
-
-    def batch(self, ask: Ask) -> int:
-        return ANY_NUMBER
+    def lifted_by_eviction(self, ask: Ask) -> bool:
+        return False

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from offerkit.core.filter.base import ANY_NUMBER, Check, DynamicFilter
+from offerkit.core.filter.base import Check, NodeFilter
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.dirty import Change
 from offerkit.core.state.reasons import Blocked, Reason
 
 
-class Volumes(DynamicFilter):
+class Volumes(NodeFilter):
     reason = Reason("volume", "out of reach of volume {}")
     unblocked_by = frozenset({Change.VOLUMES})
 
@@ -28,8 +28,5 @@ class Volumes(DynamicFilter):
                 return Blocked(f"volume claim {name} {cause}")
         return None
 
-    def key(self, ask: Ask) -> None:
-        return None
-
-    def batch(self, ask: Ask) -> int:
-        return ANY_NUMBER
+    def lifted_by_eviction(self, ask: Ask) -> bool:
+        return False

@@ -6,6 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from offerkit.core.lifecycle.attempts import Attempts
+from offerkit.core.lifecycle.named_gangs import NamedGangs
 from offerkit.core.lifecycle.retries import Retries
 from offerkit.core.lifecycle.runs import Runs
 from offerkit.core.state.asks import Allocation, Ask, LiveRun
@@ -32,7 +33,7 @@ class External:
         self.asks: dict[str, Ask] = {}  # By workload id.
         self._by_key: dict[tuple[str, str], LiveRun] = {}
         self._emptied: dict[LiveRun, None] = {}
-        self._gangs: dict[tuple[str, str], NamedGang] = {}
+        self.gangs = NamedGangs(cluster.outbox, runs)
 
     def restore(self, record: Run, executors: Iterable[Executor]) -> None:
         """Takes up a stored run with its executors."""
@@ -82,14 +83,14 @@ class External:
         if earlier := self.asks.get(workload.id):
             self._runs.resize(earlier, 0)
         self._runs.resize(ask, 1, new=earlier is None)
-        self._leave_gang(earlier)
+        left = earlier and self.gangs.leave(earlier)
         run.asks[workload.id] = self.asks[workload.id] = ask
         if ask.suspended:
             self._runs.suspensions.show(run)
         elif workload.gang:
-            key = (workload.identity.namespace, workload.gang)
-            gang = ask.named_gang = self._gangs.setdefault(key, NamedGang(workload.gang))
-            gang.asks[ask.id], gang.minimum = ask, workload.gang_min
+            self.gangs.join(ask, workload)
+        if left:
+            self.gangs.end_if_empty(left)
         return ask
 
     def _declare(self, run: LiveRun, executor: Executor) -> None:
@@ -103,14 +104,6 @@ class External:
                 self._runs.dequeue(ask)
                 self._runs.enqueue(ask, ask.executors)
 
-    def _leave_gang(self, ask: Ask | None, finished: bool = False) -> None:
-        gang = ask.named_gang if ask else None
-        if ask and isinstance(gang, NamedGang):
-            del gang.asks[ask.id]
-            gang.finished += finished
-            if not gang.asks:
-                del self._gangs[ask.presence.identity.namespace, gang.name]
-
     def _complete_or_roll_back(self, ask: Ask) -> None:
         """Gives a gang a while to make up for a member whose binding failed, and then stops it."""
         gang, timers = ask.named_gang, self._cluster.clock.timers
@@ -119,7 +112,7 @@ class External:
             timers.set(key, until, partial(self._roll_back, gang))
 
     def _roll_back(self, gang: NamedGang) -> None:
-        for allocation in self._attempts.of(gang.members()) if gang.needs() else ():
+        for allocation in self._attempts.of(gang.members()) if gang.is_forming() else ():
             self._attempts.stop(allocation, ExecutorState.KILLED, "its gang could not be completed")
 
     def review_queues(self) -> None:
@@ -203,7 +196,8 @@ class External:
         run, record, executor = ask.run, ask.run.record, ask.executors[0]
         del self.asks[ask.id]
         self._runs.remove_ask(ask)
-        self._leave_gang(ask, executor.state is ExecutorState.FINISHED)
+        if left := self.gangs.leave(ask, executor.state is ExecutorState.FINISHED):
+            self.gangs.end_if_empty(left)
         self._runs.gang_changed(ask)
         if ask.workload and ask.workload.declares and ask.group.leader:
             self._runs.drop_declared(run)

@@ -27,6 +27,7 @@ class Retries:
             self._requeue(allocation, None)
         elif state is FINISHED:
             ask.finished += 1
+            ask.follow()
             self._runs.finish_if_done(run)
         elif state is ExecutorState.FAILED and run.record.application.on_failure is OnFailure.FAIL:
             self._fail(allocation)
@@ -37,7 +38,7 @@ class Retries:
         elif executor.failures < ask.group.retries:
             executor.failures += 1
             self._requeue(allocation, self._after(executor.failures))
-        elif ask in run.deciding or (run.gang and run.gang.needs()):
+        elif ask in run.deciding or (run.gang and run.gang.is_forming()):
             self._fail(allocation)
         self._finish_restart(run)
 
@@ -57,9 +58,11 @@ class Retries:
         return policy is not OnFailure.RESTART_EXECUTOR or self._left_others_waiting(allocation)
 
     def _left_others_waiting(self, allocation: Allocation) -> bool:
-        attempt, others = allocation.attempt, self._attempts.of(allocation.ask.run.asks.values())
-        together = any(other.attempt.start == attempt.start for other in others)
-        return together and attempt.running_since is None
+        attempt = allocation.attempt
+        if attempt.running_since is not None:
+            return False
+        others = self._attempts.of(allocation.ask.run.asks.values())
+        return any(other.attempt.start == attempt.start for other in others)
 
     def _fail(self, allocation: Allocation) -> None:
         executor, attempt = allocation.executor, allocation.attempt
@@ -115,12 +118,11 @@ class Retries:
                 self._runs.enqueue(ask, [executor])
 
     def _finish_restart(self, run: LiveRun) -> None:
-        asks = run.asks.values()
-        if run.record.restarting and run.record.ended is None and not any(a.per_node for a in asks):
+        if run.record.restarting and run.record.ended is None and not run.on_nodes:
             run.record.restarting = False
             self._cluster.outbox.record(run.record)
             self._runs.activate_after_backoff(run)
-            self._runs.gang_changed(next(iter(asks)))
+            self._runs.gang_changed(next(iter(run.asks.values())))
 
 
 def _false_starts(counted: Executor | Run, allocation: Allocation) -> int:

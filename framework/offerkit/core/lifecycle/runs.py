@@ -62,7 +62,7 @@ class Runs:
                 self._namesakes.append(namesake)
             self.by_name[record.application.name] = run
         if record.state is RunState.RUNNING:
-            self._cluster.accounts.set_running(run, True)
+            self._cluster.accounts.seat(run)
         if record.application.is_gang:
             run.gang = SubmittedGang(run)
             self.activate_after_backoff(run)
@@ -103,6 +103,7 @@ class Runs:
         if not ask.pending:
             ask.waiting_since = self._clock.now
         if ask.suspended:
+            ask.follow()
             self._cluster.dirty.joined.append(ask)  # Only so that its owner is told why.
             return
         for executor in executors:
@@ -117,10 +118,7 @@ class Runs:
     def gang_changed(self, ask: Ask) -> None:
         """Has the ask's gang tried again, and ends a reservation for members that it has lost."""
         if gang := ask.gang:
-            if group := self._cluster.holds.reservations.get(gang):
-                wanted = {member for member, _ in gang.needs()}
-                if not wanted.issuperset([group.lead, *(member for member, _ in group.places())]):
-                    self._reservations.release(group, "withdrawn")
+            self._reservations.follow(gang, ask)
             self._pending.activate_gang(gang)
 
     def launch(self, plan: Plan) -> None:
@@ -131,27 +129,34 @@ class Runs:
             if isinstance(gang, DeclaredGang) and not ask.workload:
                 continue
             self._attempts.launch(ask, assignments, peers)
+            self.mark_running(ask.run)
             for assignment in assignments if ask.nomination or gang else ():
                 self._nominations.spend(ask, assignment.node)
             if ask.nomination:  # It may have spent a stand-in's, on another node than its own.
                 self._nominations.drop(ask, keep=len(ask.pending))
             self._reservations.end(ask, "started")
             self._pending.update(ask)
-            self.mark_running(ask.run)
         run = plan[0][0].run
         if isinstance(run.gang, SubmittedGang):
             peers.update(_addresses(run))
         elif isinstance(run.gang, DeclaredGang):
             until = self._clock.now + (run.gang.timeout or self._cluster.settings.gangs.timeout)
-            for ask in dict.fromkeys(ask for ask, _ in plan if not ask.workload):
-                nodes = [each.node for other, listed in plan if other is ask for each in listed]
-                self._nominations.make(ask, nodes, until)
+            for ask, assignments in plan:
+                if not ask.workload:
+                    self._nominations.make(ask, [each.node for each in assignments], until)
 
     def mark_running(self, run: LiveRun) -> None:
-        if run.record.state is RunState.PENDING:
-            run.record.state = RunState.RUNNING
-            self._cluster.accounts.set_running(run, True)
-            self._outbox.record(run.record)
+        record = run.record
+        if record.state is RunState.PENDING or (record.unseated and record.ended is None):
+            record.state, record.unseated = RunState.RUNNING, False
+            self._cluster.accounts.seat(run)
+            self._outbox.record(record)
+
+    def unseat(self, run: LiveRun) -> None:
+        """Takes a run's place under `max_applications`. It needs one anew to start again."""
+        run.record.unseated = True
+        self._cluster.accounts.seat(run)
+        self._outbox.record(run.record)
 
     def withdraw(self, ask: Ask, executors: Iterable[Executor], reason: str) -> None:
         """Stops the executors that are on a node, and takes the pending ones out of the queue."""
@@ -164,6 +169,7 @@ class Runs:
                 self._clock.timers.cancel(_backoff_key(ask, executor))
                 self._outbox.record(executor)
         ask.pending = [n for n in sorted(ask.pending) if ask.executors[n].state is PENDING]
+        ask.follow()
         self._nominations.drop(ask, keep=len(ask.pending))
         if not ask.pending:
             self._reservations.end(ask, "withdrawn")
@@ -188,7 +194,7 @@ class Runs:
         record.state, record.reason, record.ended = state, reason, self._clock.now
         self._outbox.record(record)
         self._free_name(run)
-        self._cluster.accounts.set_running(run, False)
+        self._cluster.accounts.seat(run)
         self._clock.timers.cancel(("gang", record.id))
         for ask in run.asks.values():
             self.withdraw(ask, ask.executors, f"the application {_ENDINGS[state]}")
@@ -212,7 +218,7 @@ class Runs:
 
     def drop_if_stopped(self, run: LiveRun) -> None:
         """Forgets an ended run once none of it is on a node."""
-        if not any(ask.per_node for ask in run.asks.values()):
+        if not run.on_nodes:
             del self.by_id[run.record.id]
             self.executors -= sum(ask.count for ask in run.asks.values())
             self._cluster.queues.leave(run.queue)

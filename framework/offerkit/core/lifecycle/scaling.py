@@ -24,7 +24,11 @@ def scale(request: Scale, runs: Runs, cluster: ClusterState) -> Run:
         raise LimitError(most)
     removed = _to_remove(request, ask)
     running = sum(executor.state in ON_NODE for executor in removed)
-    if run.gang and not run.gang.needs() and ask.active + ask.finished - running < ask.group.min:
+    if (
+        run.gang
+        and not run.gang.is_forming()
+        and ask.active + ask.finished - running < ask.group.min
+    ):
         raise InputError(
             f"that would leave fewer than the min of {ask.group.min} running", "remove"
         )

@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from offerkit.core.offers.declines import Judging, Ledger
+from offerkit.core.state.asks import Plan
+from offerkit.core.state.attributes import Mask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.dirty import Dirty
-from offerkit.core.state.gangs import Gang
 from offerkit.core.state.nodes import NodeState
 from offerkit.model.commands import Launch
 from offerkit.model.nodes import Offer
@@ -47,8 +48,12 @@ class Offers(ABC):
     def ask_again(self) -> None:  # noqa: B027
         """Has every refused offer made again."""
 
-    def gather(self, gang: Gang) -> None:  # noqa: B027
-        """Keeps offers for a gang that did not fit, if those that are refused would complete it."""
+    def refused(self) -> Mask | None:
+        """The nodes whose offers are refused at the moment, if there are any."""
+        return None
+
+    def gather(self, plan: Plan) -> None:  # noqa: B027
+        """Keeps the offers in hand that a plan needs, and asks for the refused ones."""
 
     def next_pools(self) -> bool:
         """Puts room in the table that the cycle has not seen yet. Returns whether there was any."""

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from offerkit.core.offers.base import Offers
 from offerkit.core.offers.declines import Judging, Ledger, Verdict
 from offerkit.core.offers.revive import ReviveManager
-from offerkit.core.place.gangs import GangPlanner
-from offerkit.core.state.asks import total_of
+from offerkit.core.state.asks import Plan, total_of
+from offerkit.core.state.attributes import Mask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.dirty import Dirty
-from offerkit.core.state.gangs import Gang
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.reasons import HELD_TOO_LONG, RESERVED
 from offerkit.model.commands import Accept, DeclineOffers, Launch
@@ -34,14 +33,11 @@ class _Hand:
 class ExclusiveOffers(Offers):
     """Answers each offer in the step that brings it, unless held room or a gang gathers it."""
 
-    def __init__(
-        self, cluster: ClusterState, ledger: Ledger, revives: ReviveManager, gangs: GangPlanner
-    ) -> None:
+    def __init__(self, cluster: ClusterState, ledger: Ledger, revives: ReviveManager) -> None:
         super().__init__(cluster, ledger)
         self._clock = cluster.clock
         self._outbox = cluster.outbox
         self._revives = revives
-        self._gangs = gangs
         self._hands: dict[str, _Hand] = {}
 
     def note(self, dirty: Dirty) -> None:
@@ -104,12 +100,11 @@ class ExclusiveOffers(Offers):
             self._outbox.commands.append(Accept(node.name, offers, tuple(listed)))
             self.accepted += len(offers)
 
-    def gather(self, gang: Gang) -> None:
-        table = self._cluster.table
-        refused = table.named(self._ledger.refused())
-        plan = refused.any() and self._gangs.plan(gang.needs(), table.columns.offered | refused)
-        if not plan:
-            return
+    def refused(self) -> Mask | None:
+        refused = self._cluster.table.named(self._ledger.refused())
+        return refused if refused.any() else None
+
+    def gather(self, plan: Plan) -> None:
         self._revives.want()
         until = self._clock.now + 3 * self._cluster.settings.offers.revive_interval
         for name in (each.node.name for _, assignments in plan for each in assignments):

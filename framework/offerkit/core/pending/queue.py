@@ -2,19 +2,21 @@
 
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
 from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.pending.wait_times import WaitTimes
-from offerkit.core.state.asks import BY_ORDER, Ask, EquivalenceClass, LiveRun
+from offerkit.core.state.asks import BY_ORDER, Ask, EquivalenceClass, LiveRun, Order
 from offerkit.core.state.capacity import GPU_SHARE, WHOLE_GPUS
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.gangs import Gang
+from offerkit.core.state.labels import IdentityIndex
 from offerkit.core.state.nodes import NO_ROW, NodeState
-from offerkit.core.state.queues import dominant_share
+from offerkit.core.state.queues import Queue, dominant_share
+from offerkit.model.neighbours import Identity, Nearby
 from offerkit.model.resources import CPU, MEMORY
 
 _WAKE_ON = (CPU, MEMORY, WHOLE_GPUS, GPU_SHARE)
@@ -32,6 +34,8 @@ class PendingQueue:
         self.wait_times = WaitTimes(cluster.outbox)
         self.priorities: Counter[int] = Counter()  # Of the waiting asks.
         self._classes: dict[Hashable, EquivalenceClass] = {}
+        self._limited: dict[Queue, dict[EquivalenceClass, None]] = {}  # By `Queue.limited_by`.
+        self._by_label = IdentityIndex[Ask](self._identities)
         self._active: dict[EquivalenceClass, None] = {}
         # A parked class's needs stand in its slot, so that one comparison finds whom to activate.
         self._slots: list[EquivalenceClass | None] = []
@@ -42,6 +46,8 @@ class PendingQueue:
         self._grown: set[NodeState] = set()
         self._reranked: dict[LiveRun, None] = {}
         self._changes: set[Change] = set()
+        self._terms: set[Nearby] = set()
+        self._eased: dict[Queue, None] = {}
 
     def __bool__(self) -> bool:
         return bool(self._classes)
@@ -52,6 +58,23 @@ class PendingQueue:
     def asks(self) -> list[Ask]:
         return sorted((ask for each in self for ask in each.asks), key=BY_ORDER)
 
+    def _identities(self) -> Iterator[tuple[Ask, Identity]]:
+        return ((ask, ask.presence.identity) for each in self for ask in each.asks)
+
+    def selected_by(self, terms: Iterable[Nearby]) -> list[Ask]:
+        """The waiting asks that any of these terms selects, in order."""
+        found = {
+            ask
+            for term in terms
+            for ask in self._by_label.candidates([term.selector])
+            if term.selector.matches(ask.presence.identity)
+        }
+        return sorted(found, key=BY_ORDER)
+
+    def limited_by(self, queue: Queue) -> Iterable[EquivalenceClass]:
+        """The classes of the queues whose `limited_by` this is."""
+        return self._limited.get(queue, ())
+
     def first(self) -> Ask | None:
         return self._ranking()[0][0].asks[0] if self._classes else None
 
@@ -61,12 +84,13 @@ class PendingQueue:
 
     def _ranking(self) -> tuple[list[EquivalenceClass], list[EquivalenceClass]]:
         if self._ranked is None:
-            classes = sorted(self, key=lambda each: each.asks[0].order)
+            classes = sorted(self, key=_head_order)
             self._ranked = (classes, [each for each in classes if each.possible])
         return self._ranked
 
     def update(self, ask: Ask) -> None:
         """Puts an ask in the class where it now belongs, or in none."""
+        ask.follow()
         if not (ask.pending or ask.equivalents):
             return
         self.wait_times.follow(ask)
@@ -74,8 +98,10 @@ class PendingQueue:
         if ask.equivalents and ask.equivalents.key != key:
             self._leave(ask, ask.equivalents)
         if key is not None and ask.equivalents is None:
-            ask.equivalents = equivalents = self._classes.get(key) or self._open(key)
+            ask.equivalents = equivalents = self._classes.get(key) or self._open(key, ask)
             insort(equivalents.asks, ask, key=BY_ORDER)
+            if self._by_label.by_key:
+                self._by_label.add(ask, ask.presence.identity)
             equivalents.bounded += ask.max_hold_time is not None
             self.priorities[ask.priority] += 1
             self._dirty.joined.append(ask)
@@ -85,17 +111,23 @@ class PendingQueue:
     def _key(self, ask: Ask) -> Hashable:
         keys = self._filters.keys(ask)
         # What fits such an ask depends on the ask itself, so it stands alone.
-        if ask.reserving or ask.nomination or ask.gang or (keys and any(k is ask for _, k in keys)):
-            return (ask, *keys)
+        if ask.reserving or ask.nomination or (keys and any(k is ask for _, k in keys)):
+            return (ask, ask.run.queue, *keys)
+        if gang := ask.gang:
+            return (ask.group.shape, ask.priority, ask.run.queue, gang, ask.group.name, *keys)
         return (ask.group.shape, ask.priority, ask.run.queue, *keys)
 
-    def _open(self, key: Hashable) -> EquivalenceClass:
+    def _open(self, key: Hashable, first: Ask) -> EquivalenceClass:
         if not self._spare:
             known, extra = len(self._slots), len(self._slots) + 16
             self._spare = list(reversed(range(known, known + extra)))
             self._slots += [None] * extra
             self._needs = np.vstack([self._needs, np.full((extra, len(_WAKE_ON)), _NEVER)])
-        opened = self._classes[key] = EquivalenceClass(key, self._spare.pop())
+        opened = self._classes[key] = EquivalenceClass(key, self._spare.pop(), first)
+        if opened.gang:
+            opened.gang.classes[opened] = None
+        if level := opened.queue.limited_by:
+            self._limited.setdefault(level, {})[opened] = None
         self._slots[opened.slot] = opened
         self._dirty.opened.append(opened)
         return opened
@@ -103,16 +135,30 @@ class PendingQueue:
     def _leave(self, ask: Ask, equivalents: EquivalenceClass) -> None:
         del equivalents.asks[bisect_left(equivalents.asks, ask.order, key=BY_ORDER)]
         ask.equivalents = self._ranked = None
+        if self._by_label.by_key:
+            self._by_label.remove(ask, ask.presence.identity)
         equivalents.bounded -= ask.max_hold_time is not None
         self.priorities[ask.priority] -= 1
         if not self.priorities[ask.priority]:
             del self.priorities[ask.priority]
         if not equivalents.asks:
-            del self._classes[equivalents.key]
-            self._active.pop(equivalents, None)
-            self._needs[equivalents.slot, 0] = _NEVER
-            self._slots[equivalents.slot] = None
-            self._spare.append(equivalents.slot)
+            self._close(equivalents)
+
+    def _close(self, equivalents: EquivalenceClass) -> None:
+        del self._classes[equivalents.key]
+        self._active.pop(equivalents, None)
+        self._needs[equivalents.slot, 0] = _NEVER
+        self._slots[equivalents.slot] = None
+        self._spare.append(equivalents.slot)
+        self._cluster.occupancy.watch(equivalents)
+        if gang := equivalents.gang:
+            del gang.classes[equivalents]
+            if gang.parked and gang.parked[1] is equivalents and gang.classes:
+                self.activate(next(iter(gang.classes)))
+        if level := equivalents.queue.limited_by:
+            del self._limited[level][equivalents]
+            if not self._limited[level]:
+                del self._limited[level]
 
     def regroup(self) -> None:
         """Sorts every ask into its class anew, as is needed after a change of the queues."""
@@ -135,11 +181,22 @@ class PendingQueue:
         self._active[equivalents] = None
 
     def activate_gang(self, gang: Gang) -> None:
-        """Activates one waiting member, whose turn tries the whole gang."""
-        if first := next((ask.equivalents for ask in gang.members() if ask.equivalents), None):
+        """Activates one member, whose turn tries the whole gang, or all once it has formed."""
+        if gang.parked and not self.is_held_together(gang):
+            self.unpark_gang(gang)
+        if first := next(iter(gang.classes), None):
             self.activate(first)
             self._dirty.joined.append(first.asks[0])
             self._dirty.opened.append(first)
+
+    def is_held_together(self, gang: Gang) -> bool:
+        """Whether no member may start alone."""
+        return gang.is_forming() or gang.gate(self._cluster.clock.now) is not None
+
+    def unpark_gang(self, gang: Gang) -> None:
+        gang.parked = None
+        for equivalents in gang.classes:
+            self.activate(equivalents)
 
     def activate_all(self) -> None:
         for equivalents in self:
@@ -148,8 +205,14 @@ class PendingQueue:
     def park(self, equivalents: EquivalenceClass) -> None:
         """Leaves a class alone until a node gains room for it, or a filter may let it through.
 
-        One that no node could ever take waits for `activate_all`.
+        It watches what has been read from the occupancy since its turn began. One that no node
+        could ever take waits for `activate_all`.
         """
+        self._needs[equivalents.slot] = self._set_aside(equivalents)
+        self._cluster.occupancy.watch(equivalents, self._cluster.occupancy.read)
+
+    def _set_aside(self, equivalents: EquivalenceClass) -> list[int]:
+        """Takes a class out of the active ones, and returns the room that is to wake it."""
         equivalents.candidate_nodes = []
         self._active.pop(equivalents, None)
         head = equivalents.asks[0]
@@ -159,8 +222,18 @@ class PendingQueue:
         equivalents.possible, equivalents.large = eligibility.possible, eligibility.large
         # Nominated room shows as taken, so an ask that may use some must look at any change.
         columns = {} if head.nomination or (head.gang and head.workload) else head.demand.columns
-        needs = [columns.get(name, 0) for name in _WAKE_ON]
-        self._needs[equivalents.slot] = needs if equivalents.possible else _NEVER
+        return [columns.get(name, 0) if equivalents.possible else _NEVER for name in _WAKE_ON]
+
+    def park_gang(self, gang: Gang) -> None:
+        """Parks a gang as one: its first class wakes for any node that has room for any member."""
+        version = (gang.version, self._cluster.table.version, self._cluster.settings)
+        if gang.parked is None or gang.parked[0] != version:
+            needs = np.min([self._set_aside(each) for each in gang.classes], axis=0).tolist()
+            self._needs[[each.slot for each in gang.classes]] = _NEVER
+            gang.parked = (version, min(gang.classes, key=_head_order), needs)
+        _, first, self._needs[gang.parked[1].slot] = gang.parked
+        first.candidate_nodes = None
+        self._cluster.occupancy.watch(first, self._cluster.occupancy.read)
 
     def stay_parked(self, equivalents: EquivalenceClass) -> None:
         """Records that the nodes that `due` found for a class do not fit it after all."""
@@ -170,6 +243,15 @@ class PendingQueue:
         self._grown |= dirty.grown
         self._reranked |= dirty.reranked
         self._changes |= dirty.changes & self._filters.watched
+        self._terms |= dirty.terms
+        self._eased |= dirty.eased
+        for watcher in dirty.watchers:
+            if isinstance(watcher, EquivalenceClass) and watcher.asks:
+                self._unblock(watcher)
+
+    def _unblock(self, equivalents: EquivalenceClass) -> None:
+        self.activate(equivalents)
+        self._dirty.changes.add(Change.UNBLOCKED)
 
     def has_work(self) -> bool:
         return bool(self._active or self._grown or self._reranked or self._changes)
@@ -190,20 +272,37 @@ class PendingQueue:
                 if (known := parked.candidate_nodes) is not None:
                     parked.candidate_nodes = known + grown if len(grown) <= _FEW_NODES else None
                 due[parked] = None
-        return list(due)
+        return self._one_for_each_gang(due)
+
+    def _one_for_each_gang(self, due: Iterable[EquivalenceClass]) -> list[EquivalenceClass]:
+        """Leaves out all but the first class of a gang whose members start only together."""
+        kept: dict[EquivalenceClass | Gang, EquivalenceClass] = {}
+        for each in due:
+            if (gang := each.gang) and self.is_held_together(gang):
+                kept[gang] = min(each, kept.get(gang, each), key=_head_order)
+                kept[gang].candidate_nodes = None
+            else:
+                kept[each] = each
+                if gang and gang.parked:
+                    self.unpark_gang(gang)
+        return list(kept.values())
 
     def _follow_changes(self) -> None:
         """Moves the asks whose class has changed, and activates those that may be unblocked."""
         runs, changes, self._reranked, self._changes = self._reranked, self._changes, {}, set()
         for ask in (ask for run in runs for ask in run.asks.values()):
             self._rerank(ask)
-        if changes & self._filters.regrouped_by:
-            for ask in self.asks():
+        terms, eased, self._terms, self._eased = self._terms, self._eased, set(), {}
+        if regrouping := changes & self._filters.regrouped_by:
+            for ask in self.selected_by(terms) if regrouping == {Change.REPULSION} else self.asks():
                 self.update(ask)
-        filters = self._filters.unblocked_by(changes)
-        for equivalents in self if filters else ():
-            for each in filters:
-                if each.applies(equivalents.asks[0]):
-                    self.activate(equivalents)
-                    self._dirty.changes.add(Change.UNBLOCKED)
-                    break
+        for change in sorted(changes):
+            filters = self._filters.unblocked_by(change)
+            limited = (each for queue in eased for each in self.limited_by(queue))
+            for equivalents in (limited if change is Change.LIMITS else self) if filters else ():
+                if any(each.applies(equivalents.asks[0]) for each in filters):
+                    self._unblock(equivalents)
+
+
+def _head_order(equivalents: EquivalenceClass) -> Order:
+    return equivalents.asks[0].order

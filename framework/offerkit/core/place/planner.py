@@ -1,160 +1,225 @@
-"""Finding places for one ask: filter, score, and take the best."""
+"""The one search for what fits. Placing, reserving, preempting and explaining differ in the view.
 
-import heapq
-from math import isqrt
+It goes from what is cheap to what is thorough: bounds, greedy passes, mixes of shapes, and
+backtracking. Where the members must share a rack or a zone, it does so for one after another.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
-from offerkit.core.filter.pipeline import Pipeline
+from offerkit.core.filter.base import NodeFilter, Slots
+from offerkit.core.filter.domains import by_domain
+from offerkit.core.filter.quota import Quota
+from offerkit.core.place.backtrack import Backtracking
+from offerkit.core.place.bounds import outlook, slots_in
+from offerkit.core.place.budget import Budget, GaveUpError, Outcome
+from offerkit.core.place.goal import Goal, Places, Steps
+from offerkit.core.place.mixes import MOST_KINDS, MixSearch
 from offerkit.core.place.transaction import Transaction
-from offerkit.core.score.policy import CapacityView
-from offerkit.core.score.scorer import Scorer
-from offerkit.core.state.asks import Ask, Assignment
+from offerkit.core.place.view import View
 from offerkit.core.state.attributes import Mask
-from offerkit.core.state.capacity import Capacity
-from offerkit.core.state.cluster import ClusterState
-from offerkit.core.state.holds import nominations_for
-from offerkit.core.state.nodes import NO_ROW, NodeState
-from offerkit.core.state.table import Costs, Rows
+from offerkit.core.state.nodes import NO_ROW
+
+_DOMAINS_AT_ONCE = 4  # They share the budget, so that a hard one does not use it all.
+
+
+def plan(goal: Goal, view: View, budget: Budget | None = None, hint: Places = ()) -> Outcome:
+    """Searches for a plan, and changes nothing. `hint` has places that are known to have fitted."""
+    with Transaction(view.cluster.accounts) as transaction:
+        return Planner(transaction, goal, view, budget or Budget()).search(hint)
 
 
 class Planner:
-    """Plans executors onto nodes. It changes nothing outside the transaction it is given."""
+    """One search. A plan that it finds stays in the transaction."""
 
-    def __init__(self, cluster: ClusterState, filters: Pipeline, scorer: Scorer) -> None:
-        self._cluster = cluster
-        self._table = cluster.table
-        self._filters = filters
-        self._scorer = scorer
+    def __init__(self, transaction: Transaction, goal: Goal, view: View, budget: Budget) -> None:
+        self._transaction = transaction
+        self._goal = goal
+        self._view = view
+        self._budget = budget
+        self._gave_up = False
+        for ask in goal.nominated:
+            transaction.release_nominations(ask)
+        transaction.flush()
+        view.begin(transaction, goal)
 
-    def transaction(self) -> Transaction:
-        return Transaction(self._cluster.accounts)
+    def search(self, hint: Places = (), hint_first: bool = False) -> Outcome:
+        slots = self._outlook([self._view.among] * len(self._goal.asks))
+        if slots is None:
+            return Outcome()
+        for stage in self._stages(slots, partial(self._follow, hint, slots), hint_first):
+            savepoint = self._transaction.savepoint()
+            try:
+                if steps := stage():
+                    return Outcome(self._goal.deal(steps))
+            except GaveUpError:
+                self._gave_up = True
+            self._transaction.roll_back(savepoint)
+        return Outcome(None, self._gave_up)
 
-    def view(self, ask: Ask, also: NodeState | None = None) -> CapacityView:
-        """The room that an ask may use. On `also` it may take what is reserved, whoever's it is."""
-        columns = self._table.columns
-        lifted = self._cluster.holds.usable_by(ask, self._cluster.clock.now)
-        if also and also.reservation:
-            lifted.append(also)
-        if not lifted:
-            return CapacityView(columns.unreserved, frozenset())
-        rows = [node.row for node in lifted]
-        matrix = columns.unreserved.copy()
-        matrix[:, rows] = columns.available[:, rows]
-        return CapacityView(matrix, frozenset(lifted))
+    def holds(self, places: Places) -> bool:
+        """Whether the goal fits in just these places."""
+        slots = self._outlook([self._view.among] * len(self._goal.asks))
+        if slots is None:
+            return False
+        slots = self._within(places, slots)
+        try:
+            return bool(
+                self._try(self._greedy, self._goal.largest_first, slots)
+                or self._thorough(slots, self._budget)
+            )
+        except GaveUpError:
+            return True  # They fitted once, and nothing shows that they no longer do.
 
-    def fitting(self, ask: Ask, among: Mask, view: CapacityView) -> Mask:
-        """Those of `among` that have room for one executor."""
-        mask = self._table.columns.fitting(view.matrix, ask.demand, among)
-        if ask.demand.fixed_ports:
-            # The columns only count ports, and a reservation may keep the very one that is wanted.
-            for node in self._cluster.holds.reserved:
-                mask[node.row] &= view.of(node).fits(ask.demand)
-        return mask
-
-    def might_fit(self, ask: Ask, nodes: list[NodeState]) -> bool:
-        """Whether one of a few nodes has room. It is quick, and can err only towards yes."""
-        now = self._cluster.clock.now
-        for node in nodes:
-            if node.nominated and nominations_for(ask):
-                return True
-            lifted = node.reservation and node.reservation.usable_by(ask, now)
-            capacity = node.available if lifted else node.unreserved
-            if node.offered and node.row != NO_ROW and capacity.fits(ask.demand):
-                return True
-        return False
-
-    def backfill_window(self, ask: Ask) -> float:
-        """The longest time for which some reservation would lend room to an ask like this."""
-        now, longest = self._cluster.clock.now, -1.0
-        for group in self._cluster.holds.reservations.values():
-            window = (group.met_by(now) or -1) - now
-            if window > longest and any(
-                node.offered and node.available.fits(ask.demand) for node in group.members
-            ):
-                longest = window
-        return longest
-
-    def plan(
-        self,
-        transaction: Transaction,
-        ask: Ask,
-        count: int,
-        among: Mask | NodeState | None = None,
-        fraction: float = 0,
-    ) -> list[Assignment]:
-        """Up to `count` assignments, as placing one by one would find them.
-
-        `among` replaces the nodes on offer; a single node is taken whatever is reserved there.
-        With `fraction`, it makes only that fraction of as many as there are nodes that fit.
-        """
-        transaction.release_nominations(ask)
-        assignments: list[Assignment] = []
-        while len(assignments) < count:
-            transaction.flush()
-            passing, batch, per_node = self._filters.passing_for_batch(ask)
-            batch = min(batch, count - len(assignments))
-            rows, view = self._feasible(ask, passing, among)
-            if not (rows.size and batch):
+    def _stages(
+        self, slots: list[Slots], hinted: Callable[[], Steps | None], hint_first: bool
+    ) -> Iterator[Callable[[], Steps | None]]:
+        yield from [hinted] if hint_first else ()
+        open_domains: list[list[Slots]] = []
+        for within in self._domains(slots):
+            if open_domains and not self._budget.spend(len(slots)):
+                self._gave_up = True
                 break
-            if fraction:
-                batch = min(batch, max(int(fraction * rows.size), 1))
-            found = self._fill(ask, batch, per_node, rows, view)
-            transaction.add(ask, found)
-            assignments += found
-            if len(found) < batch or fraction:
-                break
-        return assignments
+            open_domains.append(within)
+            yield partial(self._greedy, self._first_order(), within)
+        yield from () if hint_first else [hinted]
+        if not self._greedy_is_exact():
+            for place, within in enumerate(open_domains):
+                with self._budget.part(
+                    1 / min(len(open_domains) - place, _DOMAINS_AT_ONCE)
+                ) as part:
+                    yield partial(self._thorough, within, part)
 
-    def _feasible(
-        self, ask: Ask, passing: Mask, among: Mask | NodeState | None
-    ) -> tuple[Rows, CapacityView]:
-        columns = self._table.columns
-        if isinstance(among, NodeState):
-            view, among = self.view(ask, among), columns.only([among])
-        else:
-            view = self.view(ask)
-        mask = self.fitting(ask, passing & (columns.offered if among is None else among), view)
-        return mask.nonzero()[0], view
+    def _outlook(self, allowed: Sequence[Mask]) -> list[Slots] | None:
+        return outlook(self._view, self._goal.counts, self._goal.least, allowed)
 
-    def _fill(
-        self, ask: Ask, count: int, per_node: int, rows: Rows, view: CapacityView
-    ) -> list[Assignment]:
-        """Assigns executors to the cheapest of `rows`, scoring a node anew as it fills."""
-        demand, policy, nodes = ask.demand, self._scorer.policy, self._table.columns.rows
-        costs = policy.costs(demand, rows, view)
-        penalty = self._scorer.preferences.penalty(demand.shape.rules)
-        heap = cheapest(rows, costs if penalty is None else costs + penalty[rows], count)
-        left: dict[int, Capacity] = {}
-        taken: dict[int, int] = {}
-        assignments: list[Assignment] = []
-        while heap:
-            row = heap[0][1]
-            node = nodes[row]
-            capacity = left.get(row) or left.setdefault(row, view.of(node).copy())
-            gpus, ports = policy.devices(demand, node, capacity), capacity.first_ports(demand)
-            assignments.append(Assignment(node, gpus, ports))
-            if len(assignments) == count:
-                break
-            capacity.take(demand, gpus, ports)
-            taken[row] = here = taken.get(row, 0) + 1
-            if not capacity.fits(demand) or here + ask.per_node.get(node.name, 0) >= per_node:
-                heapq.heappop(heap)
-            elif not policy.fills:
-                extra = 0.0 if penalty is None else float(penalty[row])
-                heapq.heapreplace(heap, (policy.cost(demand, node, capacity) + extra, row))
-        return assignments
+    def _is_ordered(self) -> bool:
+        """Whether a member may fit only once another has been placed."""
+        filters = (each for ask in self._goal.ordered for each in self._view.filters(ask))
+        return not all(each.monotone for each in filters)
 
+    def _try(self, stage: Callable[..., Steps | None], *arguments: object) -> Steps | None:
+        savepoint = self._transaction.savepoint()
+        if not (steps := stage(*arguments)):
+            self._transaction.roll_back(savepoint)
+        return steps
 
-def cheapest(rows: Rows, costs: Costs, count: int) -> list[tuple[float, int]]:
-    """The best `count` rows in order. Each takes at least one executor, so no more are needed."""
-    if count == 1:
-        best = costs.argmin()
-        return [(float(costs[best]), int(rows[best]))]
-    if len(rows) > count:
-        # A sample's best bound the best of all. np.partition crawls among equal nodes.
-        bound = np.sort(costs[:: isqrt(len(rows) // count)])[count - 1]
-        keep = np.concatenate([(costs < bound).nonzero()[0], (costs == bound).nonzero()[0][:count]])
-        rows, costs = rows[keep], costs[keep]
-    order = costs.argsort(kind="stable")[:count]
-    return list(zip(costs[order].tolist(), rows[order].tolist(), strict=True))
+    # Domains
+
+    def _domains(self, slots: list[Slots]) -> Iterator[list[Slots]]:
+        """The slots in each domain that might do: with room now first, then the tightest."""
+        goal, view = self._goal, self._view
+        gang = goal.needs(goal.counts)
+        keys = ((ask, each.domain(ask, gang)) for ask in goal.ordered for each in view.filters(ask))
+        lead, key = next((found for found in keys if found[1]), (None, None))
+        if lead is None or key is None or goal.most == 1:
+            yield slots
+            return
+        columns, rules = view.cluster.table.columns, lead.group.shape.rules.affinity
+        inside = [k for k, ask in enumerate(goal.asks) if ask.group.shape.rules.affinity == rules]
+        sums = partial(by_domain, columns.attributes, key=key)
+        room = np.array([sums(slots[kind]) for kind in inside])
+        free = [
+            slots_in(columns, columns.available, goal.asks[k], slots[k] > 0, goal.counts[k])
+            for k in inside
+        ]
+        counts = np.array([goal.counts[kind] for kind in inside])[:, None]
+        lacking = np.maximum(counts - np.array(list(map(sums, free))), 0).sum(axis=0)
+        enough = np.maximum(counts - room, 0).sum(axis=0) <= goal.spare
+        codes = columns.attributes.label(key).codes
+        present, first = np.unique(codes, return_index=True)
+        for _, _, _, code in sorted(
+            zip(lacking[present], room.sum(axis=0)[present], first, present, strict=True)
+        ):
+            allowed = (
+                [
+                    (each > 0) & (codes == code) if k in inside else each > 0
+                    for k, each in enumerate(slots)
+                ]
+                if enough[code]
+                else None
+            )
+            if allowed and (within := self._outlook(allowed)):
+                yield within
+
+    # Greedy passes
+
+    def _first_order(self) -> list[int]:
+        """The largest first, or if some may be left out, the oldest."""
+        return list(range(len(self._goal.asks))) if self._goal.spare else self._goal.largest_first
+
+    def _greedy(self, order: list[int], slots: list[Slots]) -> Steps | None:
+        """Fills the kinds in turn, and if that may have opened nodes to some, again."""
+        goal, again = self._goal, self._is_ordered()
+        left, steps, placed = list(goal.counts), Steps(), 0
+        slots = [each.copy() for each in slots]
+        while True:
+            before, spare = placed, goal.spare
+            for kind in order:
+                if wanted := min(left[kind], goal.most - placed):
+                    found = self._view.fill(goal.asks[kind], wanted, slots[kind])
+                    steps.append((kind, found))
+                    left[kind], placed = left[kind] - len(found), placed + len(found)
+                    if (spare := spare - (wanted - len(found))) < 0 and not again:
+                        return None
+            if placed == goal.most or placed == before or not again:
+                return steps if placed >= goal.least and self._view.accepts(steps) else None
+
+    def _greedy_is_exact(self) -> bool:
+        """Whether no choice of a greedy pass can have kept another executor out."""
+        goal, view = self._goal, self._view
+        if goal.least == 1 or not view.first_way_suffices():
+            return view.first_way_suffices()
+        local = all(isinstance(each, NodeFilter | Quota) for each in view.filters(goal.asks[0]))
+        return len(goal.asks) == 1 and local
+
+    def _within(self, places: Places, slots: list[Slots]) -> list[Slots]:
+        within = [np.zeros_like(each) for each in slots]
+        for own, most, counts in zip(within, slots, self._goal.by_kind(places), strict=True):
+            for node, count in counts.items():
+                if node.row != NO_ROW:
+                    own[node.row] = min(count, most[node.row])
+        return within
+
+    def _follow(self, hint: Places, slots: list[Slots]) -> Steps | None:
+        if len(places := list(hint)) < self._goal.least:
+            return None
+        within = self._within(places, slots)
+        if sum(each.sum() for each in within) < self._goal.least:
+            return None
+        steps = self._try(self._greedy, self._goal.largest_first, within)
+        if steps or not self._is_ordered():
+            return steps
+        try:
+            return Backtracking(self._view, within, Budget(), any_order=True).find()
+        except GaveUpError:
+            return None
+
+    # The thorough stages
+
+    def _thorough(self, slots: list[Slots], budget: Budget) -> Steps | None:
+        """A plan, or `None` if there is none. Raises `GaveUpError`."""
+        goal, view = self._goal, self._view
+        if len(slots) > 1:
+            budget.charge(len(slots))
+            order = sorted(goal.largest_first, key=lambda k: slots[k].sum() / goal.counts[k])
+            if steps := self._try(self._greedy, order[::-1] if goal.spare else order, slots):
+                return steps
+        if 1 < len(slots) <= MOST_KINDS and not goal.spare:
+            with budget.part(1 / 2) as part, suppress(GaveUpError):
+                counts, room = np.array(goal.counts), view.room.T.astype(float)
+                mixes = MixSearch(goal.sizes, counts, room, np.array(slots).T, part).find()
+                if mixes is None:
+                    return None
+                if steps := self._try(self._greedy, goal.largest_first, list(mixes.T)):
+                    return steps
+        for any_order in (False, True) if self._is_ordered() else (False,):
+            budget.charge(len(slots))
+            if steps := Backtracking(view, slots, budget, any_order).find():
+                return steps
+        if goal.ports:
+            raise GaveUpError  # The choice among ports that other members want is not searched.
+        return None

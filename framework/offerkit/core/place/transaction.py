@@ -1,25 +1,53 @@
 """Trying something out on the real accounts, and taking it back."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
 from offerkit.core.state.accounts import Accounts, Undo
-from offerkit.core.state.asks import Allocation, Ask, Assignment
+from offerkit.core.state.asks import Allocation, Ask, Assignment, LiveRun
 from offerkit.core.state.holds import Nomination, nominations_for
 
 
 class Transaction:
-    """A context manager that undoes everything on the way out. It never commits: launching does."""
+    """A context manager that undoes everything on the way out. It never commits: launching does.
+
+    Transactions nest, as blocks with `nested`, or step by step with `savepoint` and `roll_back`.
+    """
 
     def __init__(self, accounts: Accounts) -> None:
         self._accounts = accounts
         self._latest: tuple[Ask, list[Assignment]] | None = None
         self._undo: list[Undo] = []
-        self._released: list[Nomination] = []
+        self._released: set[Nomination] = set()
+        self._removed: dict[Allocation | LiveRun, Undo] = {}
 
     def __enter__(self) -> "Transaction":
         return self
 
     def __exit__(self, *error: object) -> None:
-        while self._undo:
+        self.roll_back(0)
+
+    def savepoint(self) -> int:
+        self.flush()
+        return len(self._undo)
+
+    def roll_back(self, savepoint: int) -> None:
+        self._latest = None
+        while len(self._undo) > savepoint:
             self._undo.pop()()
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        savepoint = self.savepoint()
+        try:
+            yield
+        finally:
+            self.roll_back(savepoint)
+
+    def on_undo(self, *undo: Undo) -> None:
+        """Has changes that the caller has made taken back with the rest."""
+        self._undo += undo
 
     def add(self, ask: Ask, assignments: list[Assignment]) -> None:
         """Records tentative placements.
@@ -35,15 +63,32 @@ class Transaction:
             ask, assignments = latest
             self._undo.extend(self._accounts.assume_placed(ask, each) for each in assignments)
 
-    def remove(self, allocation: Allocation) -> None:
-        """Assumes that an attempt has ended."""
+    def remove(self, leaving: Iterable[Allocation | LiveRun]) -> None:
+        """Assumes that attempts have ended, and that runs have left `max_applications`."""
         self.flush()
-        self._undo.append(self._accounts.assume_ended(allocation))
+        accounts = self._accounts
+        for each in leaving:
+            if each not in self._removed:
+                self._removed[each] = (
+                    accounts.assume_unseated(each)
+                    if isinstance(each, LiveRun)
+                    else accounts.assume_ended(each)
+                )
+                self._undo.append(partial(self.restore, [each]))
+
+    def restore(self, staying: Iterable[Allocation | LiveRun]) -> None:
+        """Takes back part of a `remove`, out of turn."""
+        for each in staying:
+            if undo := self._removed.pop(each, None):
+                undo()
 
     def release_nominations(self, ask: Ask) -> None:
         """Frees the nominated room that `ask` may use."""
         for nomination in nominations_for(ask):
             if nomination not in self._released:
-                self._released.append(nomination)
+                self._released.add(nomination)
+                if not (ask.run.is_let_in or ask.run.on_nodes):
+                    self.remove([ask.run])  # Only the nomination has it count as running.
+                self._undo.append(partial(self._released.remove, nomination))
                 for holder, node in nomination.places():
                     self._undo.append(self._accounts.assume_not_nominated(holder, node))

@@ -1,25 +1,25 @@
-"""When to evict: for an ask of higher priority, or for a queue that is under its guarantee."""
+"""When to search for victims, and for whom."""
 
-import math
+import heapq
 from collections.abc import Callable
 
-from offerkit.core.lifecycle.attempts import Attempts
 from offerkit.core.pending.queue import PendingQueue
+from offerkit.core.place.effort import Efforts, Purpose
 from offerkit.core.place.gates import Gates
-from offerkit.core.preempt.search import Eviction, EvictionSearch
-from offerkit.core.reserve.nominations import Nominations
-from offerkit.core.reserve.reservations import Reservations
-from offerkit.core.state.asks import Ask
+from offerkit.core.preempt.evictor import Evictor
+from offerkit.core.preempt.search import Round
+from offerkit.core.preempt.sparing import Eviction
+from offerkit.core.reserve.selection import NodeSelector
+from offerkit.core.state.asks import Ask, EquivalenceClass, total_of
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.gangs import forming
 from offerkit.core.state.holds import nominations_for
-from offerkit.model.runs import ExecutorState
 from offerkit.model.state import State
 
 _SEARCH = ("preempt", "")
 _SEARCH_AGAIN_AFTER = 5.0  # Seconds from a change, since a search is the dearest thing here.
-_CALL_FOR_A_SEARCH = frozenset({Change.RULES, Change.ALLOCATED, Change.BUDGETS, Change.RECORDS})
+_CALL_FOR_A_SEARCH = frozenset(Change) - {Change.RELEASED, Change.LIMITS}  # `RECORDS` has those.
 
 
 class Preemption:
@@ -27,21 +27,22 @@ class Preemption:
         self,
         cluster: ClusterState,
         gates: Gates,
+        efforts: Efforts,
         pending: PendingQueue,
-        reservations: Reservations,
-        nominations: Nominations,
-        attempts: Attempts,
-        new_search: Callable[[], EvictionSearch],
+        evictor: Evictor,
+        new_round: Callable[[], Round],
+        selector: NodeSelector,
     ) -> None:
         self._cluster = cluster
         self._timers = cluster.clock.timers
         self._gates = gates
+        self._efforts = efforts
         self._pending = pending
-        self._reservations = reservations
-        self._nominations = nominations
-        self._attempts = attempts
-        self._new_search = new_search
+        self._evictor = evictor
+        self._new_round = new_round
+        self._selector = selector
         self._changed = False  # Since the last search.
+        self._joined: list[Ask] = []  # Since the last `run`.
         self._due = False
 
     def dump(self, state: State) -> None:
@@ -56,69 +57,136 @@ class Preemption:
 
     def note(self, dirty: Dirty) -> None:
         self._changed = self._changed or not dirty.changes.isdisjoint(_CALL_FOR_A_SEARCH)
+        self._joined += dirty.joined
 
     def _fall_due(self) -> None:
         self._due = True
 
+    def _search_at(self, time: float) -> None:
+        if time < self._timers.when(_SEARCH):
+            self._timers.set(_SEARCH, time, self._fall_due)
+
     def run(self) -> None:
         """Searches if a search is due, and sets the time of the next."""
-        settings, now = self._cluster.settings.preemption, self._cluster.clock.now
-        if not (settings.enabled and self._pending):
+        joined, self._joined = self._joined, []
+        if not (self._cluster.settings.preemption.enabled and self._pending):
             return
-        if self._due:
+        now, searched = self._cluster.clock.now, self._due
+        if searched:
             self._due = self._changed = False
             self._search()
-        heads = [ask for ask in self._contenders() if _has_a_case(ask) and not ask.nomination]
-        waits = [ask.waiting_since + settings.delay for ask in heads]
-        times = [at for at in waits if at > now]
-        if self._changed and len(times) < len(waits):
-            times.append(now if now in waits else now + _SEARCH_AGAIN_AFTER)
-        if times and min(times) < self._timers.when(_SEARCH):
-            self._timers.set(_SEARCH, min(times), self._fall_due)
+        if not self._anyone_has_a_case():
+            return
+        # While a search is at hand, only a newcomer could make it sooner.
+        at_hand = self._timers.when(_SEARCH) <= now + _SEARCH_AGAIN_AFTER
+        if searched or (self._changed and not at_hand and _SEARCH not in self._timers):
+            joined = [each.asks[0] for each in self._pending if each.possible]
+        elif self._changed:
+            self._search_at(now + _SEARCH_AGAIN_AFTER)
+        for ask in joined:
+            if ask.pending and has_a_case(ask):
+                due = self._due_at(ask)
+                if due > now or (ask.waiting_since == now and not searched):
+                    self._search_at(due)
+                elif self._changed:
+                    self._search_at(now + _SEARCH_AGAIN_AFTER)
 
-    def _contenders(self) -> list[Ask]:
-        """The heads of classes that may have a case. It is cheap, as it runs in every cycle."""
-        lowest = {
-            queue: -math.inf
-            if any(level.settings.guaranteed for level in queue.chain)
-            else min(+queue.priorities, default=math.inf)
-            for queue in self._cluster.queues.by_path.values()
-        }
-        if max(self._pending.priorities, default=-math.inf) <= min(lowest.values()):
-            return []
-        heads = (each.asks[0] for each in self._pending if each.possible)
-        return [ask for ask in heads if ask.priority > lowest.get(ask.run.queue, math.inf)]
+    def _due_at(self, ask: Ask) -> float:
+        return ask.waiting_since + self._cluster.settings.preemption.delay
+
+    def _anyone_has_a_case(self) -> bool:
+        """It can err towards yes, and is cheap, as it runs in every cycle."""
+        queues = self._cluster.queues
+        lowest = min((p for p, count in queues.priorities.items() if count), default=None)
+        highest = max(self._pending.priorities)
+        return queues.reach_out or queues.count_runs or (lowest is not None and lowest < highest)
 
     def _search(self) -> None:
-        tried: set[object] = set()  # Classes and gangs that got nowhere.
-        delay, now = self._cluster.settings.preemption.delay, self._cluster.clock.now
-        for ask in self._pending.asks():
-            kind = forming(ask) or ask.equivalents
-            if kind in tried or ask.waiting_since + delay > now or nominations_for(ask):
-                continue
-            hopeful = ask.pending and _has_a_case(ask) and self._gates.could_start(ask)
-            if eviction := self._new_search().find(ask) if hopeful else None:
-                self._evict(ask, eviction)
-            else:
-                tried.add(kind)
+        classes = [each for each in self._pending if each.possible and has_a_case(each.asks[0])]
+        now = self._cluster.clock.now
+        if (
+            not any(self._due_at(each.asks[0]) <= now for each in classes)
+            and not self._cluster.holds.nominations
+        ):
+            return
+        with self._new_round() as round_:
+            classes += self._withdraw_stale_nominations()
+            heap = [
+                (a.order, a, a.equivalents) for a in {each.asks[0] for each in classes if each.asks}
+            ]
+            heapq.heapify(heap)
+            tried: set[object] = set()  # Gangs.
+            while heap:
+                _, ask, equivalents = heapq.heappop(heap)
+                gang = forming(ask)
+                if gang in tried or equivalents is None:
+                    continue
+                if self._due_at(ask) <= now and ask.group.may_preempt and not nominations_for(ask):
+                    if not self._gates.could_start(ask):
+                        continue
+                    tried.update([gang] if gang else [])
+                    if not self._serve(ask, round_):
+                        continue  # The rest of its class would fare no better.
+                if behind := next(equivalents.after(ask), None):
+                    heapq.heappush(heap, (behind.order, behind, equivalents))
+        self._search_at(round_.pieces.protection_ends)
 
-    def _evict(self, ask: Ask, eviction: Eviction) -> None:
-        """Stops the victims, and nominates the room that they will leave."""
-        cluster, run = self._cluster, ask.run.record
-        reason = f"preempted for {run.application.name}"
-        for victim in eviction.victims:
-            self._attempts.stop(victim, ExecutorState.PREEMPTED, reason, preemptor=run.id)
-        self._reservations.end(ask, "preempted instead")
-        grace = max(each.ask.group.grace_period for each in cluster.accounts.stopping.values())
-        until = cluster.clock.now + grace + cluster.settings.failures.lost_after
-        for member, nodes in eviction.nodes.items():
-            self._nominations.make(member, nodes, until)
+    def _serve(self, ask: Ask, round_: Round) -> bool:
+        gang = forming(ask)
+        if gang and any(nominations_for(each.asks[0]) for each in gang.classes):
+            return False
+        eviction, gave_up = round_.find(ask, self._efforts.steps(ask, Purpose.PREEMPTING))
+        self._efforts.record(ask, Purpose.PREEMPTING, gave_up)
+        if eviction and not eviction.pieces:
+            eviction = _from_reservations(ask, eviction)
+        if eviction:
+            self._evictor.evict(ask, eviction)
+            round_.follow(eviction)
+        return eviction is not None
+
+    def _withdraw_stale_nominations(self) -> list[EquivalenceClass]:
+        """Ends those that the rules would now keep their preemptor from. Returns its classes."""
+        by_owner: dict[object, list[Ask]] = {}
+        for ask in self._cluster.holds.nominations:
+            if gang := forming(ask):
+                by_owner.setdefault(gang, []).append(ask)
+            elif ask.pending:  # A stand-in never is.
+                by_owner[ask] = [ask]
+        freed: list[EquivalenceClass] = []
+        for asks in by_owner.values():
+            places = [place for ask in asks if ask.nomination for place in ask.nomination.places()]
+            if not self._selector.all_pass(asks[0], places):
+                self._evictor.withdraw(asks)
+                freed += filter(None, (ask.equivalents for ask in asks))
+        return freed
 
 
-def _has_a_case(ask: Ask) -> bool:
-    """Whether a lower priority runs in its queue, or some level of that is under its guarantee."""
+def has_a_case(ask: Ask) -> bool:
+    """Whether anything might run that the ask's priority or a guarantee lets it evict."""
     queue = ask.run.queue
-    return ask.group.may_preempt and (
-        any(count and priority < ask.priority for priority, count in queue.priorities.items())
-        or any(q.settings.guaranteed and q.is_owed(ask.demand.amounts) for q in queue.chain)
-    )
+    lower = any(count and priority < ask.priority for priority, count in queue.priorities.items())
+    if lower or queue.settings.preempts_borrowers:
+        return True
+    if queue.counts_runs and any(
+        run.record.application.priority < ask.priority for run in queue.running
+    ):
+        return True
+    return any(level.is_owed(ask.demand.amounts) for level in queue.chain)
+
+
+def _from_reservations(ask: Ask, eviction: Eviction) -> Eviction | None:
+    """Of a plan with no victims, as much as takes reserved room back within a guarantee."""
+    queue, plan = ask.run.queue, eviction.plan
+    groups = (each.node.reservation for _, assignments in plan for each in assignments)
+    others = {group.lead.run.queue for group in groups if group} - {queue}
+
+    def is_owed(needs: list[tuple[Ask, int]]) -> bool:
+        total = total_of(needs)
+        return all(any(level.is_owed(total) for level in queue.apart_from(o)) for o in others)
+
+    if not others or forming(ask):
+        owed = others and is_owed([(member, len(listed)) for member, listed in plan])
+        return eviction if owed else None
+    assignments = plan[0][1]
+    count = sum(is_owed([(ask, n + 1)]) for n in range(len(assignments)))
+    return eviction._replace(plan=[(ask, assignments[:count])]) if count else None

@@ -1,140 +1,93 @@
-"""Finding the evictions that would start an ask, proved by a trial placement."""
+"""Finding the evictions that would start an ask, and no more than it needs."""
 
-import heapq
-from typing import NamedTuple
+from collections.abc import Collection
 
-from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.lifecycle.attempts import Attempts
-from offerkit.core.place.empty_fit import largest_first, shortfall
+from offerkit.core.place.budget import FIRST_BUDGET, Budget
+from offerkit.core.place.free import FreeRoom
+from offerkit.core.place.goal import Goals, places_of
 from offerkit.core.place.planner import Planner
-from offerkit.core.preempt.victims import Cost, Victims, VictimSearch
-from offerkit.core.state.asks import Allocation, Ask, Needs, total_of
-from offerkit.core.state.cluster import ClusterState
+from offerkit.core.preempt.evictable import Evictable
+from offerkit.core.preempt.evicting import EvictingView
+from offerkit.core.preempt.pieces import Bar, Pieces
+from offerkit.core.preempt.recent import RecentEvictions
+from offerkit.core.preempt.seats import full_levels
+from offerkit.core.preempt.sparing import Eviction, Sparing
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.attributes import Mask
 from offerkit.core.state.gangs import forming
-from offerkit.core.state.nodes import NodeState
-from offerkit.model.resources import add_amounts
+from offerkit.core.state.holds import ReservationGroup
 
-_NODES_COMPARED = 100  # Of those where eviction would work, those that lack least.
-_AT_ONCE = 1000  # Executors of one ask.
+_AT_ONCE = 1000  # Executors of an ask that is no gang.
 
 
-class Eviction(NamedTuple):
-    victims: list[Allocation]
-    nodes: dict[Ask, list[NodeState]]  # Where the preemptor's executors will go.
-
-
-class EvictionSearch:
-    """One search, in a transaction of its own."""
+class Round:
+    """The searches of one moment, in a transaction in which all that is being stopped is gone."""
 
     def __init__(
-        self, cluster: ClusterState, filters: Pipeline, planner: Planner, attempts: Attempts
+        self, free: FreeRoom, goals: Goals, attempts: Attempts, recent: RecentEvictions
     ) -> None:
-        self._cluster = cluster
-        self._filters = filters
-        self._planner = planner
-        self._transaction = planner.transaction()
-        self._victims = VictimSearch(
-            attempts, cluster.budgets, cluster.table.totals, cluster.clock.now
+        self._cluster = cluster = free.cluster
+        self._free = free
+        self._goals = goals
+        self._transaction = free.transaction()
+        self.pieces = Pieces(cluster, attempts, recent)
+        self._evictable = Evictable(cluster, self.pieces)
+        self._open: dict[object, Mask] = {}
+
+    def __enter__(self) -> "Round":
+        self._transaction.remove(self._cluster.accounts.stopping.values())
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._transaction.roll_back(0)
+
+    def follow(self, eviction: Eviction) -> None:
+        """Takes in an eviction that has been carried out."""
+        stopped = list(
+            dict.fromkeys(each for piece in eviction.pieces for each in piece.allocations)
         )
+        self._transaction.remove(stopped)
+        self.pieces.follow(stopped)
 
-    def find(self, ask: Ask) -> Eviction | None:
-        """The victims and nodes for an ask or its whole gang. It changes nothing."""
-        gang = forming(ask)
-        needs = (
-            largest_first(gang.needs(), self._cluster.table.totals)
-            if gang
-            else [(ask, min(len(ask.pending), _AT_ONCE))]
-        )
-        with self._transaction:
-            self._remove(dict(self._cluster.accounts.stopping))
-            leaving = len(self._victims.gone)
-            nodes, kept = self._make_room(needs, whole=bool(gang))
-        victims = list(self._victims.gone.values())[leaving:kept]
-        return Eviction(victims, nodes) if victims and nodes else None
+    def find(
+        self, ask: Ask, steps: int = FIRST_BUDGET, waived: Collection[Bar] = ()
+    ) -> tuple[Eviction | None, bool]:
+        """The victims and nodes for an ask or its gang, and whether the search gave up."""
+        transaction, accounts = self._transaction, self._cluster.accounts
+        goal, among = self._goals.of(ask, min(len(ask.pending), _AT_ONCE)), self._open_to(ask)
+        seats = full_levels(ask)
+        with transaction.nested():
+            for level in ask.run.queue.chain:
+                # It takes the place of what it evicts, and not one that is kept for another.
+                transaction.on_undo(accounts.assume_no_limit_hold(level))
+                transaction.on_undo(accounts.assume_any_applications(level))
+            view = EvictingView(self._free, self.pieces, self._evictable, among, waived, seats)
+            with transaction.nested():
+                plan, gave_up = Planner(transaction, goal, view, Budget(steps)).search()
+                pieces = list(view.rights.victims.chosen)
+            if plan is None:
+                return None, gave_up
+            if not forming(ask):
+                goal = self._goals.make([(ask, len(plan[0][1]))], len(plan[0][1]))
+            rights = view.rights.anew(pieces, places_of(plan))
+            eviction = Sparing(self._free, transaction, self.pieces, goal, among).of(
+                Eviction(pieces, plan, rights)
+            )
+        return eviction, eviction is None
 
-    def _remove(self, victims: Victims) -> None:
-        for allocation in victims.values():
-            self._transaction.remove(allocation)
-        self._victims.remove(victims)
+    def _open_to(self, ask: Ask) -> Mask:
+        """The nodes that are unreserved, or reserved by a lower priority or past a guarantee."""
 
-    def _make_room(self, needs: Needs, whole: bool) -> tuple[dict[Ask, list[NodeState]], int]:
-        """Returns the nodes, and how many of the removed allocations they rest on."""
-        nodes: dict[Ask, list[NodeState]] = {}
-        kept, left = 0, total_of(needs)
-        for ask, count in needs:
-            options: list[tuple[Cost, int]] = []
-            for _ in range(count):
-                self._victims.asked = left if whole else ask.demand.amounts
-                node = self._place_one(ask, options)
-                if node is None:
-                    return ({}, 0) if whole else (nodes, kept)
-                nodes.setdefault(ask, []).append(node)
-                add_amounts(left, ask.demand.amounts, -1)
-                kept = len(self._victims.gone)
-        return nodes, kept
+        def is_open(group: ReservationGroup) -> bool:
+            theirs, amounts = group.lead.run.queue, group.lead.demand.amounts
+            if theirs is ask.run.queue:
+                return group.lead.priority < ask.priority
+            return not any(level.is_owed(amounts) for level in theirs.apart_from(ask.run.queue))
 
-    def _place_one(self, ask: Ask, options: list[tuple[Cost, int]]) -> NodeState | None:
-        """Clears the cheapest node of the heap `options` for one executor, and plans it there."""
-        search = self._victims
-        self._transaction.flush()
-        if not ask.run.queue.headroom(ask.demand.amounts) and not self._free_quota(ask):
-            return None
-        passing, rows = self._filters.passing(ask), self._cluster.table.columns.rows
-        if not options:
-            options += self._options(ask)
-        while options:
-            # An earlier choice may have changed what a node costs.
-            cost, row = heapq.heappop(options)
-            node = rows[row]
-            victims = search.on_node(ask, node) if passing[row] else None
-            if victims is None:
-                continue
-            if search.cost(victims) > cost:
-                heapq.heappush(options, (search.cost(victims), row))
-                continue
-            self._remove(victims)
-            # Other nodes may have been freed with it, and then cost nothing.
-            for freed in {node, *(victim.node for victim in victims.values())}:
-                if self._is_open_to(ask, freed):
-                    heapq.heappush(options, (search.cost({}), freed.row))
-            return node if self._planner.plan(self._transaction, ask, 1, node) else None
-        return None
-
-    def _is_open_to(self, ask: Ask, node: NodeState) -> bool:
-        """Whether the node is unreserved, or reserved by a lower priority or past a guarantee."""
-        group = node.reservation
-        if group is None or group.yields_to(ask):
-            return node.name in self._cluster.table.nodes
-        queue, amounts = group.lead.run.queue, group.lead.demand.amounts
-        return queue is not ask.run.queue and not any(q.is_owed(amounts) for q in queue.chain)
-
-    def _options(self, ask: Ask) -> list[tuple[Cost, int]]:
-        """The rows where evicting would work, cheapest first."""
-        rows, columns = self._filters.passing(ask).nonzero()[0], self._cluster.table.columns
-        options: list[tuple[Cost, int]] = []
-        for row in rows[shortfall(columns, ask.demand, rows).argsort(kind="stable")].tolist():
-            node = columns.rows[row]
-            victims = self._victims.on_node(ask, node) if self._is_open_to(ask, node) else None
-            if victims is not None:
-                options.append((self._victims.cost(victims), row))
-                if len(options) == _NODES_COMPARED:
-                    break
-        return sorted(options)
-
-    def _free_quota(self, ask: Ask) -> bool:
-        """Removes enough of the queue's own lower priorities to get under its max, if it can."""
-        queue, search = ask.run.queue, self._victims
-        own = (a for a in self._cluster.accounts.allocations.values() if a.ask.run.queue is queue)
-        order = sorted(
-            search.candidates(ask, own), key=lambda a: (search.cost({"": a}), a.attempt.id)
-        )
-
-        def suffices(chosen: list[Allocation]) -> bool:
-            amounts = dict(ask.demand.amounts)
-            for victim in search.with_dependants(chosen).values():
-                add_amounts(amounts, victim.ask.demand.amounts, -1)
-            return not queue.refusal(ask.run, {name: amounts[name] for name in ask.demand.amounts})
-
-        victims = search.enough(ask, order, suffices)
-        self._remove(victims or {})
-        return victims is not None
+        holds, columns = self._cluster.holds, self._cluster.table.columns
+        if (key := (ask.run.queue, ask.priority)) not in self._open:
+            closed = (group for group in holds.reservations.values() if not is_open(group))
+            self._open[key] = ~columns.only(node for group in closed for node in group.members)
+        own = holds.reservation_of(ask)
+        return self._open[key] | ~columns.reserved | columns.only(own.members if own else ())

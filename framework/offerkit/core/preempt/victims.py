@@ -1,162 +1,92 @@
-"""Who may be evicted for an ask, and the cheapest set that makes room for it on one node."""
+"""The pieces that one search has chosen so far, and what they take from each queue and budget."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable
+from functools import partial
 
-from offerkit.core.lifecycle.attempts import Attempts
-from offerkit.core.state.asks import Allocation, Ask
-from offerkit.core.state.gangs import Gang
-from offerkit.core.state.nodes import NodeState
-from offerkit.core.state.queues import Queue, dominant_share
-from offerkit.model.events import BudgetChanged
-from offerkit.model.resources import Amounts, add_amounts
-
-Victims = dict[str, Allocation]
+from offerkit.core.preempt.pieces import Owner, Piece, Pieces, Status, owners_of
+from offerkit.core.state.accounts import Undo
+from offerkit.core.state.asks import Allocation
+from offerkit.core.state.queues import Queue
+from offerkit.model.resources import add_amounts
 
 
-class Cost(NamedTuple):
-    """What evicting a set of victims costs. The lowest is taken.
+class Victims:
+    """A stack: `roll_back` takes back all that was added since a `savepoint`."""
 
-    Priority comes early, since a victim of higher priority would go on to evict others.
-    """
+    def __init__(self, pieces: Pieces) -> None:
+        self._pieces = pieces
+        self.chosen: dict[Piece, None] = {}
+        self.statuses: Counter[Status] = Counter()
+        self.budgets: Counter[str] = Counter()
+        self.loss: dict[Queue, dict[str, int]] = {}
+        self.largest: dict[Queue, dict[str, int]] = {}  # The most that one piece takes.
+        self._by_owner: dict[Owner, dict[Piece, None]] = {}
+        self._covered: Counter[Owner | Allocation] = Counter()
+        self._lost: Counter[Hashable] = Counter()  # By the parts of `Gang.spare`.
+        self._undo: list[Undo] = []
 
-    unwilling: int
-    top_priority: float
-    victims: int
-    seconds_lost: float
-
-
-def _branches(ours: Queue, theirs: Queue) -> tuple[tuple[Queue, ...], tuple[Queue, ...]]:
-    """Each queue's chain, below the last queue that both are in."""
-    shared = sum(mine is other for mine, other in zip(ours.chain, theirs.chain, strict=False))
-    return ours.chain[shared:], theirs.chain[shared:]
-
-
-class VictimSearch:
-    """The search for one preemptor. `gone` is what its transaction has removed so far."""
-
-    def __init__(
-        self, attempts: Attempts, budgets: Mapping[str, BudgetChanged], totals: Amounts, now: float
-    ) -> None:
-        self._attempts = attempts
-        self._budgets = budgets
-        self._totals = totals
-        self._now = now
-        self.gone: Victims = {}
-        self._lost: Counter[Ask] = Counter()  # Of those, the ones that were not stopping anyway.
-        self.asked: Amounts = {}  # What the preemptor has yet to get, for its guarantee.
-
-    def remove(self, victims: Victims) -> None:
-        self.gone |= victims
-        self._lost.update(each.ask for each in victims.values() if not each.attempt.stop)
-
-    def may_take(self, ask: Ask, victim: Ask) -> bool:
-        """Whether priority or a guarantee lets `ask` evict an executor of `victim`."""
-        if victim.run is ask.run or (victim.workload and not victim.workload.placed_by_us):
-            return False
-        if victim.run.queue is ask.run.queue:
-            return victim.group.preemptible and victim.priority < ask.priority
-        ours, _ = _branches(ask.run.queue, victim.run.queue)
-        top = next((queue for queue in ours if queue.guarantees_any(self.asked)), None)
-        return top is not None and top.is_owed(self.asked)
-
-    def candidates(self, ask: Ask, allocations: Iterable[Allocation]) -> list[Allocation]:
-        return [
-            each
-            for each in allocations
-            if each.attempt.id not in self.gone and self.may_take(ask, each.ask)
-        ]
-
-    def with_dependants(self, chosen: Iterable[Allocation]) -> Victims:
-        """The chosen, and with them a leader's application and the rest of a broken gang."""
-        victims = {allocation.attempt.id: allocation for allocation in chosen}
-        losses = Counter(allocation.ask for allocation in victims.values())
-        if any(ask.gang for ask in losses):
-            losses.update(self._lost)
-        checked: set[Gang] = set()
-        for ask in dict.fromkeys(allocation.ask for allocation in victims.values()):
-            gang, others = ask.gang, list(ask.run.asks.values()) if ask.group.leader else []
-            if gang and gang not in checked and gang.would_break(losses):
-                others += gang.members()
-            checked.update([gang] if gang else [])
-            for allocation in self._attempts.of(others):
-                if allocation.attempt.id not in self.gone:
-                    victims[allocation.attempt.id] = allocation
-        return victims
-
-    def allowed(self, ask: Ask, victims: Victims) -> bool:
-        """Whether all may be taken together, within guarantees and disruption budgets."""
-        asks = Counter(allocation.ask for allocation in victims.values())
-        if not all(self.may_take(ask, victim) for victim in asks):
-            return False
-        losses: dict[Queue, dict[str, int]] = {}
-        for victim, count in asks.items():
-            for queue in _branches(ask.run.queue, victim.run.queue)[1]:
-                add_amounts(losses.setdefault(queue, {}), victim.demand.amounts, -count)
-        if any(q.guarantees_any(loss) and q.guarantee_used(loss) < 1 for q, loss in losses.items()):
-            return False
-        return all(self._within(budget, victims) for budget in self._budgets.values())
-
-    def _within(self, budget: BudgetChanged, victims: Victims) -> bool:
-        def covered(allocations: Victims) -> int:
-            return sum(
-                budget.selector.matches(each.ask.presence.identity) for each in allocations.values()
-            )
-
-        # Those being stopped may not be in the budget's count yet.
-        return not (new := covered(victims)) or new + covered(self.gone) <= budget.allowed
-
-    def cost(self, victims: Victims) -> Cost:
-        listed = victims.values()
-        return Cost(
-            sum(not allocation.ask.group.preemptible for allocation in listed),
-            max((allocation.ask.priority for allocation in listed), default=float("-inf")),
-            len(listed),
-            sum(self._now - allocation.attempt.start for allocation in listed),
+    def covers(self, allocation: Allocation) -> bool:
+        """Whether it is in a chosen piece, or is being stopped anyway."""
+        covered, ask = self._covered, allocation.ask
+        return bool(
+            allocation.attempt.stop
+            or covered[allocation]
+            or covered[ask.run]
+            or covered[ask.named_gang or ask.run]
         )
 
-    def on_node(self, ask: Ask, node: NodeState) -> Victims | None:
-        """The cheapest victims that make room for one executor on a node, if any do."""
+    def pieces_for(self, allocations: Iterable[Allocation]) -> list[Piece]:
+        """What would have to go, beside the chosen, for these to go."""
+        found: list[Piece] = []
+        lost, covered = Counter[Hashable](), set[Owner]()
+        for allocation in allocations:
+            ask, gang = allocation.ask, allocation.ask.gang
+            if covered and not covered.isdisjoint(owners_of(ask)):
+                continue
+            breaks = False
+            if gang:
+                part, spare = gang.spare(ask)
+                lost[part] += 1
+                breaks = lost[part] + self._lost[part] > spare
+            if not (breaks or ask.group.leader):
+                found.append(self._pieces.single(allocation))
+                continue
+            whole = self._pieces.whole(ask.run if ask.group.leader else ask.named_gang or ask.run)
+            found = [*(piece for piece in found if not whole.contains(piece)), whole]
+            covered |= whole.covers
+        return found
 
-        def fits(chosen: list[Allocation]) -> bool:
-            here = [each for each in self.with_dependants(chosen).values() if each.node is node]
-            return node.available_without(here).fits(ask.demand)
+    def savepoint(self) -> int:
+        return len(self._undo)
 
-        if node.available.fits(ask.demand):
-            return {}
-        candidates = self.candidates(ask, node.allocations.values())
-        if not candidates or not node.available_without(candidates).fits(ask.demand):
-            return None
-        alone = {each.attempt.id: self.cost(self.with_dependants([each])) for each in candidates}
+    def roll_back(self, savepoint: int) -> None:
+        while len(self._undo) > savepoint:
+            self._undo.pop()()
 
-        def cheap_first(allocation: Allocation) -> tuple[Any, ...]:
-            return (alone[allocation.attempt.id], allocation.attempt.id)
+    def add(self, piece: Piece) -> None:
+        """Chooses a piece, in place of the earlier ones that it contains."""
+        earlier = (other for owner in piece.covers for other in self._by_owner.get(owner, ()))
+        for other in [other for other in dict.fromkeys(earlier) if piece.contains(other)]:
+            self._count(other, -1)
+            self._undo.append(partial(self._count, other, 1))
+        self._count(piece, 1)
+        self._undo.append(partial(self._count, piece, -1))
+        for level, loss in piece.loss.items():
+            before = self.largest.get(level, {})
+            self.largest[level] = before | {n: max(a, before.get(n, 0)) for n, a in loss.items()}
+            self._undo.append(partial(self.largest.__setitem__, level, before))
 
-        def large_first(allocation: Allocation) -> tuple[Any, ...]:
-            size = dominant_share(allocation.ask.demand.amounts, self._totals)
-            return (alone[allocation.attempt.id][:3], -size, cheap_first(allocation))
-
-        keys = (cheap_first, large_first) if len(candidates) > 1 else (cheap_first,)
-        orders = (sorted(candidates, key=key) for key in keys)
-        found = (self.enough(ask, order, fits) for order in orders)
-        return min(
-            (victims for victims in found if victims is not None), key=self.cost, default=None
-        )
-
-    def enough(
-        self, ask: Ask, order: list[Allocation], suffices: Callable[[list[Allocation]], bool]
-    ) -> Victims | None:
-        """Takes from `order` until it suffices, and then spares whoever is not needed after all."""
-        chosen: list[Allocation] = []
-        for allocation in order:
-            if suffices(chosen):
-                break
-            if self.allowed(ask, self.with_dependants([*chosen, allocation])):
-                chosen.append(allocation)
-        if not suffices(chosen):
-            return None
-        for spared in chosen[::-1]:
-            if suffices(rest := [allocation for allocation in chosen if allocation is not spared]):
-                chosen = rest
-        return self.with_dependants(chosen)
+    def _count(self, piece: Piece, sign: int) -> None:
+        for listed in (self.chosen, *(self._by_owner.setdefault(o, {}) for o in piece.owners)):
+            listed.setdefault(piece) if sign > 0 else listed.pop(piece)
+        for status in piece.statuses:
+            self.statuses[status] += sign
+        for name, count in piece.budgets.items():
+            self.budgets[name] += sign * count
+        for level, loss in piece.loss.items():
+            add_amounts(self.loss.setdefault(level, {}), loss, sign)
+        for covered in piece.covers or piece.allocations:
+            self._covered[covered] += sign
+        if not piece.covers and (gang := (ask := piece.allocations[0].ask).gang):
+            self._lost[gang.spare(ask)[0]] += sign

@@ -7,15 +7,17 @@ from functools import partial
 
 from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.pending.queue import PendingQueue
-from offerkit.core.place.empty_fit import shortfall_on
 from offerkit.core.place.gates import Gates
+from offerkit.core.place.shortfall import shortfall_on
+from offerkit.core.reserve.delays import Delays
+from offerkit.core.reserve.limits import LimitReservations
 from offerkit.core.reserve.selection import Lacks, NodeSelector
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
-from offerkit.core.state.dirty import Dirty
-from offerkit.core.state.gangs import forming
+from offerkit.core.state.dirty import Change, Dirty
+from offerkit.core.state.gangs import Gang, forming
 from offerkit.core.state.holds import Members, Rank, ReservationGroup
-from offerkit.core.state.nodes import NO_ROW, NodeState
+from offerkit.core.state.nodes import NodeState
 from offerkit.model.reservations import Reservation
 from offerkit.model.state import State
 
@@ -27,7 +29,12 @@ def _rank(ask: Ask, large: bool) -> Rank:
 
 class Reservations:
     def __init__(
-        self, cluster: ClusterState, filters: Pipeline, gates: Gates, pending: PendingQueue
+        self,
+        cluster: ClusterState,
+        filters: Pipeline,
+        gates: Gates,
+        pending: PendingQueue,
+        selector: NodeSelector,
     ) -> None:
         self._cluster = cluster
         self._clock = cluster.clock
@@ -35,16 +42,20 @@ class Reservations:
         self._filters = filters
         self._gates = gates
         self._pending = pending
-        self._selector = NodeSelector(cluster, filters, gates)
-        self._cooldown_until: dict[str, float] = {}  # By ask, after its reservation timed out.
+        self._selector = selector
+        self._delays = Delays(cluster, self._fall_due)
+        self.limits = LimitReservations(cluster, gates, pending, selector, self._delays)
         self._far_reaching: set[ReservationGroup] = set()  # A change on any node may end these.
-        self._disturbed: set[NodeState] = set()  # Since the last review.
+        # Since the last review: the nodes that changed, and the groups that a change may concern.
+        self._disturbed: set[NodeState] = set()
+        self._doubted: set[ReservationGroup] = set()
         self._search = False  # Something happened that may allow a new reservation.
         self._unserved = False  # The last search left an ask without nodes.
 
     def dump(self, state: State) -> None:
         state.reservations = [group.records[node] for node, group in self._holds.reserved.items()]
-        state.rested = self._cooldown_until
+        self._delays.dump(state)
+        self.limits.dump(state)
 
     def load(self, state: State, asks: Mapping[str, Ask]) -> None:
         """Takes up the stored reservations, and ends those of suspended asks."""
@@ -58,9 +69,8 @@ class Reservations:
                 self._hold(asks[lead], members, records)
             else:
                 self._close(records, "withdrawn")
-        self._cooldown_until = dict(state.rested)
-        for key in state.rested.keys() - asks.keys():
-            self._end_cooldown(key)
+        self._delays.load(state, asks)
+        self.limits.load(state, asks)
 
     # Ending
 
@@ -68,23 +78,29 @@ class Reservations:
         """Ends the reservation of an ask or its gang, if there is one."""
         if not ask.pending:
             self.forget(ask)
+        self.limits.end(ask)
         if group := self._holds.reservation_of(ask):
             self.release(group, outcome)
 
     def forget(self, ask: Ask) -> None:
         """Forgets when an ask that no longer waits would have reserved."""
-        self._clock.timers.cancel(("reserve", ask.id))
-        self._clock.renewals.cancel(("reserve", ask.id))
-        self._end_cooldown(ask.id)
+        self._delays.forget(ask)
 
-    def _end_cooldown(self, key: str) -> None:
-        if self._cooldown_until.pop(key, None) is not None:
-            self._cluster.outbox.note("rested", key, None)
+    def follow(self, gang: Gang, ask: Ask) -> None:
+        """Takes in a change of one member, and ends a reservation for one that is lost."""
+        self.limits.touch(ask.run.queue)
+        if group := self._holds.reservations.get(gang):
+            held = ask is group.lead or ask in group.asks
+            if not gang.is_forming() or (held and not gang.wants(ask)):
+                self.release(group, "withdrawn")
+            elif gang.gate(self._clock.now):
+                self._doubted.add(group)
 
     def release(self, group: ReservationGroup, outcome: str) -> None:
         self._close(list(group.records.values()), outcome)
         self._holds.unreserve(group)
         self._far_reaching.discard(group)
+        self._cluster.occupancy.watch(group)
         self._clock.renewals.cancel(("reservation", group.lead.id))
         self._pending.update(group.lead)
         self._search = True
@@ -96,38 +112,62 @@ class Reservations:
 
     def note(self, dirty: Dirty) -> None:
         self._disturbed |= dirty.disturbed
-        if not dirty.changes.isdisjoint(self._filters.regrouped_by):
-            for group in self._holds.reservations.values():
-                self._note_reach(group)
-
-    def _note_reach(self, group: ReservationGroup) -> None:
-        if group.lead.gang or self._filters.reaches_far(group.lead):
-            self._far_reaching.add(group)
+        self._search |= self._unserved and Change.EFFORT in dirty.changes
+        for queue in (*dirty.eased, *dirty.charged, *(ask.run.queue for ask in dirty.joined)):
+            self.limits.touch(queue)
+        if not self._holds.reservations:
+            return
+        groups = self._holds.reservations.values()
+        self._doubted.update(each for each in dirty.watchers if isinstance(each, ReservationGroup))
+        selected = self._pending.selected_by(dirty.terms) if dirty.terms else ()
+        self._doubted.update(filter(None, map(self._holds.reservation_of, selected)))
+        if (
+            dirty.changes & self._filters.regrouped_by - {Change.REPULSION}
+            or Change.VOLUMES in dirty.changes
+        ):
+            self._doubted.update(groups)
+        if dirty.charged:
+            self._doubted.update(g for g in groups if g.lead.run.queue.limited_by in dirty.charged)
 
     def review(self, everything: bool) -> None:
         """Ends the reservations whose node no longer passes, or that the cap no longer allows."""
-        if not (everything or self._disturbed or self._far_reaching):
+        self.limits.review(everything)
+        if not (everything or self._disturbed or self._doubted or self._far_reaching):
             return
-        disturbed, self._disturbed = self._disturbed, set()
-        touched = {node.reservation for node in disturbed} | self._far_reaching
         groups = self._holds.reservations.values()
-        for group in list(groups):
-            if (everything or group in touched) and not self._passes(group):
-                self.release(group, "the node stopped passing")
+        doubted = set(groups) if everything else self._doubted | self._far_reaching
+        failed = {
+            g for g in doubted if self._holds.reservations.get(g.owner) is g and not self._passes(g)
+        }
+        for node in self._disturbed:
+            if (group := node.reservation) and group not in doubted:
+                places = ((ask, node) for ask in group.members[node])
+                failed.update(() if self._selector.each_passes(places) else [group])
+        self._disturbed, self._doubted = set(), set()
+        for group in [group for group in groups if group in failed] if failed else ():
+            self.release(group, "the node stopped passing")
         if everything:
             self._search = True
             for group in groups:
-                group.rank = self._rank(group.lead)
-                self._note_reach(group)
+                self._holds.rerank(group, self._rank(group.lead))
             most = self._selector.most() if self._cluster.settings.reservations.enabled else 0
             while len(self._holds.reserved) > most:
                 self.release(max(groups, key=lambda group: group.rank), "over the cap")
 
     def _passes(self, group: ReservationGroup) -> bool:
-        if self._gates.blocked(group.lead):
+        """Checks all of a reservation, and has it watch what that rests on."""
+        lead, selector, occupancy = group.lead, self._selector, self._cluster.occupancy
+        occupancy.read.clear()
+        if self._gates.blocked(lead) or not selector.each_passes(group.places()):
             return False
-        masks = {ask: self._filters.passing(ask) for ask in dict(group.places())}
-        return all(node.row != NO_ROW and masks[ask][node.row] for ask, node in group.places())
+        if group.owner is lead.gang and selector.has_joint_rules(lead):
+            places = list(group.places())
+            if not (selector.all_pass(lead, places) if group.whole else selector.might_fit(lead)):
+                return False
+        occupancy.watch(group, occupancy.read)
+        if any(map(self._filters.reaches_far, group.asks)):
+            self._far_reaching.add(group)
+        return True
 
     def _time_out(self, group: ReservationGroup) -> None:
         """Renews a reservation whose nodes are emptying, or are known to. Any other cools down."""
@@ -138,11 +178,9 @@ class Reservations:
         self.release(group, "timed out")
         if renew:
             self._begin(group.lead, members, group.whole)
-            return
-        gang, until = group.lead.gang, now + self._cluster.settings.reservations.delay
-        for ask in gang.members() if gang else [group.lead]:
-            self._cooldown_until[ask.id] = until
-            self._cluster.outbox.note("rested", ask.id, until)
+        else:
+            self.limits.end(group.lead)
+            self._delays.cool_down(group.lead)
 
     # Beginning
 
@@ -156,24 +194,18 @@ class Reservations:
             return
         for ask in joined:
             if ask.equivalents and not ask.reserving:
-                self._search_when_due(ask)
+                if self._delays.is_due(ask):
+                    self._search = True
+                else:
+                    self._delays.await_due(ask)
+        self.limits.reserve()
         if self._search:
             self._unserved = False
             self._serve_candidates()
             self._search = False
 
-    def _due(self, ask: Ask) -> float:
-        delay = self._cluster.settings.reservations.delay
-        return self._cooldown_until.get(ask.id) or ask.waiting_since + delay
-
-    def _search_when_due(self, ask: Ask) -> None:
-        if self._due(ask) <= self._clock.now:
-            self._search = True
-        else:
-            timers = self._clock.renewals if ask.id in self._cooldown_until else self._clock.timers
-            timers.set(("reserve", ask.id), self._due(ask), partial(self._fall_due, ask))
-
     def _fall_due(self, ask: Ask) -> None:
+        self.limits.touch(ask.run.queue)
         if ask.equivalents and not self._search:
             self._search = self._selector.slots_for(self._rank(ask)) > 0
 
@@ -181,12 +213,20 @@ class Reservations:
         return _rank(ask, self._filters.eligibility(ask.group.shape).large)
 
     def _serve_candidates(self) -> None:
+        best = Rank(-max(self._pending.priorities, default=0), False, 0, 0)
+        if not self._selector.slots_for(best):
+            return
         classes = [each for each in self._pending if each.possible and not each.asks[0].reserving]
         heap = [(_rank(each.asks[0], each.large), each.asks[0], each) for each in classes]
         heapq.heapify(heap)
+        tried: set[Gang] = set()
         while heap and self._selector.slots_for(heap[0][0]):
             rank, ask, equivalents = heapq.heappop(heap)
-            if self._due(ask) <= self._clock.now and not self._holds.reservation_of(ask):
+            if (gang := forming(ask)) and (gang in tried or gang in self._holds.reservations):
+                continue
+            if self._delays.is_due(ask) and not self._holds.reservation_of(ask):
+                if gang and not self._filters.gate(ask):
+                    tried.add(gang)
                 found = self._selector.select(ask, rank)
                 if isinstance(found, Lacks):
                     self._unserved = True
@@ -213,7 +253,7 @@ class Reservations:
         owner = ask if ask.gang in self._holds.reservations else forming(ask) or ask
         group = ReservationGroup(ask, owner, self._rank(ask), members, records)
         self._holds.reserve(group)
-        self._note_reach(group)
+        self._doubted.add(group)  # Its first review finds what it must watch.
         self._pending.update(ask)
         until = records[0].start + self._cluster.settings.reservations.timeout
         self._clock.renewals.set(("reservation", ask.id), until, partial(self._time_out, group))

@@ -7,7 +7,9 @@ transaction: it records nothing, and returns its own undo.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -16,17 +18,18 @@ from offerkit.core.state.capacity import NamedPorts
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.occupancy import Occupancy
-from offerkit.core.state.queues import Queues
+from offerkit.core.state.queues import APPLICATIONS, Queue, Queues
 from offerkit.core.state.table import NodeTable
 from offerkit.model.neighbours import HostPort, Presence
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.ports import Ranges
 from offerkit.model.queues import QueueSettings
-from offerkit.model.resources import GPU, MILLI, Amounts, add_amounts
-from offerkit.model.runs import RunState, Stop
+from offerkit.model.resources import GPU, MILLI, PODS, Amounts, add_amounts
+from offerkit.model.runs import Stop
 
 if TYPE_CHECKING:
     from offerkit.core.state.holds import ReservationGroup
+    from offerkit.core.state.limit_holds import LimitHold
 
 Undo = Callable[[], None]
 
@@ -71,13 +74,15 @@ class Accounts:
         self._touch(node)
         node.add(ask.demand, [allocation], counted)
         self._count(ask, node, 1)
+        if ask.run.record.unseated:
+            self.seat(ask.run)
         if allocation.attempt.stop:
             self.stopping[allocation.attempt.id] = allocation
-            ask.active -= 1
+            _activate(ask, -1)
 
     def _enter(self, ask: Ask, allocations: list[Allocation]) -> dict[NodeState, list[Allocation]]:
         by_node: dict[NodeState, list[Allocation]] = {}
-        occupancy, changes = self._occupancy, self._dirty.changes
+        occupancy, dirty, queue = self._occupancy, self._dirty, ask.run.queue
         for allocation in allocations:
             attempt = allocation.attempt
             self.allocations[attempt.id] = allocation
@@ -86,23 +91,30 @@ class Accounts:
                 presence = (
                     _with_ports(ask.presence, attempt.ports) if attempt.ports else ask.presence
                 )
-                changes.update(occupancy.put(attempt.id, attempt.node, presence))
-        ask.active += len(allocations)
-        changes.add(Change.ALLOCATED)
-        if ask.run.queue.fair:
-            self._dirty.reranked[ask.run] = None
+                occupancy.put(attempt.id, attempt.node, presence, dirty)
+        _activate(ask, len(allocations))
+        ask.run.on_nodes += len(allocations)
+        dirty.changes.add(Change.ALLOCATED)
+        if queue.limited_by:
+            self._list_under_limits(allocations)
+            dirty.charged[queue.limited_by] = None
+        if queue.fair:
+            dirty.reranked[ask.run] = None
         return by_node
 
     def mark_running(self, allocation: Allocation, now: float) -> None:
         """Starts an attempt's run time, which says by when its room will be free."""
         allocation.attempt.running_since = now
+        if allocation.ask.run.queue.limited_by:
+            _invalidate_holds(allocation.ask.run.queue)
         if allocation.node.reservation:
             self._touch(allocation.node)
 
     def mark_stopping(self, allocation: Allocation, stop: Stop) -> None:
         """Takes an attempt out of the active ones. It keeps its room until `release`."""
         allocation.attempt.stop = stop
-        allocation.ask.active -= 1
+        _activate(allocation.ask, -1)
+        _invalidate_holds(allocation.ask.run.queue)
         self.stopping[allocation.attempt.id] = allocation
         if allocation.node.reservation:
             self._touch(allocation.node)
@@ -112,17 +124,30 @@ class Accounts:
         ask, node, key, dirty = allocation.ask, allocation.node, allocation.attempt.id, self._dirty
         del self.allocations[key]
         if self.stopping.pop(key, None) is None:
-            ask.active -= 1
+            _activate(ask, -1)
+        ask.run.on_nodes -= 1
+        if ask.run.record.unseated:
+            self.seat(ask.run)
         node.remove(allocation)
         self._grow(node)
         self._count(ask, node, -1)
-        if key not in self._occupancy.reported and (changes := self._occupancy.remove(key)):
-            dirty.changes.update(changes)
+        if key not in self._occupancy.reported:
+            self._occupancy.remove(key, dirty)
         dirty.changes.add(_RELEASED)
-        if (queue := ask.run.queue).limited:
-            dirty.changes.add(Change.LIMITS)
+        if (queue := ask.run.queue).limited_by:
+            dirty.ease(queue)
+            _invalidate_holds(queue)
+            for level in queue.chain:
+                level.allocations.pop(key, None)
         if queue.fair:
             dirty.reranked[ask.run] = None
+
+    def _list_under_limits(self, allocations: Iterable[Allocation]) -> None:
+        for allocation in allocations:
+            _invalidate_holds(allocation.ask.run.queue)
+            for level in allocation.ask.run.queue.chain:
+                if level.limits:
+                    level.allocations[allocation.attempt.id] = allocation
 
     def _count(self, ask: Ask, node: NodeState, change: int) -> None:
         here = ask.per_node[node.name] = ask.per_node.get(node.name, 0) + change
@@ -134,6 +159,7 @@ class Accounts:
         queue = ask.run.queue
         queue.count(ask.demand.amounts, model, change)
         queue.priorities[ask.priority] += change
+        self._queues.priorities[ask.priority] += change
         if queue.fair:
             add_amounts(ask.run.usage, ask.demand.amounts, change)
 
@@ -145,15 +171,38 @@ class Accounts:
 
     def nominate(self, ask: Ask, node: NodeState, change: int) -> None:
         """Keeps room for one executor, or with -1 lets it go. It counts against the queue."""
-        self._nominate(ask, node, change)
+        self._nominate(ask, node, change, self._dirty)
         self.reopen(node)
+        queue = ask.run.queue
+        _invalidate_holds(queue)
         if change < 0:
-            self._dirty.changes.add(Change.LIMITS)
+            self._dirty.ease(queue)
+        elif queue.limited_by:
+            self._dirty.charged[queue.limited_by] = None
+        ask.run.nominated += change
+        if ask.run.nominated == (change > 0):
+            self.seat(ask.run)
 
-    def _nominate(self, ask: Ask, node: NodeState, change: int) -> None:
-        node.nominated.append(ask) if change > 0 else node.nominated.remove(ask)
+    def _nominate(self, ask: Ask, node: NodeState, change: int, dirty: Dirty | None) -> None:
+        occupancy, others = self._occupancy, node.nominated.count(ask) - (change < 0)
+        key = f"nominated {ask.id} {node.name} {others}"
+        if change > 0:
+            node.nominated.append(ask)
+            occupancy.nominated.add(key)
+            occupancy.put(key, node.name, ask.presence, dirty)
+        else:
+            node.nominated.remove(ask)
+            occupancy.remove(key, dirty)
+            occupancy.nominated.discard(key)
         ask.run.queue.count(ask.demand.amounts, node.node.gpu_model, change)
         self._table.mark(node)
+
+    def set_limit_hold(self, level: Queue, hold: LimitHold | None) -> None:
+        level.hold = hold
+        if hold is None:
+            self._dirty.ease(level)
+        elif level.limited_by:
+            self._dirty.charged[level.limited_by] = None
 
     # Transactions
 
@@ -181,7 +230,7 @@ class Accounts:
         self._table.mark(node)
 
         def undo() -> None:
-            node.departing.pop()
+            node.departing.remove(allocation)
             self._count(allocation.ask, node, 1)
             if occupant:
                 self._occupancy.put(key, *occupant)
@@ -191,13 +240,40 @@ class Accounts:
 
     def assume_not_nominated(self, ask: Ask, node: NodeState) -> Undo:
         place = node.nominated.index(ask)
-        self._nominate(ask, node, -1)
+        self._nominate(ask, node, -1, None)
 
         def undo() -> None:
-            self._nominate(ask, node, 1)
+            self._nominate(ask, node, 1, None)
             node.nominated.insert(place, node.nominated.pop())  # Their order decides devices.
 
         return undo
+
+    def assume_unseated(self, run: LiveRun) -> Undo:
+        """Assumes that a run no longer counts against `max_applications`."""
+        levels = [level for level in run.queue.chain if run in level.running]
+        for level in levels:
+            level.running.remove(run)
+
+        def undo() -> None:
+            for level in levels:
+                level.running.add(run)
+
+        return undo
+
+    def assume_no_limit_hold(self, level: Queue) -> Undo:
+        return _replace(level, hold=None)
+
+    def assume_any_applications(self, level: Queue) -> Undo:
+        limits = {name: most for name, most in level.limits.items() if name != APPLICATIONS}
+        return _replace(level, limits=limits)
+
+    def assume_unused(self, level: Queue) -> Undo:
+        """Assumes that nothing counts against a queue's limits."""
+        return _replace(level, usage={}, gpus_by_model=Counter(), running=set(), hold=None)
+
+    def assume_vacant(self, asks: Iterable[Ask]) -> list[Undo]:
+        """Assumes that nobody is on any node, as the rules of these asks see it."""
+        return [self._occupancy.vacate(), *(_replace(ask, per_node={}) for ask in asks)]
 
     # Nodes and offers
 
@@ -213,23 +289,28 @@ class Accounts:
             self._dirty.changes.add(Change.RULES)
 
     def take_standing_offer(self, node: NodeState, offer: Offer) -> None:
-        expected = node.expects(offer)
+        expected, before = node.expects(offer), node.balance
         node.reported_free, node.reported_ports, node.offered = offer.resources, offer.ports, True
         if expected:
             node.uncounted.clear()
         else:
             node.uncounted = node.allocations.keys() - offer.counted
             node.rebalance()
-            self._grow(node)
+            self._follow_offer(node, before)
 
     def take_exclusive_offers(
         self, node: NodeState, free: Amounts, ports: Ranges, now: float
     ) -> None:
         """Takes the sum of one pool's offers, which never overlap a launch."""
-        node.reported_free, node.reported_ports = free, ports
+        node.reported_free, node.reported_ports, before = free, ports, node.balance
         node.offered, node.offered_at, node.uncounted = True, now, set()
         node.rebalance()
+        self._follow_offer(node, before)
+
+    def _follow_offer(self, node: NodeState, before: Amounts) -> None:
         self._grow(node)
+        if any(free > before.get(name, 0) for name, free in node.balance.items() if name != PODS):
+            self._dirty.changes.add(Change.FREED)
 
     def drop_offer(self, node: NodeState) -> None:
         """Stops placing on a node. It keeps its last known room."""
@@ -254,22 +335,27 @@ class Accounts:
 
     def put_occupant(self, key: str, node: str, presence: Presence) -> None:
         self._occupancy.reported.add(key)
-        self._dirty.changes.update(self._occupancy.put(key, node, presence))
+        self._occupancy.put(key, node, presence, self._dirty)
 
     def remove_occupant(self, key: str) -> None:
         self._occupancy.reported.discard(key)
-        self._dirty.changes.update(self._occupancy.remove(key))
-
-    def trim(self) -> None:
-        self._dirty.changes.update(self._occupancy.trim())
+        self._occupancy.remove(key, self._dirty)
 
     # Queues
 
-    def set_running(self, run: LiveRun, running: bool) -> None:
+    def seat(self, run: LiveRun) -> None:
+        """Counts a run among its queue's running applications or not, as its record now says."""
+        leaving = run.record.unseated and run.on_nodes
+        running = run.is_let_in or (bool(leaving or run.nominated) and run.record.ended is None)
+        if running == (run in run.queue.running):
+            if run.queue.counts_runs:
+                self._dirty.reranked[run] = None  # `is_let_in` may have changed all the same.
+            return
         for queue in run.queue.chain:
             queue.running.add(run) if running else queue.running.discard(run)
         if run.queue.counts_runs:
-            self._dirty.changes.add(Change.LIMITS)
+            self._dirty.ease(run.queue)
+            _invalidate_holds(run.queue)
             self._dirty.reranked[run] = None
 
     def recount(self, settings: tuple[QueueSettings, ...], runs: Iterable[LiveRun]) -> None:
@@ -277,7 +363,7 @@ class Accounts:
         self._queues.build(settings)
         for run in runs:
             run.queue, run.usage = self._queues.join(run.record.application.queue), {}
-            self.set_running(run, run.record.state is RunState.RUNNING)
+            self.seat(run)
             for ask in run.asks.values():
                 counts, ask.per_node = ask.per_node, {}
                 for name, here in counts.items():
@@ -285,6 +371,30 @@ class Accounts:
         for node in (*self._table.nodes.values(), *self._table.unreported.values()):
             for ask in node.nominated:
                 ask.run.queue.count(ask.demand.amounts, node.node.gpu_model, 1)
+        self._list_under_limits(self.allocations.values())
+
+
+def _activate(ask: Ask, change: int) -> None:
+    ask.active += change
+    if ask.named_gang or ask.run.gang:
+        ask.follow()
+
+
+def _invalidate_holds(queue: Queue) -> None:
+    for level in queue.chain:
+        if level.hold:
+            level.hold.invalidate()
+
+
+def _replace(holder: object, **fields: object) -> Undo:
+    before = {name: getattr(holder, name) for name in fields}
+
+    def put(values: dict[str, object]) -> None:
+        for name, value in values.items():
+            setattr(holder, name, value)
+
+    put(fields)
+    return partial(put, before)
 
 
 def _with_ports(presence: Presence, ports: NamedPorts) -> Presence:

@@ -15,7 +15,7 @@ from offerkit.model.applications import Group
 from offerkit.model.neighbours import Identity, Presence
 from offerkit.model.outside import Workload
 from offerkit.model.resources import add_amounts
-from offerkit.model.runs import Attempt, Executor, Run
+from offerkit.model.runs import Attempt, Executor, Run, RunState
 
 if TYPE_CHECKING:
     from offerkit.core.state.gangs import Gang
@@ -38,7 +38,17 @@ class Order(NamedTuple):
 class LiveRun:
     """A run that has not ended, or whose executors are still being stopped."""
 
-    __slots__ = ("asks", "deciding", "declined", "gang", "queue", "record", "usage")
+    __slots__ = (
+        "asks",
+        "deciding",
+        "declined",
+        "gang",
+        "nominated",
+        "on_nodes",
+        "queue",
+        "record",
+        "usage",
+    )
 
     def __init__(self, record: Run, queue: Queue) -> None:
         self.record = record
@@ -46,11 +56,18 @@ class LiveRun:
         self.usage: dict[str, int] = {}  # Kept only in a fair queue.
         self.declined: dict[str, int] = {}  # Offers declined on its account, by reason code.
         self.gang: Gang | None = None
+        self.on_nodes = 0  # Executors, with those that are being stopped.
+        self.nominated = 0  # Executors that room is nominated for.
         groups = record.application.groups
         self.asks = {group.name: Ask(self, group, place) for place, group in enumerate(groups)}
         # The groups whose result is the run's.
         leaders = [ask for ask in self.asks.values() if ask.group.leader]
         self.deciding = leaders or list(self.asks.values())
+
+    @property
+    def is_let_in(self) -> bool:
+        """Whether it has started, and keeps its place under `max_applications`."""
+        return self.record.state is RunState.RUNNING and not self.record.unseated
 
 
 class Ask:
@@ -121,6 +138,13 @@ class Ask:
     def gang(self) -> Gang | None:
         return self.named_gang or self.run.gang
 
+    def follow(self) -> None:
+        """Tells its gangs that its active, finished or pending executors have changed."""
+        if self.named_gang:
+            self.named_gang.follow(self)
+        if self.run.gang:
+            self.run.gang.follow(self)
+
     def slot(self, executor: Executor) -> int:
         """The executor's place in `executors`. An external one is alone, whatever its index."""
         return 0 if self.workload else executor.index
@@ -136,10 +160,22 @@ def _identity(run: Run, group: Group) -> Identity:
 class EquivalenceClass:
     """Waiting asks in order, of which none fits unless the first does."""
 
-    __slots__ = ("asks", "bounded", "candidate_nodes", "key", "large", "possible", "slot")
+    __slots__ = (
+        "asks",
+        "bounded",
+        "candidate_nodes",
+        "gang",
+        "key",
+        "large",
+        "possible",
+        "queue",
+        "slot",
+    )
 
-    def __init__(self, key: Hashable, slot: int) -> None:
+    def __init__(self, key: Hashable, slot: int, first: Ask) -> None:
         self.key = key
+        self.queue = first.run.queue
+        self.gang = first.gang
         self.slot = slot
         self.asks: list[Ask] = []
         self.possible = self.large = False  # As in `Eligibility`.

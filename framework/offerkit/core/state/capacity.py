@@ -1,7 +1,8 @@
 """Fitting one executor into the capacity of one node."""
 
+from collections.abc import Collection
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 
 from offerkit.model.ports import (
     ANY_PORT,
@@ -78,9 +79,9 @@ class Capacity:
         for name, amount in demand.amounts.items():
             if amounts.get(name, 0) < amount:
                 return False
-        return self._gpus_fit(demand) and (not demand.shape.ports or self._ports_fit(demand))
+        return self.gpus_fit(demand) and (not demand.shape.ports or self._ports_fit(demand))
 
-    def _gpus_fit(self, demand: Demand) -> bool:
+    def gpus_fit(self, demand: Demand) -> bool:
         if demand.share:
             return bool(self.devices) and max(self.devices) >= demand.share
         return self.devices.count(MILLI) >= demand.whole
@@ -98,11 +99,20 @@ class Capacity:
             return (devices.index(MILLI),) if demand.whole else ()
         return tuple([index for index, free in enumerate(devices) if free == MILLI][: demand.whole])
 
-    def first_ports(self, demand: Demand) -> NamedPorts:
-        """The fixed ports, and the lowest free ones for the rest."""
+    def device_choices(self, demand: Demand) -> list[Devices]:
+        """Each way of taking devices that leaves something else, the tightest first."""
+        if not demand.share:
+            return [self.tightest_devices(demand)]
+        remainders = sorted({free for free in self.devices if free >= demand.share})
+        return [(self.devices.index(free),) for free in remainders]
+
+    def first_ports(self, demand: Demand, wanted: Collection[int] = ()) -> NamedPorts:
+        """The fixed ports, and the lowest free ones for the rest. Those `wanted` are taken last."""
         if not demand.shape.ports:
             return ()
-        spare = each_port(without_ports(self.ports, demand.fixed_ports))
+        free = without_ports(self.ports, demand.fixed_ports)
+        last = (port for port in sorted(wanted) if not first_missing(free, (port,)))
+        spare = chain(each_port(without_ports(free, wanted)), last)
         return tuple((name, port or next(spare)) for name, port in demand.shape.ports)
 
     def take(self, demand: Demand, devices: Devices, ports: NamedPorts) -> None:
@@ -126,7 +136,7 @@ class Capacity:
     def subtract_clamped(self, demand: Demand) -> None:
         """Takes away as much of `demand` as is free."""
         add_amounts(self.amounts, demand.amounts, -1)
-        if self._gpus_fit(demand):
+        if self.gpus_fit(demand):
             for device in self.tightest_devices(demand):
                 self.devices[device] -= demand.per_device
         else:

@@ -24,7 +24,7 @@ class ClusterState:
         self.dirty = Dirty({Change.RULES})
         # Read these three freely, and change them only through `accounts`.
         self.table = NodeTable()
-        self.queues = Queues(self.table, settings.queues)
+        self.queues = Queues(settings.queues)
         self.occupancy = Occupancy(self.table)
         self.accounts = Accounts(self.table, self.queues, self.occupancy, self.dirty)
         self.holds = Holds(self.accounts)

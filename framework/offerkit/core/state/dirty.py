@@ -4,12 +4,16 @@ Whoever makes a change writes it here. Only `engine/cycle` takes the record, and
 `note` method of each part that follows changes.
 """
 
+from collections.abc import Hashable
+from copy import copy
 from enum import StrEnum, auto
 
 from msgspec import Struct
 
 from offerkit.core.state.asks import Ask, EquivalenceClass, LiveRun
 from offerkit.core.state.nodes import NodeState
+from offerkit.core.state.queues import Queue
+from offerkit.model.neighbours import Nearby
 
 
 class Change(StrEnum):
@@ -18,13 +22,14 @@ class Change(StrEnum):
     RULES = auto()  # A node, the quarantine or the settings. Every ask is then tried again.
     ALLOCATED = auto()  # An attempt took room.
     RELEASED = auto()  # An attempt gave its room up.
-    LIMITS = auto()  # A queue's limit may have stopped applying to some ask.
-    NEIGHBOURS = auto()  # An occupant that some rule minds came or went.
-    REPULSION = auto()  # An anti-affinity term got its first occupant, or lost its last.
+    FREED = auto()  # Work that is not ours has left a node.
+    LIMITS = auto()  # A limit may have stopped applying. It concerns only `Dirty.eased`.
+    REPULSION = auto()  # It concerns only the asks that `Dirty.terms` select.
     VOLUMES = auto()
     BUDGETS = auto()
     RECORDS = auto()  # Anything that is stored.
-    UNBLOCKED = auto()  # One of the above has made a parked ask worth another try.
+    UNBLOCKED = auto()  # Something has made a parked ask worth another try.
+    EFFORT = auto()  # A search that gave up is due again, with a larger budget.
 
 
 class Dirty(Struct):
@@ -35,15 +40,27 @@ class Dirty(Struct):
     reranked: dict[LiveRun, None] = {}  # Their asks belong elsewhere in the pending queue.
     joined: list[Ask] = []  # These began to wait, or wait for something else now.
     opened: list[EquivalenceClass] = []  # Kinds of ask that no offer has been judged for.
+    watchers: dict[Hashable, None] = {}  # The occupants that these watch have changed.
+    terms: set[Nearby] = set()  # Of anti-affinity: each got its first occupant, or lost its last.
+    # Each is the `Queue.limited_by` of a queue that now uses less, or more.
+    eased: dict[Queue, None] = {}
+    charged: dict[Queue, None] = {}
 
     def __bool__(self) -> bool:
         nodes = self.grown or self.reopened or self.disturbed
-        return bool(self.changes or nodes or self.reranked or self.joined or self.opened)
+        asks = self.reranked or self.joined or self.opened or self.watchers
+        return bool(self.changes or nodes or asks or self.charged)
+
+    def ease(self, queue: Queue) -> None:
+        """Records that a queue's limits may now admit more."""
+        if queue.limited_by:
+            self.changes.add(Change.LIMITS)
+            self.eased[queue.limited_by] = None
 
     def take(self) -> "Dirty":
         """Returns what has been recorded, and starts afresh."""
-        nodes = (self.grown, self.reopened, self.disturbed)
-        taken = Dirty(self.changes, *nodes, self.reranked, self.joined, self.opened)
+        taken = copy(self)
         self.changes, self.grown, self.reopened, self.disturbed = set(), set(), set(), set()
-        self.reranked, self.joined, self.opened = {}, [], []
+        self.reranked, self.joined, self.opened, self.watchers = {}, [], [], {}
+        self.terms, self.eased, self.charged = set(), {}, {}
         return taken

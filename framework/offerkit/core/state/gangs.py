@@ -2,31 +2,53 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from typing import Any
 
-from offerkit.core.state.asks import BY_ORDER, Ask, LiveRun, Needs
+from offerkit.core.state.asks import BY_ORDER, Ask, EquivalenceClass, LiveRun, Needs
 from offerkit.model.applications import Group
 from offerkit.model.errors import quote
 
 
 class Gang(ABC):
-    # The cache of `Gates.can_ever_form`: a question and its answer.
-    verdict: tuple[object, bool] = (None, True)
+    """It keeps its counts as its members change, so that a large one is cheap to ask about."""
+
+    def __init__(self) -> None:
+        self.version = 0  # Rises with each `follow`.
+        self.classes: dict[EquivalenceClass, None] = {}  # Those of its waiting members.
+        self.parked: tuple[object, EquivalenceClass, list[int]] | None = None  # See `PendingQueue`.
+        self.memo: dict[Hashable, Any] = {}  # What `place` has worked out about it.
+
+    def follow(self, ask: Ask) -> None:
+        """Takes in a change of a member's active, finished or pending executors."""
+        self.version += 1
 
     @abstractmethod
     def members(self) -> Iterable[Ask]: ...
 
     @abstractmethod
     def needs(self) -> Needs:
-        """What must start together. Empty once the gang has formed."""
+        """The executors that may make up its minimum. Empty once the gang has formed."""
+
+    def missing(self) -> int:
+        """How many of `needs` must start together."""
+        return sum(count for _, count in self.needs())
+
+    def is_forming(self) -> bool:
+        """Whether it is below its minimum."""
+        return self.missing() > 0
+
+    def wants(self, ask: Ask) -> bool:
+        """Whether the ask is among `needs`."""
+        return any(member is ask for member, _ in self.needs())
 
     def gate(self, now: float) -> str | None:
         """Why it cannot start yet, however much room there is."""
         return None
 
-    def would_break(self, losses: Counter[Ask]) -> bool:
-        """Whether losing these running executors takes it below its minimum."""
-        return False
+    @abstractmethod
+    def spare(self, ask: Ask) -> tuple[Hashable, float]:
+        """The part of the gang that the ask counts in, and how many executors that may lose."""
 
     def stand_ins(self, ask: Ask) -> list[Ask]:
         """The asks whose nominations are meant for `ask`."""
@@ -37,60 +59,90 @@ class SubmittedGang(Gang):
     """The groups of an application, of which some have a `min`."""
 
     def __init__(self, run: LiveRun) -> None:
+        super().__init__()
         self._run = run
+        self._lacking: dict[Ask, int] = {}
+        self._missing = 0
+        self._backing_off: set[Ask] = set()  # Too few of their executors are pending.
+        for ask in self.members():
+            self.follow(ask)
+
+    def follow(self, ask: Ask) -> None:
+        super().follow(ask)
+        lacking = max(ask.group.min - ask.active - ask.finished, 0)
+        self._missing += lacking - self._lacking.pop(ask, 0)
+        if lacking:
+            self._lacking[ask] = lacking
+        short = len(ask.pending) < lacking
+        self._backing_off.add(ask) if short else self._backing_off.discard(ask)
 
     def members(self) -> Iterable[Ask]:
         return self._run.asks.values()
 
     def needs(self) -> Needs:
-        missing = ((ask, ask.group.min - ask.active - ask.finished) for ask in self.members())
-        return [(ask, count) for ask, count in missing if count > 0]
+        return sorted(self._lacking.items(), key=lambda need: need[0].order.place)
+
+    def missing(self) -> int:
+        return self._missing
+
+    def wants(self, ask: Ask) -> bool:
+        return ask in self._lacking
 
     def gate(self, now: float) -> str | None:
         record = self._run.record
         if record.restarting:
             return "the gang is restarting, and some of it has yet to stop"
-        if (record.not_before or 0) > now or any(len(a.pending) < n for a, n in self.needs()):
+        if (record.not_before or 0) > now or self._backing_off:
             return "the gang is backing off after a failure"
         return None
 
-    def would_break(self, losses: Counter[Ask]) -> bool:
-        return any(
-            a.active + a.finished - losses[a] < a.group.min for a in self.members() if losses[a]
-        )
+    def spare(self, ask: Ask) -> tuple[Hashable, float]:
+        return ask, ask.active + ask.finished - ask.group.min
 
 
 class NamedGang(Gang):
-    """External workloads that name the same gang, of which a number must start together."""
+    """External workloads that name the same gang, of which any so many must start together."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, namespace: str, name: str) -> None:
+        super().__init__()
+        self.namespace = namespace
         self.name = name
         self.minimum: int | None = None
         self.asks: dict[str, Ask] = {}
-        self.finished = 0
+        self.finished: set[str] = set()  # The ids of the workloads that count as finished members.
+        self._active: set[Ask] = set()
+        self._waiting: set[Ask] = set()
+
+    def follow(self, ask: Ask) -> None:
+        super().follow(ask)
+        member = self.asks.get(ask.id) is ask
+        for counted, belongs in ((self._active, ask.active), (self._waiting, ask.pending)):
+            counted.add(ask) if member and belongs else counted.discard(ask)
 
     def members(self) -> Iterable[Ask]:
         return self.asks.values()
 
+    def _beyond_minimum(self) -> int:
+        return len(self.finished) + len(self._active) - (self.minimum or 0)
+
     def missing(self) -> int:
-        return (self.minimum or 0) - self.finished - sum(ask.active for ask in self.members())
+        return max(-self._beyond_minimum(), 0)
 
     def needs(self) -> Needs:
-        missing = self.missing()
-        if missing <= 0:
-            return []
-        waiting = sorted((ask for ask in self.members() if ask.pending), key=BY_ORDER)
-        return [(ask, 1) for ask in waiting[:missing]]
+        return [(ask, 1) for ask in sorted(self._waiting, key=BY_ORDER)] if self.missing() else []
+
+    def wants(self, ask: Ask) -> bool:
+        return ask in self._waiting and self.missing() > 0
 
     def gate(self, now: float) -> str | None:
         if self.minimum is None:
             return f"the size of its gang {quote(self.name)} is not given; is its PodGroup missing?"
-        if len(self.needs()) < self.missing():
+        if len(self._waiting) < self.missing():
             return f"its gang {quote(self.name)} has fewer than its {self.minimum} members"
         return None
 
-    def would_break(self, losses: Counter[Ask]) -> bool:
-        return self.missing() + sum(losses[ask] for ask in self.members()) > 0
+    def spare(self, ask: Ask) -> tuple[Hashable, float]:
+        return self, self._beyond_minimum()
 
 
 class DeclaredGang(Gang):
@@ -100,33 +152,43 @@ class DeclaredGang(Gang):
     """
 
     def __init__(self, run: LiveRun, groups: Iterable[Group], timeout: float | None) -> None:
+        super().__init__()
         self._run = run
         self.timeout = timeout
         self.expected = {group.name: Ask(run, group, -1) for group in groups}  # The stand-ins.
+        self._active: dict[str, set[Ask]] = {}  # By group.
+        for ask in self.members():
+            self.follow(ask)
+
+    def follow(self, ask: Ask) -> None:
+        super().follow(ask)
+        active = self._active.setdefault(ask.group.name, set())
+        active.add(ask) if ask.active else active.discard(ask)
 
     def members(self) -> Iterable[Ask]:
         return self._run.asks.values()
 
+    def is_forming(self) -> bool:
+        return bool(self.expected) and not (any(self._active.values()) or self._run.record.result)
+
     def needs(self) -> Needs:
-        if any(ask.active for ask in self.members()) or self._run.record.result:
+        if not self.is_forming():
             return []
         missing = Counter({name: ask.group.min for name, ask in self.expected.items()})
         needs: Needs = []
         for ask in self.members():
             name = ask.group.name
-            if ask.pending and (missing[name] > 0 or (ask.workload and ask.workload.declares)):
+            leads = ask.workload and ask.workload.declares and name not in self.expected
+            if ask.pending and (missing[name] > 0 or leads):
                 needs.append((ask, 1))
                 missing[name] -= 1
         return needs + [(self.expected[name], count) for name, count in (+missing).items()]
 
-    def would_break(self, losses: Counter[Ask]) -> bool:
-        left: Counter[str] = Counter()
-        for ask in self.members():
-            left[ask.group.name] += ask.active - losses[ask]
-        hit = {ask.group.name for ask in self.members() if losses[ask]}
-        return any(
-            left[name] < self.expected[name].group.min for name in hit & self.expected.keys()
-        )
+    def spare(self, ask: Ask) -> tuple[Hashable, float]:
+        name = ask.group.name
+        if name not in self.expected:
+            return ask, float("inf")
+        return self.expected[name], len(self._active[name]) - self.expected[name].group.min
 
     def stand_ins(self, ask: Ask) -> list[Ask]:
         """The stand-in of the ask's group, or all of them if that group was not declared."""
@@ -134,13 +196,7 @@ class DeclaredGang(Gang):
         return [own] if own else list(self.expected.values())
 
 
-def needs_of(ask: Ask) -> Needs:
-    """What the ask's gang needs, or else one executor of the ask."""
-    gang = ask.gang
-    return (gang and gang.needs()) or [(ask, 1)]
-
-
 def forming(ask: Ask) -> Gang | None:
     """The ask's gang, while that is below its minimum."""
     gang = ask.gang
-    return gang if gang and gang.needs() else None
+    return gang if gang and gang.is_forming() else None

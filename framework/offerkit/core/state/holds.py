@@ -3,10 +3,14 @@
               counts against the queue    can be lent    takes a slot    ends
 reservation   no                          yes            yes             renewed while it empties
 nomination    yes                         no             no              at a deadline
+
+A reservation of a place under a queue's limits is in `limit_holds`.
 """
 
+import math
 from abc import ABC, abstractmethod
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -14,6 +18,7 @@ from typing import NamedTuple
 from offerkit.core.state.accounts import Accounts
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.gangs import Gang
+from offerkit.core.state.limit_holds import holds_of
 from offerkit.core.state.nodes import NodeState
 from offerkit.model.reservations import Promise, Reservation
 
@@ -75,25 +80,30 @@ class ReservationGroup(Hold):
         self.members = members
         self.records = dict(zip(members, records, strict=True))
         self.whole = records[0].whole  # False if the cap left some of the gang without room.
-        self._met_by: float | None = None
-        self._revisions: list[int] = []  # Of the nodes, when `_met_by` was worked out,
-        self._only_at: float | None = None  # and the time then, if the answer rests on it.
+        # For each node: its revision, the time then if the answer rests on that, and `room_by`.
+        self._room_by: dict[NodeState, tuple[int, float | None, float | None]] = {}
+        self.asks = {ask for asks in members.values() for ask in asks}
 
     def places(self) -> Iterator[tuple[Ask, NodeState]]:
         return ((ask, node) for node, asks in self.members.items() for ask in asks)
 
     def met_by(self, now: float) -> float | None:
         """When every node will have its room at the latest, if run times say so."""
-        revisions = [node.revision for node in self.members]
-        if revisions != self._revisions or self._only_at not in (None, now):
-            times = [room_by(node, asks, now) for node, asks in self.members.items()]
-            known = [time for time in times if time is not None]
-            self._met_by = max(known) if self.whole and len(known) == len(times) else None
-            # The run time of an attempt that has yet to start counts from now.
-            attempts = (a.attempt for node in self.members for a in node.allocations.values())
-            moving = now in known or any(attempt.running_since is None for attempt in attempts)
-            self._revisions, self._only_at = revisions, now if moving else None
-        return self._met_by
+        if not self.whole:
+            return None
+        latest = -math.inf
+        for node, asks in self.members.items():
+            known = self._room_by.get(node)
+            if known is None or known[0] != node.revision or known[1] not in (None, now):
+                time = room_by(node, asks, now)
+                # The run time of an attempt that has yet to start counts from now.
+                starting = any(a.attempt.running_since is None for a in node.allocations.values())
+                known = (node.revision, now if starting or time == now else None, time)
+                self._room_by[node] = known
+            if known[2] is None:
+                return None
+            latest = max(latest, known[2])
+        return latest
 
     def yields_to(self, ask: Ask) -> bool:
         """Whether the room is the ask's own, or a lower priority's of the same queue."""
@@ -135,6 +145,23 @@ class Holds:
         self.reservations: dict[object, ReservationGroup] = {}  # By owner.
         self.reserved: dict[NodeState, ReservationGroup] = {}
         self.nominations: dict[Ask, Nomination] = {}
+        self._slots: Counter[tuple[int, bool]] = Counter()  # By what `Rank.displaces` compares.
+
+    def weaker(self, rank: Rank) -> int:
+        """How many reserved nodes this rank may take from others."""
+        own = (rank.negated_priority, rank.small)
+        return sum(nodes for theirs, nodes in self._slots.items() if own < theirs)
+
+    def _count(self, group: ReservationGroup, sign: int) -> None:
+        key = (group.rank.negated_priority, group.rank.small)
+        self._slots[key] += sign * len(group.members)
+        if not self._slots[key]:
+            del self._slots[key]
+
+    def rerank(self, group: ReservationGroup, rank: Rank) -> None:
+        self._count(group, -1)
+        group.rank = rank
+        self._count(group, 1)
 
     def reservation_of(self, ask: Ask) -> ReservationGroup | None:
         groups = self.reservations
@@ -156,6 +183,7 @@ class Holds:
 
     def reserve(self, group: ReservationGroup) -> None:
         self.reservations[group.owner], group.lead.reserving = group, True
+        self._count(group, 1)
         for node in group.members:
             self.reserved[node] = group
             self._accounts.set_reservation(node, group)
@@ -163,21 +191,28 @@ class Holds:
     def unreserve(self, group: ReservationGroup) -> None:
         del self.reservations[group.owner]
         group.lead.reserving = False
+        self._count(group, -1)
         for node in group.members:
             del self.reserved[node]
             self._accounts.set_reservation(node, None)
 
     @contextmanager
-    def lending(self, group: ReservationGroup | None, ask: Ask) -> Iterator[None]:
-        """Lets a variant of an ask stand as the owner of its reservation, while it is tried."""
-        owner = group.owner if group else ask
+    def lending(self, ask: Ask, variant: Ask, under_limits: bool) -> Iterator[None]:
+        """Lets a variant of an ask stand as the owner of its reservations, while it is tried.
+
+        Without `under_limits`, the places under its queue's limits count as another's.
+        """
+        held = (self.reservation_of(ask), *holds_of(ask))
+        owners = {hold: hold.owner for hold in held if hold}
         try:
-            if group:
-                group.owner = ask.gang or ask
+            for hold in owners:
+                hold.owner = variant.gang or variant
+                if not (under_limits or isinstance(hold, ReservationGroup)):
+                    hold.owner = None
             yield
         finally:
-            if group:
-                group.owner = owner
+            for hold, owner in owners.items():
+                hold.owner = owner
 
     def nominate(self, nomination: Nomination) -> None:
         ask = nomination.lead

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from offerkit.core.state.asks import Allocation, Ask, Assignment
 from offerkit.core.state.capacity import Capacity, Demand
 from offerkit.model.nodes import Node, Offer
-from offerkit.model.ports import Ranges, with_ports, without_ports
+from offerkit.model.ports import Ranges, has_port, with_ports, without_ports
 from offerkit.model.resources import GPU, MAX_AMOUNT, MILLI, PODS, Amounts, add_amounts
 
 if TYPE_CHECKING:
@@ -117,7 +117,9 @@ class NodeState:
         if ended or self.departing:
             for gone in (*self.departing, *ended):
                 add_amounts(amounts, gone.ask.demand.amounts)
-                ports = with_ports(ports, [port for _, port in gone.attempt.ports])
+                bound = [p for p in gone.ask.demand.host_ports if has_port(self.node.ports, p)]
+                if bound or gone.attempt.ports:
+                    ports = with_ports(ports, bound + [port for _, port in gone.attempt.ports])
                 for device in gone.attempt.gpus:
                     devices[device] += gone.ask.demand.per_device
         del devices[self.node.resources.get(GPU, 0) // MILLI :]
@@ -125,6 +127,8 @@ class NodeState:
             _take_from_top(devices, missing)
         capacity = Capacity(amounts, devices, ports)
         for ask, assignment in self.planned:
+            for name in ask.demand.amounts.keys() - amounts.keys():
+                amounts[name] = 0  # A plan for the emptied node may take what is not on offer.
             capacity.take(ask.demand, assignment.gpus, assignment.ports)
         for ask in self.nominated:
             capacity.subtract_clamped(ask.demand)

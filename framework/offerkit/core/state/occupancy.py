@@ -1,111 +1,194 @@
 """Who is on which node, ours or foreign, indexed for the filters that mind neighbours.
 
-Only `Accounts` changes it. Each change returns what it means for waiting asks.
+Only `Accounts` changes it. It logs what the filters read, so that an ask that has been parked, or
+that holds a reservation, can watch just that.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from offerkit.core.state.attributes import Mask
-from offerkit.core.state.dirty import Change
+from offerkit.core.state.dirty import Change, Dirty
+from offerkit.core.state.labels import IdentityIndex, SelectorIndex
 from offerkit.core.state.nodes import NO_ROW
-from offerkit.core.state.table import NodeTable
+from offerkit.core.state.table import Columns, NodeTable
 from offerkit.model.neighbours import HostPort, Identity, Nearby, Presence, Selector
 
+K = TypeVar("K")
 Counts = NDArray[np.int32]  # Per row.
-Tally = tuple[tuple[Selector, ...], bool]  # All must match; and whether terminating ones count.
 
-_MOST_TALLIES = 512
+_SPARE_TALLIES = 512  # Kept though nobody watches them; and so many are kept as columns.
+
+
+class Tally(NamedTuple):
+    """Which occupants to count."""
+
+    selectors: tuple[Selector, ...]  # All must match.
+    terminating: bool
+    nominated: bool
+
+    def counts(self, presence: Presence, nominated: bool) -> bool:
+        return (
+            (self.terminating or not presence.terminating)
+            and (self.nominated or not nominated)
+            and all(selector.matches(presence.identity) for selector in self.selectors)
+        )
+
+
+Watch = Tally | Nearby | int  # A count, those with an anti-affinity term, or those with a port.
 
 
 class Occupancy:
     def __init__(self, table: NodeTable) -> None:
         self._table = table
+        self.read: set[Watch] = set()  # Since a caller last cleared it.
+        self._watchers: dict[Watch, dict[Hashable, None]] = {}
+        self._watched: dict[Hashable, set[Watch]] = {}
+        self._empty()
+
+    def _empty(self) -> None:
         self.occupants: dict[str, tuple[str, Presence]] = {}  # With each one's node.
         self.reported: set[str] = set()  # The backend's word on these replaces the core's own.
+        self.nominated: set[str] = set()  # These are yet to come: they repel, and do not attract.
+        self._by_label = IdentityIndex[str](self._identities)
         self._repelling: dict[Nearby, Counter[str]] = {}
-        self._ports: dict[int, Counter[tuple[str, HostPort]]] = {}  # With its node, by number.
-        self._tallies: dict[Tally, Counts] = {}  # Kept only once they are asked for.
-        self._version = table.version
+        self._terms = SelectorIndex[Nearby]()
         self._terms_against = lru_cache(4096)(self._find_terms)
+        self._ports: dict[int, Counter[tuple[str, HostPort]]] = {}  # With its node, by number.
+        self._tallies: dict[Tally, Counter[str]] = {}  # By node. Kept once they are asked for.
+        self._tallies_by_label = SelectorIndex[Tally]()
+        self._columns: dict[Tally, Counts] = {}  # Some of them by row,
+        self._layout: Columns | None = None  # for this layout of the table.
 
-    def put(self, key: str, node: str, presence: Presence) -> Sequence[Change]:
+    def vacate(self) -> Callable[[], None]:
+        """Has nobody on any node, until the function that it returns is called."""
+        before = dict(vars(self))
+        self._empty()
+        return lambda: vars(self).update(before)
+
+    def _identities(self) -> Iterable[tuple[str, Identity]]:
+        return ((key, presence.identity) for key, (_, presence) in self.occupants.items())
+
+    # Changes. One that a transaction only assumes has no `dirty`.
+
+    def put(self, key: str, node: str, presence: Presence, dirty: Dirty | None = None) -> None:
         old, self.occupants[key] = self.occupants.get(key), (node, presence)
+        if old == (node, presence):
+            return
         if old:
-            return [*self._count(*old, -1), *self._count(node, presence, 1)]
-        return self._count(node, presence, 1)
+            self._count(key, *old, -1, dirty)
+        self._count(key, node, presence, 1, dirty)
 
-    def remove(self, key: str) -> Sequence[Change]:
-        old = self.occupants.pop(key, None)
-        return self._count(old[0], old[1], -1) if old else ()
+    def remove(self, key: str, dirty: Dirty | None = None) -> None:
+        if old := self.occupants.pop(key, None):
+            self._count(key, old[0], old[1], -1, dirty)
 
-    def _count(self, name: str, presence: Presence, sign: int) -> Sequence[Change]:
+    def _count(
+        self, key: str, node: str, presence: Presence, sign: int, dirty: Dirty | None
+    ) -> None:
+        identity, index = presence.identity, self._by_label
+        if index.by_key:
+            index.add(key, identity) if sign > 0 else index.remove(key, identity)
         if not (presence.anti_affinity or presence.host_ports or self._tallies):
-            return ()
-        changes: list[Change] = []
-        for term in presence.anti_affinity:
-            changes += self._count_term(term.seen_from(presence.identity.namespace), name, sign)
+            return
+        changed: list[Watch] = []
+        for own in presence.anti_affinity:
+            changed.append(term := own.seen_from(identity.namespace))
+            if self._count_term(term, node, sign) and dirty is not None:
+                dirty.terms.add(term)
+                dirty.changes.add(Change.REPULSION)
         for port in presence.host_ports:
-            holders = self._ports.setdefault(port.port, Counter())
-            holders[name, port] += sign
-            if not holders[name, port]:
-                del holders[name, port]
-            if sign < 0:
-                changes.append(Change.NEIGHBOURS)
-        if self._tallies and (node := self._table.nodes.get(name)) and node.row != NO_ROW:
-            for tally, counts in self._current_tallies().items():
-                if _counts_in(tally, presence):
-                    counts[node.row] += sign
-                    changes.append(Change.NEIGHBOURS)
-        return changes
+            _add(self._ports.setdefault(port.port, Counter()), (node, port), sign)
+            changed.append(port.port)
+        for tally in self._tallies_by_label.candidates(identity):
+            if tally.counts(presence, key in self.nominated):
+                self._count_tally(tally, node, sign)
+                changed.append(tally)
+        for watch in changed if dirty is not None else ():
+            if dirty is not None and watch in self._watchers:
+                dirty.watchers.update(self._watchers[watch])
 
-    def _count_term(self, term: Nearby, node: str, sign: int) -> Iterator[Change]:
-        known = term in self._repelling
-        nodes = self._repelling.setdefault(term, Counter())
-        nodes[node] += sign
-        if not nodes[node]:
-            del nodes[node]
-            yield Change.NEIGHBOURS
-        if not nodes:
+    def _count_term(self, term: Nearby, node: str, sign: int) -> bool:
+        """Returns whether the term got its first occupant, or lost its last."""
+        if new := term not in self._repelling:
+            self._repelling[term] = Counter()
+            self._terms.add(term, [term.selector])
+        _add(self._repelling[term], node, sign)
+        if gone := not self._repelling[term]:
             del self._repelling[term]
-        if not (known and nodes):
+            self._terms.remove(term)
+        if new or gone:
             self._terms_against.cache_clear()
-            yield Change.REPULSION
+        return new or gone
 
-    def _current_tallies(self) -> dict[Tally, Counts]:
-        if self._version != self._table.version:
-            self._version, self._tallies = self._table.version, {}
-        return self._tallies
+    def _count_tally(self, tally: Tally, name: str, sign: int) -> None:
+        _add(self._tallies[tally], name, sign)
+        if tally in self._columns:
+            node = self._table.nodes.get(name)
+            if node and node.row != NO_ROW and self._is_laid_out(node.row, name):
+                self._columns[tally][node.row] += sign
+            else:
+                del self._columns[tally]
 
-    def trim(self) -> list[Change]:
-        """Drops the tallies once there are too many. Asks that were parked on them try again."""
-        if len(self._tallies) <= _MOST_TALLIES:
-            return []
-        self._tallies = {}
-        return [Change.NEIGHBOURS]
+    def _is_laid_out(self, row: int, name: str) -> bool:
+        rows = self._layout.rows if self._layout else []
+        return row < len(rows) and rows[row].name == name
 
-    @contextmanager
-    def unwatched(self) -> Iterator[None]:
-        """Forgets the tallies that a reader asks for, since a tally that changes wakes asks."""
-        watched = self._version, dict(self._tallies)
-        try:
-            yield
-        finally:
-            self._version, self._tallies = watched
+    # Watching
 
-    def tally(self, *selectors: Selector, terminating: bool = True) -> Counts:
+    def watch(self, watcher: Hashable, watches: Iterable[Watch] = ()) -> None:
+        """Has `watcher` put in `Dirty.watchers` when one of these changes, and for no other."""
+        for watch in self._watched.pop(watcher, ()):
+            del self._watchers[watch][watcher]
+            if not self._watchers[watch]:
+                del self._watchers[watch]
+        if watches := set(watches):
+            self._watched[watcher] = watches
+            for watch in watches:
+                self._watchers.setdefault(watch, {})[watcher] = None
+                if isinstance(watch, Tally):
+                    self._by_node(watch)
+
+    def trim(self) -> None:
+        """Drops the tallies that nobody watches, once there are many."""
+        self.read.clear()
+        if len(self._tallies) > 2 * len(self._watchers) + _SPARE_TALLIES:
+            for tally in self._tallies.keys() - self._watchers.keys():
+                del self._tallies[tally]
+                self._tallies_by_label.remove(tally)
+                self._columns.pop(tally, None)
+
+    # Reading
+
+    def tally(
+        self, *selectors: Selector, terminating: bool = True, nominated: bool = True
+    ) -> Counts:
         """For each row, the occupants that match all of the selectors. Do not change it."""
-        tally, rows = (selectors, terminating), self._table.columns.rows
-        if tally not in self._current_tallies():
-            counts = self._tallies[tally] = np.zeros(len(rows), np.int32)
-            for name, presence in self.occupants.values():
-                if (node := self._table.nodes.get(name)) and _counts_in(tally, presence):
-                    counts[node.row] += 1
+        tally, columns = Tally(selectors, terminating, nominated), self._table.columns
+        self.read.add(tally)
+        if self._layout is not columns:
+            self._layout, self._columns = columns, {}
+        if tally not in self._columns:
+            if len(self._columns) >= _SPARE_TALLIES:
+                del self._columns[next(iter(self._columns))]
+            counts = self._columns[tally] = np.zeros(len(columns.rows), np.int32)
+            for name, count in self._by_node(tally).items():
+                if node := self._table.nodes.get(name):
+                    counts[node.row] = count
+        return self._columns[tally]
+
+    def _by_node(self, tally: Tally) -> Counter[str]:
+        if tally not in self._tallies:
+            found = ((k, *self.occupants[k]) for k in self._by_label.candidates(tally.selectors))
+            self._tallies[tally] = Counter(
+                node for key, node, who in found if tally.counts(who, key in self.nominated)
+            )
+            self._tallies_by_label.add(tally, tally.selectors)
         return self._tallies[tally]
 
     def terms_against(self, identity: Identity) -> frozenset[Nearby] | None:
@@ -113,20 +196,22 @@ class Occupancy:
         return self._terms_against(identity) if self._repelling else None
 
     def _find_terms(self, identity: Identity) -> frozenset[Nearby] | None:
-        return frozenset(t for t in self._repelling if t.selector.matches(identity)) or None
+        terms = self._terms.candidates(identity)
+        return frozenset(term for term in terms if term.selector.matches(identity)) or None
 
     def with_term(self, term: Nearby) -> Mask:
         """The rows where some occupant has this anti-affinity term."""
+        self.read.add(term)
         return self._table.named(self._repelling[term])
 
     def with_port(self, port: HostPort) -> Mask:
         """The rows where some occupant has bound this port."""
+        self.read.add(port.port)
         holders = self._ports.get(port.port, ())
         return self._table.named(name for name, bound in holders if port.clashes(bound))
 
 
-def _counts_in(tally: Tally, presence: Presence) -> bool:
-    selectors, terminating = tally
-    return (terminating or not presence.terminating) and all(
-        selector.matches(presence.identity) for selector in selectors
-    )
+def _add(counter: Counter[K], key: K, change: int) -> None:
+    counter[key] += change
+    if not counter[key]:
+        del counter[key]

@@ -1,7 +1,7 @@
 """What one step produces for its driver to store and to send."""
 
 from offerkit.model.commands import Command
-from offerkit.model.state import Note, NoteField, Record
+from offerkit.model.state import Note, NoteField, NoteValue, Record
 
 
 class Outbox:
@@ -15,7 +15,7 @@ class Outbox:
         """Has a record stored, as it is when the step ends."""
         self._records[id(record)] = record
 
-    def note(self, field: NoteField, key: str, value: float | list[float] | None) -> None:
+    def note(self, field: NoteField, key: str, value: NoteValue | None) -> None:
         """Has one entry of a map in `State` stored, or with `None` deleted."""
         self._notes[field, key] = Note(field, key, value)
 

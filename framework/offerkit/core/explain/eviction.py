@@ -1,0 +1,87 @@
+"""Why nobody is evicted for an ask. Each reason is proved by a search in which it is waived."""
+
+from collections.abc import Iterator
+
+from offerkit.core.engine.wiring import Wiring
+from offerkit.core.preempt.pieces import Bar
+from offerkit.core.preempt.rights import Objection
+from offerkit.core.preempt.search import Round
+from offerkit.core.preempt.sparing import Eviction
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.holds import nominations_for
+from offerkit.model.durations import show_duration
+from offerkit.model.errors import quote
+from offerkit.model.explanations import counted
+
+_MOST_REASONS = 4
+
+
+def about_preemption(wiring: Wiring, ask: Ask) -> list[str]:
+    """What comes of the ask's right to preempt. Empty where it waits for something else."""
+    cluster = wiring.cluster
+    if nominations_for(ask) or not (cluster.accounts.allocations and wiring.gates.could_start(ask)):
+        return []
+    if not cluster.settings.preemption.enabled:
+        return ["none, as preemption.enabled is false"]
+    if not ask.group.may_preempt:
+        return ["none, as its preemptionPolicy is Never"]
+    with wiring.new_round() as round_:
+        eviction, gave_up = round_.find(ask)
+        if eviction is None:
+            reasons = list(dict.fromkeys(_reasons(wiring, round_, ask)))[:_MOST_REASONS]
+            if reasons or not gave_up:
+                return reasons or ["none would help: it would not fit with all other work evicted"]
+            return ["the search for victims gave up, and will be repeated"]
+    if not eviction.pieces:
+        return []
+    victims = counted(sum(len(piece.allocations) for piece in eviction.pieces), "executor")
+    left = ask.waiting_since + cluster.settings.preemption.delay - cluster.clock.now
+    when = f"in {show_duration(left)}, after preemption.delay" if left > 0 else "at the next search"
+    return [f"it may evict {victims} {when}"]
+
+
+def _reasons(wiring: Wiring, round_: Round, ask: Ask) -> Iterator[str]:
+    """Each bar that is enough by itself, or failing that, those that stand together."""
+    in_the_way, _ = round_.find(ask, waived=set(Bar))
+    if in_the_way is None:
+        return
+    found = [each for bar in Bar if (each := round_.find(ask, waived={bar})[0])]
+    for eviction in found or [in_the_way]:
+        for objection in sorted(eviction.rights.objections(), key=lambda each: each[0].value):
+            yield f"none, as {_in_words(wiring, ask, eviction, objection)}"
+
+
+def _in_words(wiring: Wiring, ask: Ask, eviction: Eviction, objection: Objection) -> str:
+    bar, subject, resources = (
+        objection[0],
+        objection.subject,
+        " and ".join(sorted(objection.resources)),
+    )
+    victims = [each for piece in eviction.pieces for each in piece.allocations]
+    match bar:
+        case Bar.BUDGET:
+            return f"the disruption budget {quote(subject)} allows too few evictions"
+        case Bar.PROTECTED:
+            until = {each: wiring.evictions.protected_until(each) or 0 for each in victims}
+            last = max(until, key=until.__getitem__)
+            left = show_duration(until[last] - wiring.cluster.clock.now)
+            name = last.ask.run.record.application.name
+            return f"{name} was evicted lately, and is protected for another {left}"
+        case Bar.UNWILLING:
+            return "what is in the way is not preemptible"
+        case Bar.GUARANTEE:
+            return f"queue {subject} has too little {resources or 'work'} beyond its guarantee"
+        case Bar.NO_CLAIM if subject:
+            return f"it would take queue {subject} past its guarantee of {resources}"
+        case Bar.NO_CLAIM:
+            short = " or ".join(sorted(objection.resources))
+            own = f"queue {ask.run.queue.path} has no guarantee of {short}"
+            return (
+                f"other queues' work is in the way, and {own if short else 'no guarantee applies'}"
+            )
+        case Bar.PRIORITY:
+            return f"what is in the way in queue {subject} has a priority of {ask.priority} or more"
+        case Bar.CRITICAL:
+            return "a system-critical pod is in the way"
+        case Bar.FOREIGN:
+            return "a pod that offerkit did not place is in the way"

@@ -1,0 +1,67 @@
+"""Trying a gang again, with a larger budget, after a search has given up."""
+
+from enum import Enum, auto
+from functools import partial
+
+from offerkit.core.place.budget import FIRST_BUDGET
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.dirty import Change
+from offerkit.core.state.gangs import Gang, forming
+
+_LARGER_BUDGETS = (1500, 6000)  # The last is about two seconds.
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 600.0
+
+
+class Purpose(Enum):
+    PLACING = auto()
+    RESERVING = auto()
+    PREEMPTING = auto()
+
+
+class _Effort:
+    """It lasts from a search that gave up until one that did not."""
+
+    def __init__(self) -> None:
+        self.retries = 0
+        self.due = False
+
+
+class Efforts:
+    """Between its retries, a gang whose search gave up gets only the greedy passes."""
+
+    def __init__(self, cluster: ClusterState) -> None:
+        self._cluster = cluster
+
+    def gave_up(self, gang: Gang, purpose: Purpose) -> bool:
+        return purpose in gang.memo
+
+    def steps(self, ask: Ask, purpose: Purpose) -> int:
+        """The budget for the next search for an ask or its gang."""
+        gang = forming(ask)
+        effort = gang.memo.get(purpose) if gang else None
+        if effort is None:
+            return FIRST_BUDGET
+        return _LARGER_BUDGETS[min(effort.retries, len(_LARGER_BUDGETS) - 1)] if effort.due else 0
+
+    def record(self, ask: Ask, purpose: Purpose, gave_up: bool) -> None:
+        gang, clock = forming(ask), self._cluster.clock
+        if gang is None:
+            return
+        if not gave_up:
+            gang.memo.pop(purpose, None)
+            return
+        first = purpose not in gang.memo
+        effort = gang.memo.setdefault(purpose, _Effort())
+        if not (first or effort.due):
+            return
+        effort.retries, effort.due = effort.retries + effort.due, False
+        pause = min(_FIRST_PAUSE * 4 ** min(effort.retries, 9), _LONGEST_PAUSE)
+        # A simulation waits for each larger budget, and not for the repeats of the largest.
+        timers = clock.timers if effort.retries < len(_LARGER_BUDGETS) else clock.renewals
+        timers.set((purpose.name, ask.id), clock.now + pause, partial(self._fall_due, gang, effort))
+
+    def _fall_due(self, gang: Gang, effort: _Effort) -> None:
+        effort.due = True
+        self._cluster.dirty.changes.add(Change.EFFORT)
+        self._cluster.dirty.watchers.update(dict.fromkeys(gang.classes))

@@ -1,0 +1,211 @@
+"""The room that is free now: filter, score, and take the best."""
+
+import heapq
+from collections.abc import Collection, Iterator
+from functools import reduce
+from math import isqrt
+
+import numpy as np
+
+from offerkit.core.filter.base import Slots
+from offerkit.core.filter.pipeline import Pipeline
+from offerkit.core.place.budget import Budget
+from offerkit.core.place.transaction import Transaction
+from offerkit.core.place.view import View
+from offerkit.core.score.policy import CapacityView
+from offerkit.core.score.scorer import Scorer
+from offerkit.core.state.asks import Ask, Assignment
+from offerkit.core.state.attributes import Mask
+from offerkit.core.state.capacity import Capacity
+from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.holds import nominations_for
+from offerkit.core.state.nodes import NO_ROW, NodeState
+from offerkit.core.state.table import Costs, Matrix, Rows
+
+
+class FreeRoom:
+    """Places executors of one ask. It changes nothing outside the transaction that it is given."""
+
+    def __init__(self, cluster: ClusterState, filters: Pipeline, scorer: Scorer) -> None:
+        self.cluster = cluster
+        self._table = cluster.table
+        self.filters = filters
+        self._scorer = scorer
+
+    def transaction(self) -> Transaction:
+        return Transaction(self.cluster.accounts)
+
+    def view(self, ask: Ask, reserved_too: bool = False) -> CapacityView:
+        """The room that an ask may use. With `reserved_too`, whoever has reserved it."""
+        columns, holds = self._table.columns, self.cluster.holds
+        if reserved_too:
+            return CapacityView(columns.available, frozenset(holds.reserved))
+        lifted = holds.usable_by(ask, self.cluster.clock.now)
+        if not lifted:
+            return CapacityView(columns.unreserved, frozenset())
+        rows = [node.row for node in lifted]
+        matrix = columns.unreserved.copy()
+        matrix[:, rows] = columns.available[:, rows]
+        return CapacityView(matrix, frozenset(lifted))
+
+    def fitting(self, ask: Ask, among: Mask, view: CapacityView) -> Mask:
+        """Those of `among` that have room for one executor."""
+        mask = self._table.columns.fitting(view.matrix, ask.demand, among)
+        if ask.demand.fixed_ports:
+            # The columns only count ports, and a reservation may keep the very one that is wanted.
+            for node in self.cluster.holds.reserved:
+                mask[node.row] &= view.of(node).fits(ask.demand)
+        return mask
+
+    def might_fit(self, ask: Ask, nodes: list[NodeState]) -> bool:
+        """Whether one of a few nodes has room. It is quick, and can err only towards yes."""
+        now = self.cluster.clock.now
+        for node in nodes:
+            if node.nominated and nominations_for(ask):
+                return True
+            lifted = node.reservation and node.reservation.usable_by(ask, now)
+            capacity = node.available if lifted else node.unreserved
+            if node.offered and node.row != NO_ROW and capacity.fits(ask.demand):
+                return True
+        return False
+
+    def backfill_window(self, ask: Ask) -> float:
+        """The longest time for which some reservation would lend room to an ask like this."""
+        now, longest = self.cluster.clock.now, -1.0
+        for group in self.cluster.holds.reservations.values():
+            window = (group.met_by(now) or -1) - now
+            if window > longest and any(
+                node.offered and node.available.fits(ask.demand) for node in group.members
+            ):
+                longest = window
+        holds = (level.hold for level in ask.run.queue.chain)
+        return max([longest, *((hold.met_by(now) or -1) - now for hold in holds if hold)])
+
+    def fill(
+        self,
+        transaction: Transaction,
+        ask: Ask,
+        count: int,
+        fraction: float = 0,
+        slots: Slots | None = None,
+        reserved_too: bool = False,
+        wanted_ports: Collection[int] = (),
+    ) -> list[Assignment]:
+        """Up to `count` assignments, as placing one by one would find them.
+
+        With `fraction`, it makes only that fraction of as many as there are nodes that fit.
+        `slots` replaces the nodes on offer with how many each row may take, and is counted down.
+        """
+        transaction.release_nominations(ask)
+        assignments: list[Assignment] = []
+        while len(assignments) < count:
+            transaction.flush()
+            passing, batch, per_node = self.filters.passing_for_batch(ask)
+            batch, view = min(batch, count - len(assignments)), self.view(ask, reserved_too)
+            among = self._table.columns.offered if slots is None else slots > 0
+            rows = self.fitting(ask, passing & among, view).nonzero()[0]
+            if not (rows.size and batch):
+                break
+            if fraction:
+                batch = min(batch, max(int(fraction * rows.size), 1))
+            heap = cheapest(rows, self.costs(ask, rows, view), batch)
+            found = self._take(ask, batch, per_node, heap, view, slots, wanted_ports)
+            transaction.add(ask, found)
+            assignments += found
+            if len(found) < batch or fraction:
+                break
+        return assignments
+
+    def costs(self, ask: Ask, rows: Rows, view: CapacityView) -> Costs:
+        """The cost of one more executor on each of these rows, where it fits."""
+        costs = self._scorer.policy.costs(ask.demand, rows, view)
+        penalty = self._scorer.preferences.penalty(ask.demand.shape.rules)
+        return costs if penalty is None else costs + penalty[rows]
+
+    def _take(
+        self,
+        ask: Ask,
+        count: int,
+        per_node: int,
+        heap: list[tuple[float, int]],
+        view: CapacityView,
+        slots: Slots | None,
+        wanted_ports: Collection[int],
+    ) -> list[Assignment]:
+        """Assigns executors to the cheapest rows of a heap, scoring a node anew as it fills."""
+        demand, policy, nodes = ask.demand, self._scorer.policy, self._table.columns.rows
+        left: dict[int, Capacity] = {}
+        taken: dict[int, int] = {}
+        assignments: list[Assignment] = []
+        while heap:
+            row = heap[0][1]
+            node = nodes[row]
+            capacity = left.get(row) or left.setdefault(row, view.of(node).copy())
+            gpus = policy.devices(demand, node, capacity)
+            ports = capacity.first_ports(demand, wanted_ports)
+            assignments.append(Assignment(node, gpus, ports))
+            if slots is not None:
+                slots[row] -= 1
+            if len(assignments) == count:
+                break
+            capacity.take(demand, gpus, ports)
+            taken[row] = here = taken.get(row, 0) + 1
+            full = here + ask.per_node.get(node.name, 0) >= per_node or not capacity.fits(demand)
+            if full or (slots is not None and not slots[row]):
+                heapq.heappop(heap)
+            elif not policy.fills:
+                penalty = self._scorer.preferences.penalty(demand.shape.rules)
+                extra = 0.0 if penalty is None else float(penalty[row])
+                heapq.heapreplace(heap, (policy.cost(demand, node, capacity) + extra, row))
+        return assignments
+
+
+class FreeView(View):
+    """What is free on the nodes on offer, or on `among`. The policy chooses."""
+
+    def __init__(self, free: FreeRoom, among: Mask | None = None, reserved_too: bool = False):
+        cluster = free.cluster
+        super().__init__(
+            cluster, free.filters, cluster.table.columns.offered.copy() if among is None else among
+        )
+        self._free = free
+        self._reserved_too = reserved_too
+
+    def _ceiling(self) -> Matrix:
+        unlike = {
+            (a.priority, a.run, a.max_hold_time, bool(a.nomination)): a for a in self.goal.asks
+        }
+        views = (self._free.view(ask, self._reserved_too).matrix for ask in unlike.values())
+        ceiling: Matrix = reduce(np.maximum, views).copy()
+        return ceiling
+
+    def fill(self, ask: Ask, count: int, slots: Slots) -> list[Assignment]:
+        found = self._free.fill(
+            self.transaction, ask, count, 0, slots, self._reserved_too, self.goal.ports
+        )
+        self._took(ask, found)
+        return found
+
+    def rows(self, ask: Ask, among: Mask, budget: Budget) -> list[int]:
+        view = self._free.view(ask, self._reserved_too)
+        rows = self._free.fitting(ask, among & self.pipeline.passing(ask), view).nonzero()[0]
+        order = self._free.costs(ask, rows, view).argsort(kind="stable") if rows.size else rows
+        ordered: list[int] = rows[order].tolist()
+        return ordered
+
+    def ways(self, ask: Ask, node: NodeState, budget: Budget) -> Iterator[Assignment]:
+        return self._ways_in(ask, node, self._free.view(ask, self._reserved_too).of(node))
+
+
+def cheapest(rows: Rows, costs: Costs, count: int) -> list[tuple[float, int]]:
+    """The best `count` rows in order. Each takes at least one executor, so no more are needed."""
+    if count == 1:
+        best = costs.argmin()
+        return [(float(costs[best]), int(rows[best]))]
+    if len(rows) > count:
+        # A sample's best bound the best of all. np.partition crawls among equal nodes.
+        bound = np.sort(costs[:: isqrt(len(rows) // count)])[count - 1]
+        keep = np.concatenate([(costs < bound).nonzero()[0], (costs == bound).nonzero()[0][:count]])
+        rows, costs = rows[keep], costs[keep]
+    order = costs.argsort(kind="stable")[:count]
+    return list(zip(costs[order].tolist(), rows[order].tolist(), strict=True))

@@ -1,0 +1,74 @@
+"""The most room that evicting could free on each node, summed once for all preemptors."""
+
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property, lru_cache
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from offerkit.core.preempt.pieces import Bar, Pieces, Status
+from offerkit.core.state.asks import Allocation
+from offerkit.core.state.attributes import Mask
+from offerkit.core.state.capacity import GPU_SHARE, PORTS, WHOLE_GPUS, Demand
+from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.table import Costs, Matrix
+from offerkit.model.resources import GPU, MILLI
+
+
+class Freeable(NamedTuple):
+    """What would be freed if all went that a preemptor might take. Do not change the arrays."""
+
+    room: Matrix
+    lowest: Costs  # For each row, the lowest priority that may be evicted there.
+    groups: list[list[Allocation]]
+    passing: dict[Hashable, Mask]  # A cache: by an ask's rules, the nodes that would then pass.
+
+    def allocations(self) -> Iterator[Allocation]:
+        return chain.from_iterable(self.groups)
+
+
+class Evictable:
+    def __init__(self, cluster: ClusterState, pieces: Pieces) -> None:
+        self._cluster = cluster
+        self._pieces = pieces
+        self._sum = lru_cache(16)(self._work_out)
+
+    @cached_property
+    def _running(self) -> dict[Status, dict[Demand, list[Allocation]]]:
+        pieces, running = self._pieces, dict[Status, dict[Demand, list[Allocation]]]()
+        for node in self._cluster.table.columns.rows:
+            for each in node.allocations.values():
+                if not each.attempt.stop:
+                    status = pieces.status_of(each)
+                    if pieces.allowed and any(
+                        pieces.allowed[n] <= 0 for n in pieces.budgets_of(each.ask)
+                    ):
+                        status = status._replace(bar=status.bar or Bar.BUDGET)
+                    running.setdefault(status, {}).setdefault(each.ask.demand, []).append(each)
+        return running
+
+    def by(self, might_take: Callable[[Status], bool]) -> Freeable:
+        return self._sum(tuple(filter(might_take, self._running)))
+
+    def _work_out(self, statuses: tuple[Status, ...]) -> Freeable:
+        columns = self._cluster.table.columns
+        room, lowest = np.zeros_like(columns.total), np.full(len(columns.rows), np.inf)
+        for status in statuses:
+            for demand, listed in self._running[status].items():
+                rows = [each.node.row for each in listed]
+                lowest[rows] = np.minimum(lowest[rows], status.priority)
+                ports = len(demand.shape.ports) + len(demand.host_ports)
+                for name, amount in (demand.amounts | {PORTS: ports}).items():
+                    if amount and name in columns.index:
+                        np.add.at(room[columns.index[name]], rows, amount)
+        return Freeable(room, lowest, [g for s in statuses for g in self._running[s].values()], {})
+
+    def ceiling(self, freeable: Freeable) -> Matrix:
+        """The most that each node could have free."""
+        columns = self._cluster.table.columns
+        room: Matrix = np.minimum(columns.available + freeable.room, columns.total)
+        gpus, freed = room[columns.index[GPU]], freeable.room[columns.index[GPU]] > 0
+        np.copyto(room[columns.index[WHOLE_GPUS]], gpus // MILLI, where=freed)
+        np.copyto(room[columns.index[GPU_SHARE]], np.minimum(gpus, MILLI), where=freed)
+        return room

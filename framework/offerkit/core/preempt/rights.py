@@ -1,0 +1,162 @@
+"""Whom a preemptor may evict: by priority, to win a guarantee back, or as a borrower."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from offerkit.core.place.goal import Goal, Places
+from offerkit.core.preempt.pieces import Bar, Piece, Pieces, Status, owners_of
+from offerkit.core.preempt.shortage import Shortage
+from offerkit.core.preempt.victims import Victims
+from offerkit.core.state.queues import Queue
+from offerkit.model.resources import CPU, MEMORY, PODS
+
+Resources = frozenset[str]
+
+# A guarantee that leaves these out is not judged in them. Of any other, it then has none.
+_COME_WITH_ANY_GUARANTEE = frozenset({CPU, MEMORY, PODS})
+_OF_GUARANTEES = (Bar.NO_CLAIM, Bar.GUARANTEE)
+
+
+class Objection(NamedTuple):
+    bar: Bar
+    subject: str = ""  # A budget, or a queue's path.
+    resources: Resources = frozenset()  # Those that a guarantee was judged in.
+
+
+class Rights:
+    """Those of one preemptor, given its victims so far. `waived` bars are for explanations."""
+
+    def __init__(
+        self, goal: Goal, pieces: Pieces, shortage: Shortage, waived: Collection[Bar] = ()
+    ) -> None:
+        self._goal = goal
+        self._queue = goal.asks[0].run.queue
+        self._priority = min(ask.priority for ask in goal.asks)
+        self._own = {owner for ask in goal.asks for owner in owners_of(ask)}
+        self._pieces = pieces
+        self.waived = waived
+        self.hoping = False  # It allows what later members may yet make lawful.
+        self.refused_by_guarantee = False
+        self.shortage = shortage
+        self.victims = Victims(pieces)
+        # Each level's use before anything was evicted or planned.
+        self._before = {level: dict(level.usage) for level in self._queue.chain}
+
+    def add(self, piece: Piece) -> None:
+        for level in piece.loss:
+            if level not in self._before:
+                self._before[level] = dict(level.usage)
+        self.victims.add(piece)
+
+    def try_add(self, piece: Piece) -> bool:
+        """Adds a piece to the victims if that is lawful."""
+        if not piece.owners.isdisjoint(self._own):
+            return False
+        savepoint = self.victims.savepoint()
+        self.add(piece)
+        objections = list(self._objections(piece.statuses, piece.budgets))
+        if not (lawful := self._allows(objections)):
+            self.refused_by_guarantee |= all(each.bar in _OF_GUARANTEES for each in objections)
+            self.victims.roll_back(savepoint)
+        return lawful
+
+    def objections(self) -> Iterator[Objection]:
+        """To the victims as a whole, waived or not."""
+        return self._objections(+self.victims.statuses, +self.victims.budgets)
+
+    def is_lawful(self) -> bool:
+        return self._allows(self.objections())
+
+    def _allows(self, objections: Iterable[Objection]) -> bool:
+        return all(each.bar in self.waived for each in objections)
+
+    def _objections(
+        self, statuses: Iterable[Status], budgets: Iterable[str]
+    ) -> Iterator[Objection]:
+        for name in budgets:
+            if self.victims.budgets[name] > self._pieces.allowed[name]:
+                yield Objection(Bar.BUDGET, name)
+        short = None
+        for status in statuses:
+            if status.queue is not self._queue and short is None:
+                short = self.shortage.resources()
+            if not (self.hoping and self.might_take(status, short or frozenset())):
+                yield from self._against(status, short or frozenset())
+
+    def might_take(self, status: Status, short: Resources = frozenset()) -> bool:
+        """Whether it could evict such work, if it turned out to be short of more."""
+        asked = frozenset(self._goal.total) - {PODS}
+        more = [asked, *({name} for name in asked), *(asked - {name} for name in asked)]
+        shorts = {short, *(short | each for each in more if status.queue is not self._queue)}
+        return any(self._allows(self._against(status, each, hoping=True)) for each in shorts)
+
+    def _against(self, status: Status, short: Resources, hoping: bool = False) -> list[Objection]:
+        found = [Objection(status.bar)] if status.bar else []
+        by_priority = [] if status.willing else [Objection(Bar.UNWILLING)]
+        if status.priority >= self._priority:
+            by_priority.append(Objection(Bar.PRIORITY, status.queue.path))
+        if status.queue is self._queue:
+            return found + by_priority
+        claim, judged = self._claim(status.queue, short, hoping)
+        ways = [claim + self._protections(status.queue, short, judged)]
+        if self._queue.settings.preempts_borrowers:
+            anything = short or frozenset(status.queue.usage) - {PODS}
+            ways.insert(0, by_priority + self._protections(status.queue, anything, frozenset()))
+        return found + min(ways, key=lambda each: (not self._allows(each), len(each)))
+
+    def _claim(
+        self, theirs: Queue, short: Resources, hoping: bool
+    ) -> tuple[list[Objection], Resources]:
+        """What stands against a claim by guarantee, and the resources that it is judged in.
+
+        For each, the highest level below the fork that is guaranteed any decides.
+        """
+        levels = self._queue.apart_from(theirs)[::-1]
+        deciding = {name: level for level in levels for name in short & level.guaranteed.keys()}
+        judged = frozenset(deciding)
+        if not judged or short - judged - _COME_WITH_ANY_GUARANTEE:
+            return [
+                Objection(Bar.NO_CLAIM, "", short - judged - _COME_WITH_ANY_GUARANTEE or short)
+            ], judged
+        found = []
+        for name, level in sorted(deciding.items()):
+            lower = any(count and p < self._priority for p, count in level.priorities.items())
+            # Evicting inside the level may yet bring it within.
+            used = 0 if hoping and (lower or level is not self._queue) else self._left(level, name)
+            if used + self.shortage.total(name) > level.guaranteed[name]:
+                found.append(Objection(Bar.NO_CLAIM, level.path, frozenset([name])))
+        return found, judged
+
+    def _protections(self, theirs: Queue, short: Resources, judged: Resources) -> list[Objection]:
+        """The levels below the fork that are not over their guarantee as the last piece goes."""
+        found = []
+        for level in theirs.apart_from(self._queue):
+            named = short.intersection(level.guaranteed)
+            # Two guarantees of different resources must not evict each other's work in turn.
+            counted = (
+                (judged if named <= judged else named & judged)
+                if named and judged
+                else named or short
+            )
+            largest = self.victims.largest.get(level, {})
+            if not any(
+                self._left(level, n) + largest.get(n, 0) > level.guaranteed.get(n, 0)
+                for n in counted
+            ):
+                found.append(Objection(Bar.GUARANTEE, level.path, counted or named))
+        return found
+
+    def _left(self, level: Queue, name: str) -> int:
+        """What a level would use with the victims gone."""
+        before = self._before.get(level, level.usage).get(name, 0)
+        return before - self.victims.loss.get(level, {}).get(name, 0)
+
+    def anew(self, pieces: Iterable[Piece], places: Places) -> "Rights":
+        """The same preemptor's at the same moment, with just these victims and places."""
+        other = Rights(self._goal, self._pieces, self.shortage.afresh(), self.waived)
+        other._before = self._before
+        for piece in pieces:
+            other.victims.add(piece)
+        for ask, node in places:
+            other.shortage.count(ask, node, 1)
+        return other

@@ -1,0 +1,63 @@
+"""Which resources a preemptor is short of. Guarantees are judged in those alone."""
+
+from collections import Counter
+from copy import copy
+
+from offerkit.core.place.goal import Goal
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.capacity import GPU_SHARE, PORTS, subject_of
+from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.limit_holds import charge_of, limits_on
+from offerkit.core.state.nodes import NodeState
+from offerkit.core.state.queues import APPLICATIONS, model_in
+from offerkit.model.resources import GPU, add_amounts
+
+
+class Shortage:
+    """Those of which a planned node, or a limit, had too little before anything was evicted."""
+
+    def __init__(self, cluster: ClusterState, goal: Goal) -> None:
+        columns = cluster.table.columns
+        self._index, self._free = columns.index, columns.available.copy()
+        limits = limits_on(goal.asks[0], cluster.clock.now)
+        self._limits = [limit for limit in limits if limit.counted != APPLICATIONS]
+        self._least = goal.total
+        self.clear()
+
+    def clear(self) -> None:
+        """Takes out all that is planned."""
+        self._planned: Counter[tuple[str, NodeState]] = Counter()
+        self._charge: dict[str, int] = {}
+        self._lacking: Counter[str] = (
+            Counter()
+        )  # For each resource, the nodes that are short of it.
+
+    def afresh(self) -> "Shortage":
+        """One from the same moment, with nothing planned."""
+        other = copy(self)
+        other.clear()
+        return other
+
+    def count(self, ask: Ask, node: NodeState, sign: int) -> None:
+        """Takes in one planned executor, or with -1 takes it out."""
+        add_amounts(self._charge, charge_of(ask.demand.amounts, node.node.gpu_model), sign)
+        for name, amount in ask.demand.columns.items():
+            free = int(self._free[self._index[name], node.row])
+            if name == GPU_SHARE:
+                self._lacking[GPU] += sign * (amount > free)
+            elif name != PORTS:
+                before, self._planned[name, node] = (
+                    self._planned[name, node],
+                    self._planned[name, node] + sign * amount,
+                )
+                lacks = (self._planned[name, node] > max(free, 0)) - (before > max(free, 0))
+                self._lacking[subject_of(name)] += lacks
+
+    def total(self, name: str) -> int:
+        """What the preemptor takes: all that its gang must, or all that is planned."""
+        return max(self._least.get(name, 0), self._charge.get(name, 0))
+
+    def resources(self) -> frozenset[str]:
+        passed = (each.counted for each in self._limits if self.total(each.counted) > each.left)
+        limited = (name if model_in(name) is None else GPU for name in passed)
+        return frozenset([*+self._lacking, *limited])

@@ -1,0 +1,102 @@
+"""Sparing each victim without whom the preemptor still fits, in the same places or in others."""
+
+from collections.abc import Iterable
+from functools import cache
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
+
+from offerkit.core.place.budget import Budget
+from offerkit.core.place.free import FreeRoom, FreeView
+from offerkit.core.place.goal import Goal, Steps, places_of
+from offerkit.core.place.planner import Planner
+from offerkit.core.place.transaction import Transaction
+from offerkit.core.preempt.pieces import Piece, Pieces
+from offerkit.core.preempt.rights import Rights
+from offerkit.core.preempt.victims import Victims
+from offerkit.core.state.asks import Plan
+from offerkit.core.state.attributes import Mask
+
+_BUDGET, _FOR_ONE_PIECE = 2000, 400
+_COST = attrgetter("cost")
+
+
+class Eviction(NamedTuple):
+    pieces: list[Piece]
+    plan: Plan  # Where the preemptor's executors will go.
+    rights: Rights
+
+
+class _GivenVictims(FreeView):
+    """The room with certain victims gone. Whether they are lawful depends on the plan."""
+
+    def __init__(self, free: FreeRoom, among: Mask, rights: Rights, pieces: Iterable[Piece]):
+        super().__init__(free, among, reserved_too=True)
+        self._rights = rights
+        self._pieces = cache(lambda: list(pieces))  # Most trials end before they need them.
+        self.judged: Eviction | None = None  # The last plan.
+
+    def accepts(self, steps: Steps) -> bool:
+        pieces, plan = self._pieces(), self.goal.deal(steps)
+        self.judged = Eviction(pieces, plan, self._rights.anew(pieces, places_of(plan)))
+        return self.judged.rights.is_lawful()
+
+    def first_way_suffices(self) -> bool:
+        return self.judged is None
+
+
+class Sparing:
+    def __init__(
+        self, free: FreeRoom, transaction: Transaction, pieces: Pieces, goal: Goal, among: Mask
+    ) -> None:
+        self._free = free
+        self._transaction = transaction
+        self._pieces = pieces
+        self._goal = goal
+        self._among = among
+        self._budget = Budget(_BUDGET)
+
+    def of(self, eviction: Eviction) -> Eviction | None:
+        """Puts each piece back, the dearest first, and leaves it there if the goal still fits."""
+        pieces, goal = eviction.pieces, self._goal
+        if not pieces or (goal.least == 1 == len(pieces) and not self._without_leaders(pieces[0])):
+            return eviction
+        self._budget.spend(-len(pieces))
+        self._transaction.remove(each for piece in pieces for each in piece.allocations)
+        # A member may have been placed near someone whom a later member's room then cost.
+        if goal.ordered and not self._plan(eviction, pieces):
+            return None
+        todo = sorted((piece for piece in pieces if not piece.unseats), key=_COST)
+        while todo and self._budget.spend() and self._budget.steps > 0:
+            piece = todo.pop()
+            if fewer := self._replace(eviction, piece, []):
+                eviction = fewer
+            elif (rest := self._without_leaders(piece)) and (
+                fewer := self._replace(eviction, piece, rest)
+            ):
+                eviction = fewer
+                todo += sorted(rest, key=_COST)
+        return eviction
+
+    def _without_leaders(self, piece: Piece) -> list[Piece]:
+        """The pieces of an application's other executors, if its leaders can stay without them."""
+        if piece.unseats or not any(ask.group.leader for ask in piece.asks):
+            return []
+        others = (each for each in piece.allocations if not each.ask.group.leader)
+        rest = Victims(self._pieces).pieces_for(others)
+        return [] if piece in rest else rest
+
+    def _replace(self, eviction: Eviction, piece: Piece, parts: list[Piece]) -> Eviction | None:
+        self._transaction.restore(piece.allocations)
+        self._transaction.remove(each for part in parts for each in part.allocations)
+        others = (other for other in eviction.pieces if other is not piece)
+        if not (fewer := self._plan(eviction, chain(others, parts))):
+            self._transaction.remove(piece.allocations)
+        return fewer
+
+    def _plan(self, known: Eviction, pieces: Iterable[Piece]) -> Eviction | None:
+        view, budget = _GivenVictims(self._free, self._among, known.rights, pieces), self._budget
+        with self._transaction.nested(), budget.part(min(_FOR_ONE_PIECE / budget.steps, 1)) as part:
+            planner = Planner(self._transaction, self._goal, view, part)
+            found = planner.search(places_of(known.plan), hint_first=True)
+        return view.judged if found.plan else None

@@ -1,0 +1,55 @@
+"""When an ask may reserve: after `reservations.delay`, and that long after a timeout."""
+
+from collections.abc import Callable, Collection
+from functools import partial
+
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.cluster import ClusterState
+from offerkit.model.state import State
+
+
+class Delays:
+    def __init__(self, cluster: ClusterState, on_due: Callable[[Ask], None]) -> None:
+        self._cluster = cluster
+        self._clock = cluster.clock
+        self._on_due = on_due
+        self._cooldown_until: dict[str, float] = {}  # By ask.
+
+    def dump(self, state: State) -> None:
+        state.rested = self._cooldown_until
+
+    def load(self, state: State, asks: Collection[str]) -> None:
+        self._cooldown_until = dict(state.rested)
+        for key in state.rested.keys() - asks:
+            self._end_cooldown(key)
+
+    def is_due(self, ask: Ask) -> bool:
+        return self._due(ask) <= self._clock.now
+
+    def _due(self, ask: Ask) -> float:
+        delay = self._cluster.settings.reservations.delay
+        return self._cooldown_until.get(ask.id) or ask.waiting_since + delay
+
+    def await_due(self, ask: Ask) -> None:
+        """Has `on_due` called when the ask may reserve."""
+        timers = self._clock.renewals if ask.id in self._cooldown_until else self._clock.timers
+        timers.set(("reserve", ask.id), self._due(ask), partial(self._on_due, ask))
+
+    def cool_down(self, lead: Ask) -> None:
+        """Keeps an ask and its gang from reserving for a while, and then has them seek anew."""
+        until = self._clock.now + self._cluster.settings.reservations.delay
+        for ask in lead.gang.members() if lead.gang else [lead]:
+            self._cooldown_until[ask.id] = until
+            self._cluster.outbox.note("rested", ask.id, until)
+            if ask.pending:
+                self.await_due(ask)
+
+    def forget(self, ask: Ask) -> None:
+        """Forgets when an ask that no longer waits would have reserved."""
+        self._clock.timers.cancel(("reserve", ask.id))
+        self._clock.renewals.cancel(("reserve", ask.id))
+        self._end_cooldown(ask.id)
+
+    def _end_cooldown(self, key: str) -> None:
+        if self._cooldown_until.pop(key, None) is not None:
+            self._cluster.outbox.note("rested", key, None)
