@@ -114,6 +114,8 @@ def test_a_simulations_result_keeps_its_keys_and_types(tmp_path):
         app_document("preempts", gpu=8, priority=9, submit_at=20.5),
         app_document("waits", gpu=8, count=2, min=2, submit_at=500.5),
         app_document("last", cpu=1, submit_at=8000.5),
+        app_document("waits-too", gpu=8, count=2, min=2, submit_at=8000.5),
+        app_document("too-large", cpu=65, count=2, min=2, submit_at=8000.5),
     ]
     (tmp_path / "w.yaml").write_text(yaml.safe_dump_all(documents))
     result = simulate(CONFIG / "cluster.yaml", tmp_path / "w.yaml")

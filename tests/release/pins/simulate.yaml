@@ -19,9 +19,9 @@ result:
     group: str
     node: str
     start: float
-    end: float
+    end: float|null
     score: float
-    outcome: str
+    outcome: null|str
   declines: {nothing-wanted: int, too-full: int, too-small: int}
   summary:
     duration: float
@@ -60,12 +60,12 @@ result:
         place: int
         in_line: int
         gang_missing: {w: int}
-        nearest: [{node: str, lacks: {'gpu?': int}, hindrance: 'null'}]
-        reserved: []
+        nearest: [{node: str, lacks: {'gpu?': int, 'cpu?': int}, hindrance: null|str}]
+        reserved: [str]
         suggestions: [{change: str, nodes: int}]
         start: {text: str, seconds: 'null', never: bool}
       backing_off: int
-      declined: {too-small: int}
+      declined: {'too-small?': int}
       preempts: []
       room_age: 'null'
       placements: 'null'
