@@ -1,6 +1,6 @@
 """Placing what fits: each equivalence class in its turn, and each gang whole."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from offerkit.core.engine.wiring import Wiring
 from offerkit.core.pending.turns import Turns
@@ -27,7 +27,7 @@ class Allocator:
         self._turns = Turns(wiring.cluster.table)
         self._queued: dict[Ask, Order] = {}
 
-    def consider(self, classes: list[EquivalenceClass]) -> None:
+    def consider(self, classes: Iterable[EquivalenceClass]) -> None:
         """Gives these a turn to come. On a full cluster most do not fit, and are spared ranking."""
         for equivalents in classes:
             head, nodes = equivalents.asks[0], equivalents.candidate_nodes
@@ -50,9 +50,14 @@ class Allocator:
 
     def take_turn(self) -> bool:
         """Serves the first ask of the queue whose turn it is. Returns whether there was one."""
+        bench = self._pending.bench
+        if benched := len(bench):
+            self.consider(bench.call_up(self._turns))
         if not self._turns:
             return False
         order, ask, fraction, others = self._turns.pop()
+        if benched and (bench.several_queues or ask.run.queue.fair):
+            fraction /= benched + 1
         if ask.run.queue.fair and ask.equivalents:
             fraction /= others + len(ask.equivalents.asks)
         if self._queued.get(ask) == order:

@@ -95,7 +95,7 @@ class DynamicFilter(Filter, ABC):
         - `NodeState.asks` and `Ask.per_node`, for our own executors. `Change.ALLOCATED` and
           `Change.RELEASED` follow them.
         - `Occupancy.tally`, for any work that a selector matches, foreign work too.
-          `affinity.in_domain` sums a tally over racks or zones.
+          `domains.in_domain` sums a tally over racks or zones.
         """
 
     def gate(self, ask: Ask) -> Blocked | None:

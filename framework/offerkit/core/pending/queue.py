@@ -7,9 +7,10 @@ from collections.abc import Hashable, Iterable, Iterator
 import numpy as np
 
 from offerkit.core.filter.pipeline import Pipeline
+from offerkit.core.pending.bench import Bench
+from offerkit.core.pending.heads import FEW_CLASSES, NEVER, WAKE_ON, Heads
 from offerkit.core.pending.wait_times import WaitTimes
 from offerkit.core.state.asks import BY_ORDER, Ask, EquivalenceClass, LiveRun, Order
-from offerkit.core.state.capacity import GPU_SHARE, WHOLE_GPUS
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.gangs import Gang
@@ -17,10 +18,7 @@ from offerkit.core.state.labels import IdentityIndex
 from offerkit.core.state.nodes import NO_ROW, NodeState
 from offerkit.core.state.queues import Queue, dominant_share
 from offerkit.model.neighbours import Identity, Nearby
-from offerkit.model.resources import CPU, MEMORY
 
-_WAKE_ON = (CPU, MEMORY, WHOLE_GPUS, GPU_SHARE)
-_NEVER = np.iinfo(np.int64).max
 _FEW_NODES = 16  # Above this, one scan of the table beats looking at each grown node.
 
 
@@ -37,11 +35,8 @@ class PendingQueue:
         self._limited: dict[Queue, dict[EquivalenceClass, None]] = {}  # By `Queue.limited_by`.
         self._by_label = IdentityIndex[Ask](self._identities)
         self._active: dict[EquivalenceClass, None] = {}
-        # A parked class's needs stand in its slot, so that one comparison finds whom to activate.
-        self._slots: list[EquivalenceClass | None] = []
-        self._spare: list[int] = []
-        self._needs = np.empty((0, len(_WAKE_ON)), np.int64)
-        self._ranked: tuple[list[EquivalenceClass], list[EquivalenceClass]] | None = None
+        self.heads = Heads(cluster.table)
+        self.bench = Bench(cluster, self.heads)
         # What `note` has been told, and `due` has yet to follow.
         self._grown: set[NodeState] = set()
         self._reranked: dict[LiveRun, None] = {}
@@ -76,17 +71,11 @@ class PendingQueue:
         return self._limited.get(queue, ())
 
     def first(self) -> Ask | None:
-        return self._ranking()[0][0].asks[0] if self._classes else None
+        return next(iter(self.heads.in_order())).asks[0] if self._classes else None
 
     def feasible_heads(self) -> Iterator[Ask]:
         """The first ask of each class that some node could take, in order."""
-        return (each.asks[0] for each in self._ranking()[1])
-
-    def _ranking(self) -> tuple[list[EquivalenceClass], list[EquivalenceClass]]:
-        if self._ranked is None:
-            classes = sorted(self, key=_head_order)
-            self._ranked = (classes, [each for each in classes if each.possible])
-        return self._ranked
+        return (each.asks[0] for each in self.heads.in_order(only_possible=True))
 
     def update(self, ask: Ask) -> None:
         """Puts an ask in the class where it now belongs, or in none."""
@@ -105,8 +94,9 @@ class PendingQueue:
             equivalents.bounded += ask.max_hold_time is not None
             self.priorities[ask.priority] += 1
             self._dirty.joined.append(ask)
-            self._ranked = None
             self.activate(equivalents)
+        if ask.equivalents:
+            self.heads.stale.add(ask.equivalents)
 
     def _key(self, ask: Ask) -> Hashable:
         keys = self._filters.keys(ask)
@@ -118,38 +108,32 @@ class PendingQueue:
         return (ask.group.shape, ask.priority, ask.run.queue, *keys)
 
     def _open(self, key: Hashable, first: Ask) -> EquivalenceClass:
-        if not self._spare:
-            known, extra = len(self._slots), len(self._slots) + 16
-            self._spare = list(reversed(range(known, known + extra)))
-            self._slots += [None] * extra
-            self._needs = np.vstack([self._needs, np.full((extra, len(_WAKE_ON)), _NEVER)])
-        opened = self._classes[key] = EquivalenceClass(key, self._spare.pop(), first)
+        opened = self._classes[key] = self.heads.open(key, first)
         if opened.gang:
             opened.gang.classes[opened] = None
         if level := opened.queue.limited_by:
             self._limited.setdefault(level, {})[opened] = None
-        self._slots[opened.slot] = opened
         self._dirty.opened.append(opened)
         return opened
 
     def _leave(self, ask: Ask, equivalents: EquivalenceClass) -> None:
         del equivalents.asks[bisect_left(equivalents.asks, ask.order, key=BY_ORDER)]
-        ask.equivalents = self._ranked = None
+        ask.equivalents = None
         if self._by_label.by_key:
             self._by_label.remove(ask, ask.presence.identity)
         equivalents.bounded -= ask.max_hold_time is not None
         self.priorities[ask.priority] -= 1
         if not self.priorities[ask.priority]:
             del self.priorities[ask.priority]
-        if not equivalents.asks:
+        if equivalents.asks:
+            self.heads.stale.add(equivalents)
+        else:
             self._close(equivalents)
 
     def _close(self, equivalents: EquivalenceClass) -> None:
         del self._classes[equivalents.key]
         self._active.pop(equivalents, None)
-        self._needs[equivalents.slot, 0] = _NEVER
-        self._slots[equivalents.slot] = None
-        self._spare.append(equivalents.slot)
+        self.heads.close(equivalents)
         self._cluster.occupancy.watch(equivalents)
         if gang := equivalents.gang:
             del gang.classes[equivalents]
@@ -208,7 +192,7 @@ class PendingQueue:
         It watches what has been read from the occupancy since its turn began. One that no node
         could ever take waits for `activate_all`.
         """
-        self._needs[equivalents.slot] = self._set_aside(equivalents)
+        self.heads.needs[equivalents.slot] = self._set_aside(equivalents)
         self._cluster.occupancy.watch(equivalents, self._cluster.occupancy.read)
 
     def _set_aside(self, equivalents: EquivalenceClass) -> list[int]:
@@ -217,21 +201,21 @@ class PendingQueue:
         self._active.pop(equivalents, None)
         head = equivalents.asks[0]
         eligibility = self._filters.eligibility(head.group.shape)
-        if equivalents.possible != eligibility.possible:
-            self._ranked = None
-        equivalents.possible, equivalents.large = eligibility.possible, eligibility.large
+        if (equivalents.possible, equivalents.large) != (eligibility.possible, eligibility.large):
+            equivalents.possible, equivalents.large = eligibility.possible, eligibility.large
+            self.heads.stale.add(equivalents)
         # Nominated room shows as taken, so an ask that may use some must look at any change.
         columns = {} if head.nomination or (head.gang and head.workload) else head.demand.columns
-        return [columns.get(name, 0) if equivalents.possible else _NEVER for name in _WAKE_ON]
+        return [columns.get(name, 0) if equivalents.possible else NEVER for name in WAKE_ON]
 
     def park_gang(self, gang: Gang) -> None:
         """Parks a gang as one: its first class wakes for any node that has room for any member."""
         version = (gang.version, self._cluster.table.version, self._cluster.settings)
         if gang.parked is None or gang.parked[0] != version:
             needs = np.min([self._set_aside(each) for each in gang.classes], axis=0).tolist()
-            self._needs[[each.slot for each in gang.classes]] = _NEVER
+            self.heads.needs[[each.slot for each in gang.classes]] = NEVER
             gang.parked = (version, min(gang.classes, key=_head_order), needs)
-        _, first, self._needs[gang.parked[1].slot] = gang.parked
+        _, first, self.heads.needs[gang.parked[1].slot] = gang.parked
         first.candidate_nodes = None
         self._cluster.occupancy.watch(first, self._cluster.occupancy.read)
 
@@ -257,20 +241,25 @@ class PendingQueue:
         return bool(self._active or self._grown or self._reranked or self._changes)
 
     def due(self) -> list[EquivalenceClass]:
-        """Takes the active classes, and those that a grown node may have room for."""
+        """Takes the active classes, and those that a grown node may have room for.
+
+        If the latter are many, they go to `bench` instead.
+        """
         if self._reranked or self._changes:
             self._follow_changes()
         grown = [node for node in self._grown if node.row != NO_ROW] if self._classes else []
         due, self._active, self._grown = self._active, {}, set()
         if grown and len(due) < len(self._classes):
-            columns = self._cluster.table.columns
-            most = columns.available[:, [node.row for node in grown]].max(axis=1)
-            room = most[[columns.index[name] for name in _WAKE_ON]]
-            for slot in (self._needs <= room).all(axis=1).nonzero()[0].tolist():
-                parked = self._slots[slot]
-                assert parked is not None
+            woken, few = self.heads.with_room_on(grown), len(grown) <= _FEW_NODES
+            if few and len(woken) > FEW_CLASSES:
+                due |= dict.fromkeys(self.bench.clear())
+                of_gangs = self.heads.rows["gang"][woken]
+                if not of_gangs.all():
+                    self.bench.seat(woken[~of_gangs], grown)
+                woken = woken[of_gangs]
+            for parked in self.heads.classes[woken]:
                 if (known := parked.candidate_nodes) is not None:
-                    parked.candidate_nodes = known + grown if len(grown) <= _FEW_NODES else None
+                    parked.candidate_nodes = known + grown if few else None
                 due[parked] = None
         return self._one_for_each_gang(due)
 

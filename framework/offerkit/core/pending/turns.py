@@ -52,6 +52,15 @@ def standing(table: NodeTable, level: Queue, ask: Ask, placed: int = 0) -> Stand
     return Standing(True, used / level.settings.weight, 0 if used else -level.settings.weight)
 
 
+def best_standing(table: NodeTable, leaf: Queue) -> Standing:
+    """No ask gives a leaf a lower `standing`, as long as its use does not fall."""
+    parts = (leaf.usage.get(name, 0) / amount for name, amount in leaf.guaranteed.items())
+    if (used := min(parts, default=1)) < 1:
+        return Standing(False, used, 0 if used else -leaf.settings.weight)
+    used = dominant_share(leaf.usage, table.totals)
+    return Standing(True, used / leaf.settings.weight, 0 if used else -leaf.settings.weight)
+
+
 class _Branch:
     """A queue under which some ask awaits its turn."""
 
@@ -100,6 +109,17 @@ class Turns:
                 branch.weights += queue.settings.weight
             branch = branch.children[queue]
         return branch
+
+    def has_one_before(self, parent: Queue | None, rank: Standing, order: Order) -> bool:
+        """Whether some ask under `parent` would go before such a child of it."""
+        branch: _Branch | None = self._root
+        for queue in parent.chain if parent else ():
+            branch = branch.children.get(queue) if branch else None
+        if not (branch and branch.children):
+            return False
+        self._rank()
+        branch.best()
+        return branch.ranked[0][:2] < (rank, order)
 
     def pop(self) -> tuple[Order, Ask, float, int]:
         """The next ask, with its order when it was pushed, and the asks left in its queue.

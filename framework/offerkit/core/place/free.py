@@ -1,7 +1,7 @@
 """The room that is free now: filter, score, and take the best."""
 
 import heapq
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import reduce
 from math import isqrt
 
@@ -18,7 +18,7 @@ from offerkit.core.state.asks import Ask, Assignment
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.capacity import Capacity
 from offerkit.core.state.cluster import ClusterState
-from offerkit.core.state.holds import nominations_for
+from offerkit.core.state.holds import ReservationGroup, nominations_for, usable_by
 from offerkit.core.state.nodes import NO_ROW, NodeState
 from offerkit.core.state.table import Costs, Matrix, Rows
 
@@ -35,12 +35,19 @@ class FreeRoom:
     def transaction(self) -> Transaction:
         return Transaction(self.cluster.accounts)
 
-    def view(self, ask: Ask, reserved_too: bool = False) -> CapacityView:
-        """The room that an ask may use. With `reserved_too`, whoever has reserved it."""
+    def view(self, ask: Ask, reserved_too: bool = False, among: Mask | None = None) -> CapacityView:
+        """The room that an ask may use. With `reserved_too`, whoever has reserved it.
+
+        With `among`, it is right only for those of these nodes that have room for the ask.
+        """
         columns, holds = self._table.columns, self.cluster.holds
         if reserved_too:
             return CapacityView(columns.available, frozenset(holds.reserved))
-        lifted = holds.usable_by(ask, self.cluster.clock.now)
+        groups: Iterable[ReservationGroup] = holds.reservations.values()
+        if among is not None and holds.reservations:
+            roomy = columns.fitting(columns.available, ask.demand, among & columns.reserved)
+            groups = {holds.reserved[columns.rows[row]] for row in roomy.nonzero()[0].tolist()}
+        lifted = usable_by(ask, groups, self.cluster.clock.now)
         if not lifted:
             return CapacityView(columns.unreserved, frozenset())
         rows = [node.row for node in lifted]
@@ -101,9 +108,9 @@ class FreeRoom:
         while len(assignments) < count:
             transaction.flush()
             passing, batch, per_node = self.filters.passing_for_batch(ask)
-            batch, view = min(batch, count - len(assignments)), self.view(ask, reserved_too)
-            among = self._table.columns.offered if slots is None else slots > 0
-            rows = self.fitting(ask, passing & among, view).nonzero()[0]
+            among = passing & (self._table.columns.offered if slots is None else slots > 0)
+            batch, view = min(batch, count - len(assignments)), self.view(ask, reserved_too, among)
+            rows = self.fitting(ask, among, view).nonzero()[0]
             if not (rows.size and batch):
                 break
             if fraction:

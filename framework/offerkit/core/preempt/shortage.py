@@ -28,9 +28,7 @@ class Shortage:
         """Takes out all that is planned."""
         self._planned: Counter[tuple[str, NodeState]] = Counter()
         self._charge: dict[str, int] = {}
-        self._lacking: Counter[str] = (
-            Counter()
-        )  # For each resource, the nodes that are short of it.
+        self._lacking: Counter[str] = Counter()  # The nodes that are short of each resource.
 
     def afresh(self) -> "Shortage":
         """One from the same moment, with nothing planned."""

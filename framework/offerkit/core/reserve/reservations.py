@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from offerkit.core.filter.pipeline import Pipeline
@@ -12,7 +12,7 @@ from offerkit.core.place.shortfall import shortfall_on
 from offerkit.core.reserve.delays import Delays
 from offerkit.core.reserve.limits import LimitReservations
 from offerkit.core.reserve.selection import Lacks, NodeSelector
-from offerkit.core.state.asks import Ask
+from offerkit.core.state.asks import Ask, EquivalenceClass
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.gangs import Gang, forming
@@ -21,10 +21,22 @@ from offerkit.core.state.nodes import NodeState
 from offerkit.model.reservations import Reservation
 from offerkit.model.state import State
 
+_Candidates = list[tuple[Rank, Ask, EquivalenceClass]]  # A heap.
+
 
 def _rank(ask: Ask, large: bool) -> Rank:
     order = ask.order
     return Rank(order.negated_priority, not (large or forming(ask)), order.sequence, order.place)
+
+
+def _top_up(heap: _Candidates, upcoming: Iterator[EquivalenceClass]) -> bool:
+    """Adds classes as far as one that no later one can beat. Returns whether the heap has any."""
+    for each in upcoming:
+        if each.asks:
+            heapq.heappush(heap, (_rank(each.asks[0], each.large), each.asks[0], each))
+            if not each.gang or each.gang.is_forming():
+                break
+    return bool(heap)
 
 
 class Reservations:
@@ -216,11 +228,10 @@ class Reservations:
         best = Rank(-max(self._pending.priorities, default=0), False, 0, 0)
         if not self._selector.slots_for(best):
             return
-        classes = [each for each in self._pending if each.possible and not each.asks[0].reserving]
-        heap = [(_rank(each.asks[0], each.large), each.asks[0], each) for each in classes]
-        heapq.heapify(heap)
+        upcoming = iter(self._pending.heads.to_reserve())
+        heap: _Candidates = []
         tried: set[Gang] = set()
-        while heap and self._selector.slots_for(heap[0][0]):
+        while _top_up(heap, upcoming) and self._selector.slots_for(heap[0][0]):
             rank, ask, equivalents = heapq.heappop(heap)
             if (gang := forming(ask)) and (gang in tried or gang in self._holds.reservations):
                 continue

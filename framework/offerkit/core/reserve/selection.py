@@ -70,8 +70,8 @@ class NodeSelector:
 
         That way no two gangs can deadlock.
         """
-        cluster, gang, goal = self._cluster, forming(ask), self._goals.of(ask)
-        if self._gates.blocked(ask) or goal.nominated:
+        cluster, gang = self._cluster, forming(ask)
+        if self._gates.blocked(ask) or (goal := self._goals.of(ask)).nominated:
             return Lacks.NODES
         columns, budget = cluster.table.columns, Budget(self._efforts.steps(ask, Purpose.RESERVING))
         usable, free = ~columns.reserved, self.most() - len(cluster.holds.reserved)

@@ -11,7 +11,7 @@ import math
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -139,6 +139,12 @@ def nominations_for(ask: Ask) -> list[Nomination]:
     return [holder.nomination for holder in holders if holder.nomination]
 
 
+def usable_by(ask: Ask, groups: Iterable[ReservationGroup], now: float) -> list[NodeState]:
+    """The reserved nodes, of these groups or nominated, on which `ask` may take that room too."""
+    nodes = [node for group in groups if group.usable_by(ask, now) for node in group.members]
+    return nodes + [n for each in nominations_for(ask) for n in each.nodes if n.reservation]
+
+
 class Holds:
     def __init__(self, accounts: Accounts) -> None:
         self._accounts = accounts
@@ -174,12 +180,6 @@ class Holds:
     def on(self, node: NodeState) -> list[Ask]:
         """The executors that the surest held room on a node is for."""
         return node.nominated or (node.reservation.members[node] if node.reservation else [])
-
-    def usable_by(self, ask: Ask, now: float) -> list[NodeState]:
-        """The reserved nodes on which `ask` may take the reserved room too."""
-        groups = self.reservations.values()
-        nodes = [node for group in groups if group.usable_by(ask, now) for node in group.members]
-        return nodes + [n for each in nominations_for(ask) for n in each.nodes if n.reservation]
 
     def reserve(self, group: ReservationGroup) -> None:
         self.reservations[group.owner], group.lead.reserving = group, True

@@ -43,6 +43,9 @@ class Queue:
     def __init__(
         self, path: str, settings: QueueSettings, parent: Queue | None, known: bool = True
     ) -> None:
+        self.parent = parent
+        self.number = -1  # Its place in `Queues.numbered`, if it is known.
+        self.recounted: set[Queue] = set()  # `Queues.recounted`, if it is known.
         if parent:
             unset = (key for key in INHERITED if getattr(settings, key) is None)
             settings = replace(settings, **{key: getattr(parent.settings, key) for key in unset})
@@ -72,6 +75,7 @@ class Queue:
         self.runs = 0  # Running or not, in this very queue.
 
     def count(self, amounts: Amounts, model: str, change: int) -> None:
+        self.recounted.add(self)
         for queue in self.chain:
             usage = queue.usage
             for name, amount in amounts.items():  # Inline, as every placement comes by twice.
@@ -106,6 +110,10 @@ class Queues:
     def build(self, settings: tuple[QueueSettings, ...]) -> None:
         """Makes the tree anew, empty. Every run must then `join` again."""
         self.by_path = {queue.path: queue for queue in _walk(settings, None)}
+        self.numbered = list(self.by_path.values())  # Each after its parent.
+        self.recounted: set[Queue] = set()  # Leaves whose use has changed since the bench looked.
+        for number, queue in enumerate(self.numbered):
+            queue.number, queue.recounted = number, self.recounted
         self.unknown: dict[str, Queue] = {}  # Each lasts as long as some run names it.
         self.priorities: Counter[int] = Counter()  # Of all that runs.
         self.reach_out = any(queue.reaches_out for queue in self.by_path.values())

@@ -1,0 +1,122 @@
+"""The waiting classes as rows of numbers, so that thousands are compared or ranked at once."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offerkit.core.state.asks import Ask, EquivalenceClass, Order
+from offerkit.core.state.capacity import GPU_SHARE, WHOLE_GPUS
+from offerkit.core.state.nodes import NodeState
+from offerkit.core.state.table import Matrix, NodeTable
+from offerkit.model.resources import CPU, MEMORY
+
+Slots = NDArray[np.intp]
+
+WAKE_ON = (CPU, MEMORY, WHOLE_GPUS, GPU_SHARE)
+NEVER = np.iinfo(np.int64).max
+FEW_CLASSES = 16  # Up to this, looking at each class beats comparing all at once.
+
+# The first four are the `Order` of the class's first ask.
+_HEAD = np.dtype(
+    [
+        ("negated_priority", np.int64),
+        ("share", float),
+        ("sequence", np.int64),
+        ("place", np.int64),
+        ("queue", np.intp),
+        ("open", bool),
+        ("gang", bool),
+        ("bounded", bool),
+        ("large", bool),
+        ("possible", bool),
+        ("reserving", bool),
+    ]
+)
+
+
+def order_keys(rows: NDArray[np.void]) -> list[NDArray[np.void]]:
+    """The keys with which `np.lexsort` sorts rows by `Order`."""
+    return [rows[name] for name in reversed(Order._fields)]
+
+
+class Heads:
+    """Each class has a slot, which another may take once it has closed."""
+
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
+        self.classes = np.empty(0, object)
+        self.needs = np.empty((0, len(WAKE_ON)), np.int64)  # The room that wakes a parked class.
+        self._rows = np.empty(0, _HEAD)
+        self._spare: list[int] = []
+        self.stale: set[EquivalenceClass] = set()  # Their rows are written before the next read.
+        self._in_order: Slots | None = None
+
+    def open(self, key: Hashable, first: Ask) -> EquivalenceClass:
+        if not self._spare:
+            known, extra = len(self.classes), len(self.classes) + 16
+            self._spare = list(reversed(range(known, known + extra)))
+            self.classes = np.concatenate([self.classes, np.empty(extra, object)])
+            self.needs = np.vstack([self.needs, np.full((extra, len(WAKE_ON)), NEVER)])
+            self._rows = np.concatenate([self._rows, np.zeros(extra, _HEAD)])
+        opened = EquivalenceClass(key, self._spare.pop(), first)
+        self.classes[opened.slot] = opened
+        return opened
+
+    def close(self, equivalents: EquivalenceClass) -> None:
+        slot = equivalents.slot
+        self.classes[slot], self.needs[slot, 0] = None, NEVER
+        self._rows["open"][slot], self._in_order = False, None
+        self._spare.append(slot)
+        self.stale.discard(equivalents)
+
+    @property
+    def rows(self) -> NDArray[np.void]:
+        for each in self.stale:
+            head, self._in_order = each.asks[0], None
+            kind = (each.gang is not None, each.bounded > 0, each.large, each.possible)
+            self._rows[each.slot] = (*head.order, each.queue.number, True, *kind, head.reserving)
+        self.stale.clear()
+        return self._rows
+
+    def with_room_on(self, nodes: list[NodeState], among: Slots | None = None) -> Slots:
+        """The parked classes that one of these nodes may have room for."""
+        columns = self._table.columns
+        slots = self._within(columns.available, nodes, among)
+        if len(slots) <= FEW_CLASSES or not any(node.reservation for node in nodes):
+            return slots
+        # Reserved room serves only its holder, its holder's queue, and backfill.
+        rows = self.rows[slots]
+        kept = rows["gang"] | rows["bounded"]
+        for number in {n.reservation.lead.run.queue.number for n in nodes if n.reservation}:
+            kept |= rows["queue"] == number
+        return np.union1d(slots[kept], self._within(columns.unreserved, nodes, slots))
+
+    def _within(self, matrix: Matrix, nodes: list[NodeState], among: Slots | None) -> Slots:
+        index = self._table.columns.index
+        most = matrix[:, [node.row for node in nodes]].max(axis=1, initial=0)
+        needs = self.needs if among is None else self.needs[among]
+        found: Slots = (needs <= most[[index[name] for name in WAKE_ON]]).all(axis=1).nonzero()[0]
+        return found if among is None else among[found]
+
+    def in_order(self, only_possible: bool = False) -> Iterable[EquivalenceClass]:
+        """The classes by their first ask."""
+        rows = self.rows
+        if self._in_order is None:
+            slots = rows["open"].nonzero()[0]
+            self._in_order = slots[np.lexsort(order_keys(rows[slots]))]
+        slots = self._in_order
+        ordered: Iterable[EquivalenceClass] = self.classes[
+            slots[rows["possible"][slots]] if only_possible else slots
+        ]
+        return ordered
+
+    def to_reserve(self) -> Iterable[EquivalenceClass]:
+        """Those whose first ask may reserve, by its `Rank`, as if every gang were forming."""
+        rows = self.rows
+        slots = (rows["open"] & rows["possible"] & ~rows["reserving"]).nonzero()[0]
+        rows = rows[slots]
+        small = ~(rows["large"] | rows["gang"])
+        order = np.lexsort((rows["place"], rows["sequence"], small, rows["negated_priority"]))
+        ranked: Iterable[EquivalenceClass] = self.classes[slots[order]]
+        return ranked
