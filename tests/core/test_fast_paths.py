@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from offerkit.core.pending.bench import Bench
 from offerkit.core.place.free import cheapest
 from offerkit.core.score.usable_gpu.policy import CPU_LEFTOVER_WITHOUT_GPUS, LEFTOVER
 from offerkit.model.commands import Accept
@@ -142,3 +143,48 @@ def test_the_cheapest_rows_are_the_first_of_a_full_sort():
         size, count, distinct = (int(2 ** dice.uniform(0, 10)) for _ in range(3))
         rows, costs = 3 * np.arange(size), dice.integers(distinct, size=size) / 7
         assert cheapest(rows, costs, count) == sorted(zip(costs, rows, strict=True))[:count]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("tops", ["a", "abc"])
+def test_classes_that_are_woken_in_bulk_have_their_turns_in_the_plain_order(
+    tops, seed, monkeypatch
+):
+    """No two parents tie, since a tie goes by their next asks, and those need not fit."""
+
+    def launches():
+        dice, leaves = random.Random(seed), 36 // len(tops)
+
+        def queue(n):
+            guaranteed = {"gpu": dice.randint(1, 2)} if tops == "a" and n % 3 == 0 else {}
+            return {"name": f"q{n}", "weight": dice.randint(1, 3), "guaranteed": guaranteed}
+
+        tree = [
+            {"name": top, "weight": 1 + dice.random(), "queues": list(map(queue, range(leaves)))}
+            for top in tops
+        ]
+        room = nodes("n", count=5, cpu=64, gpu=8)
+        world = World(room, queues=tree, preemption={"enabled": False})
+        jobs = (
+            app(
+                f"j{n}",
+                queue=f"{dice.choice(tops)}.q{dice.randrange(leaves)}",
+                gpu=dice.choice([1, 1, 2, 4]),
+                cpu=dice.randint(1, 4),
+                runs_for=10 + dice.random() * 100,
+            )
+            for n in range(120)
+        )
+        world.submit(*jobs)
+        world.settle()
+        return [
+            (p.run.application.name, p.attempt.start) for p in world.history.placements.values()
+        ]
+
+    seated, seat = [], Bench.seat
+    monkeypatch.setattr(Bench, "seat", lambda *given: seated.append(seat(*given)))
+    in_bulk = launches()
+    assert len(seated) > 20
+    monkeypatch.setattr("offerkit.core.pending.queue.FEW_CLASSES", math.inf)
+    seated.clear()
+    assert (sorted(launches()), seated) == (sorted(in_bulk), [])

@@ -6,6 +6,7 @@ from offerkit.model.commands import Kill, Report
 from offerkit.model.events import (
     BudgetChanged,
     BudgetRemoved,
+    MemberFinished,
     OccupantChanged,
     OccupantRemoved,
     VolumeChanged,
@@ -14,6 +15,7 @@ from offerkit.model.runs import ExecutorState
 from offerkit.model.selectors import exact_term
 from tests.release.worlds import Story
 from tests.support.pods import declared, host_port, near, pod, presence, spread
+from tests.support.supervised import Supervised
 from tests.support.world import World, app, nodes
 
 WEB = {"app": "web"}
@@ -171,3 +173,43 @@ def test_a_preemptor_that_starts_in_declared_room_gives_up_the_room_that_it_free
     assert [
         promise for promise in world.state().promises if promise.ask in world.cluster.bound
     ] == []
+
+
+def member(name, owner="job", **fields):
+    return pod(name, "train", gang="train", gang_min=3, owner=owner, **fields)
+
+
+def test_a_member_that_finished_counts_across_a_restart(tmp_path):
+    world = World(nodes("n", cpu=4))
+    core = Supervised(world, tmp_path)
+    create(world, member("done", runs_for=10), member("fails"), member("runs"))
+    world.wait(20)
+    delete(world, "fails")
+    world.wait(60)
+    core.restart()
+    create(world, member("again"))
+    assert where(world, "done", "fails", "runs", "again") == [None, None, "n", "n"]
+
+
+@pytest.mark.parametrize(("owner", "node"), [("job", "n"), ("an-earlier-job", None)])
+def test_after_an_empty_moment_only_the_same_owners_members_count(owner, node):
+    world = World(nodes("n", cpu=4))
+    tell(world, *(MemberFinished(f"done-{n}", "default", "train", owner) for n in range(2)))
+    create(world, member("last"))
+    assert where(world, "last") == [node]
+
+
+def test_a_preemptor_evicts_anew_when_a_rule_closes_its_nominated_node():
+    world = zones(cpu=2)
+    create(world, pod("on-a", cpu=2))
+    create(world, pod("on-b", cpu=2, priority=1))
+    apply, lingers = world.cluster.apply, world.cluster.bound["on-a"]
+    world.cluster.apply = lambda commands, now: apply(
+        [each for each in commands if not (isinstance(each, Kill) and each.attempt == lingers)], now
+    )
+    create(world, pod("urgent", cpu=2, priority=5, anti_affinity=(near("zone", **WEB),)))
+    world.wait(40)
+    assert [promise.ask for promise in world.state().promises] == ["urgent"]
+    tell(world, OccupantChanged("intruder", "a", presence(pod("intruder", labels=WEB))))
+    world.wait(60)
+    assert where(world, "urgent") == ["b"]

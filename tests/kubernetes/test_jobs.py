@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.labs.kubernetes.lab import node
+from tests.kubernetes.support import waits
+from tests.labs.kubernetes.lab import node, pod
 from tests.support.gangs import heard, histories, members
 from tests.support.waiting import eventually
 from tests.support.world import app_document
@@ -22,6 +23,52 @@ def test_a_gang_that_loses_a_member_comes_back_whole_and_finds_itself(kube, real
     kube.call("DELETE", "pods", pod_name(server.until("g", "running", "running")[0]))
     assert heard(server, 1) == ["attempt 1"]
     assert histories(server) == [["killed", "running"]] * 2
+
+
+def indexed_job(name):
+    """Six completions, four at once, in a gang of four."""
+    member = pod("", cpu=1, annotations={"offerkit/gang": "train", "offerkit/gang-min": "4"})
+    template = {
+        "metadata": {"annotations": member["metadata"]["annotations"]},
+        "spec": member["spec"] | {"restartPolicy": "Never"},
+    }
+    spec = {"completionMode": "Indexed", "completions": 6, "parallelism": 4, "template": template}
+    return {"metadata": {"name": name}, "spec": spec}
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_an_indexed_jobs_last_wave_starts_and_a_later_job_needs_its_own_four(
+    own_kube, scheduler, restart
+):
+    kube = own_kube
+
+    def placed(job, count):
+        found = {name: at for name, at in kube.placements().items() if name.startswith(job)}
+        return len(found) == count and all(found.values()) and sorted(found)
+
+    kube.create("nodes", node("n", cpu=4))
+    server = scheduler(kube).start()
+    kube.create("jobs", indexed_job("first"))
+    wave = eventually(lambda: placed("first", 4))
+    if restart:
+        server.crash()
+    for name in wave:
+        kube.set_phase(name, "Succeeded")
+    if restart:
+        eventually(lambda: len(kube.placements()) == 6)
+        server.start()
+    for name in eventually(lambda: placed("first", 6))[4:]:
+        kube.set_phase(name, "Succeeded")
+    eventually(lambda: kube.get("jobs", "first")["status"].get("succeeded") == 6)
+
+    kube.create("pods", pod("other", cpu=1, scheduler="x", nodeName="n"))
+    kube.create("jobs", indexed_job("second"))
+    eventually(lambda: len(kube.placements()) == 11)
+    for name in kube.placements():
+        if name.startswith("second"):
+            waits(kube, name, "gang")
+    kube.delete("pods", "other")
+    eventually(lambda: placed("second", 4))
 
 
 def test_an_eviction_from_outside_is_a_drain_and_uses_no_retry(kube, server):

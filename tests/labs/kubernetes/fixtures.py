@@ -52,11 +52,11 @@ def kube(kubernetes_lab):
 
 @pytest.fixture
 def own_kube():
-    """A control plane that the test may restart."""
+    """A control plane that the test may restart, with the Job controller."""
     need_programs()
     lab = Lab()
     try:
-        yield Kube(lab.up())
+        yield Kube(lab.up("--jobs"))
     finally:
         lab.remove()
 

@@ -20,6 +20,7 @@ MANIFESTS = ROOT / "docker/kubernetes"
 REAL_NODE = "127.0.0.1"
 IMAGE = "localhost/busybox:lab"
 GROUPS = {
+    "jobs": "apis/batch/v1",
     "leases": "apis/coordination.k8s.io/v1",
     "storageclasses": "apis/storage.k8s.io/v1",
     "priorityclasses": "apis/scheduling.k8s.io/v1",

@@ -51,6 +51,11 @@ class Quota(DynamicFilter):
 
     def batch(self, ask: Ask) -> int:
         most, by_model = self._headroom(ask)
+        chain = ask.run.queue.chain
+        # A reserved place yields only for as long as the ask stays within its guarantee.
+        kept = any(level.hold and not level.hold.is_for(ask) for level in chain)
+        if kept and any(level.guaranteed for level in chain):
+            most = min(most, 1)
         return min([most, *filter(None, by_model.values())])
 
     def bound(self, ask: Ask, slots: Slots, gang: Needs) -> int:

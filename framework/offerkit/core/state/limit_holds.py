@@ -61,7 +61,10 @@ class LimitHold:
             return True
         if ours is theirs and ask.priority > self.lead.priority:
             return True
-        if any(level.is_owed(ask.demand.amounts) for level in ours.apart_from(theirs)):
+        kept = {name if model_in(name) is None else GPU for name in self.record.amounts}
+        asked = ask.demand.amounts
+        contended = {name: asked[name] for name in kept & asked.keys()} or asked
+        if any(level.is_owed(contended) for level in ours.apart_from(theirs)):
             return True
         # Holders at two levels must not wait for each other.
         if any(own.seniority() < self.seniority() for own in holds_of(ask)):
