@@ -1,5 +1,7 @@
 """Freeing a place under `max_applications`, for which a whole application must go."""
 
+from collections.abc import Collection
+
 from offerkit.core.preempt.pieces import Cost, Piece, Pieces
 from offerkit.core.preempt.rights import Rights
 from offerkit.core.state.asks import Ask, LiveRun
@@ -38,3 +40,13 @@ def free_seats(levels: dict[Queue, int], pieces: Pieces, rights: Rights) -> bool
         if left > 0:
             return False
     return True
+
+
+def other_seats(
+    levels: Collection[Queue], run: LiveRun, pieces: Pieces, rights: Rights
+) -> list[Piece]:
+    """The seats that would do as well as this run's, of applications that are evicted anyway."""
+    victims, needed = rights.victims, {level for level in levels if level in run.queue.chain}
+    runs = dict.fromkeys(ask.run for piece in victims.chosen for ask in piece.asks)
+    seats = (pieces.seat(r) for r in runs if not r.nominated and needed <= set(r.queue.chain))
+    return [s for s in seats if s not in victims.chosen and all(map(victims.covers, s.allocations))]

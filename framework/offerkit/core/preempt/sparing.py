@@ -1,6 +1,6 @@
 """Sparing each victim without whom the preemptor still fits, in the same places or in others."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from itertools import chain
 from operator import attrgetter
@@ -13,9 +13,11 @@ from offerkit.core.place.planner import Planner
 from offerkit.core.place.transaction import Transaction
 from offerkit.core.preempt.pieces import Piece, Pieces
 from offerkit.core.preempt.rights import Rights
+from offerkit.core.preempt.seats import other_seats
 from offerkit.core.preempt.victims import Victims
 from offerkit.core.state.asks import Plan
 from offerkit.core.state.attributes import Mask
+from offerkit.core.state.queues import Queue
 
 _BUDGET, _FOR_ONE_PIECE = 2000, 400
 _COST = attrgetter("cost")
@@ -47,13 +49,20 @@ class _GivenVictims(FreeView):
 
 class Sparing:
     def __init__(
-        self, free: FreeRoom, transaction: Transaction, pieces: Pieces, goal: Goal, among: Mask
+        self,
+        free: FreeRoom,
+        transaction: Transaction,
+        pieces: Pieces,
+        goal: Goal,
+        among: Mask,
+        seats: Collection[Queue],
     ) -> None:
         self._free = free
         self._transaction = transaction
         self._pieces = pieces
         self._goal = goal
         self._among = among
+        self._seats = seats  # The levels that are at their `max_applications`.
         self._budget = Budget(_BUDGET)
 
     def of(self, eviction: Eviction) -> Eviction | None:
@@ -66,10 +75,15 @@ class Sparing:
         # A member may have been placed near someone whom a later member's room then cost.
         if goal.ordered and not self._plan(eviction, pieces):
             return None
-        todo = sorted((piece for piece in pieces if not piece.unseats), key=_COST)
+        todo = sorted(pieces, key=lambda piece: (piece.unseats is not None, piece.cost))
         while todo and self._budget.spend() and self._budget.steps > 0:
             piece = todo.pop()
-            if fewer := self._replace(eviction, piece, []):
+            if piece.unseats:
+                seats = other_seats(self._seats, piece.unseats, self._pieces, eviction.rights)
+                tries = (self._replace(eviction, piece, [seat]) for seat in seats)
+                eviction = next(filter(None, tries), eviction)
+                todo = [each for each in todo if each in eviction.pieces]
+            elif fewer := self._replace(eviction, piece, []):
                 eviction = fewer
             elif (rest := self._without_leaders(piece)) and (
                 fewer := self._replace(eviction, piece, rest)
@@ -89,13 +103,20 @@ class Sparing:
     def _replace(self, eviction: Eviction, piece: Piece, parts: list[Piece]) -> Eviction | None:
         self._transaction.restore(piece.allocations)
         self._transaction.remove(each for part in parts for each in part.allocations)
-        others = (other for other in eviction.pieces if other is not piece)
+        seats = [part for part in parts if part.unseats]
+        others = (
+            other
+            for other in eviction.pieces
+            if other is not piece and not any(seat.contains(other) for seat in seats)
+        )
         if not (fewer := self._plan(eviction, chain(others, parts))):
             self._transaction.remove(piece.allocations)
         return fewer
 
     def _plan(self, known: Eviction, pieces: Iterable[Piece]) -> Eviction | None:
         view, budget = _GivenVictims(self._free, self._among, known.rights, pieces), self._budget
+        if budget.steps <= 0:
+            return None
         with self._transaction.nested(), budget.part(min(_FOR_ONE_PIECE / budget.steps, 1)) as part:
             planner = Planner(self._transaction, self._goal, view, part)
             found = planner.search(places_of(known.plan), hint_first=True)
