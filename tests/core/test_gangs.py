@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from offerkit.model.commands import Accept
@@ -173,3 +175,18 @@ def test_a_gang_that_fits_only_with_its_second_group_first_starts(exclusive):
     workers = group("w", cpu=7, gpu=1, count=2, min=2)
     world.submit(app("a", workers, group("s", cpu=7, count=2, min=2, max_per_node=1)))
     assert world.where("a") == ["n-0", "n-0", "n-1", "n-1"]
+
+
+def test_a_search_that_gave_up_says_so_and_is_repeated_with_no_news():
+    """Its 24 shapes are eight full nodes, each cut in three."""
+    dice, sizes = random.Random(0), []
+    for _ in range(8):
+        one, other = dice.randint(260, 370), dice.randint(260, 370)
+        sizes += [one, other, 1000 - one - other]
+    dice.shuffle(sizes)
+    world = World(nodes("n", count=8, cpu=1000))
+    world.submit(app("g", *(group(f"g{n}", cpu=cpu, min=1) for n, cpu in enumerate(sizes))))
+    assert "gave up, and will be repeated" in world.why("g")
+    assert not any(each.start.never for each in world.explain("g").waiting)
+    world.settle()
+    assert world.starts("g") == [1] * 24
