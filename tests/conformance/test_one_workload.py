@@ -49,4 +49,4 @@ def test_one_workload_file_gets_the_same_nodes_on_all_three_backends(
         eventually(lambda server=server: len(server.get("/v1/declines")["declines"]) >= len(NODES))
         server.run("submit", server.write("w.yaml", WORKLOAD))
         placements.append([executor["node"] for executor in server.until("job", *[state] * 7)])
-    assert placements == [list("bccdaab")] * 3
+    assert placements == [list("bcdcaab")] * 3

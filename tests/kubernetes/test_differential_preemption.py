@@ -45,12 +45,15 @@ def fill(dice, node):
     """Yields pods that take most of the node."""
     name, capacity = node["metadata"]["name"], node["status"]["capacity"]
     cpus, gpus = int(capacity["cpu"]) - dice.choice([0, 0, 0, 1]), int(capacity["nvidia.com/gpu"])
+    port_taken = False
     for number in range(int(capacity["pods"])):
         cpu, gpu = min(dice.choice([1, 2, 3, 4]), cpus), min(dice.choice([0, 1]), gpus)
         if not cpu:
             return
         cpus, gpus = cpus - cpu, gpus - gpu
         ports = dice.some(0.15, ports=dice.of([{"containerPort": 80, "hostPort": 80}]))
+        # No kubelet runs two on one port, and kube-scheduler would free it with either.
+        ports, port_taken = {} if port_taken else ports, port_taken or bool(ports)
         yield pod(
             f"{name}-{number}",
             labels=dice.some(0.6, app=dice.of(*"pqrs"), tier=dice.of("1", "2")),

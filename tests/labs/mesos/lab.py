@@ -226,7 +226,8 @@ def wait_until_ready(args, name, env, child):
     while not is_ready(name, env):
         if child.poll() is not None or time.monotonic() > deadline:
             tail = (args.state / f"{name}.log").read_text(errors="replace").splitlines()[-3:]
-            sys.exit("\n".join([*tail, f"mesos-lab: {name} did not start"]))
+            cause = "in time" if child.poll() is None else f"but exited with {child.returncode}"
+            sys.exit("\n".join([*tail, f"mesos-lab: {name} did not start {cause}"]))
         time.sleep(0.05)
 
 
