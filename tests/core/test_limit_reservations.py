@@ -81,15 +81,26 @@ def test_a_higher_priority_of_the_queue_takes_the_place_and_a_siblings_does_not(
     assert [world.starts(name) for name in ("own", "big", "sibling")] == [[250], [400], [410]]
 
 
-def test_it_yields_to_a_sibling_within_its_guarantee():
+@pytest.mark.parametrize(("gpus", "starts"), [(3, [250]), (4, [250, 250])])
+def test_it_yields_to_what_a_siblings_guarantee_would_let_go_first(gpus, starts):
+    """A holder of all four needs the guaranteed GPU, which the second executor would take."""
     inner = [{"name": "a"}, {"name": "b", "guaranteed": {"gpu": 1, "cpu": 10}}]
     world = limited(queues=[{"name": "team", "max": {"gpu": 4}, "queues": inner}])
     fill(world)
-    world.submit(big())
+    world.submit(big(gpu=gpus))
     world.wait(250)
     world.submit(small("owed", "team.b", count=2, cpu=1))
-    world.wait(100)
-    assert world.starts("owed") == [250]
+    world.wait(10)
+    assert world.starts("owed") == starts
+
+
+def test_an_ask_that_its_own_application_keeps_out_has_no_place():
+    world = limited()
+    world.submit(app("twice", queue="team.a", gpu=3, count=2, runs_for=100))
+    world.wait(10)
+    world.submit(small("rival"))
+    world.settle()
+    assert (world.starts("rival"), world.starts("twice")) == ([10], [0, 100])
 
 
 def test_it_ends_with_the_ask():

@@ -8,7 +8,7 @@ from offerkit.model.events import BudgetChanged
 from offerkit.model.outside import SYSTEM_CRITICAL
 from tests.support.pods import near, pod
 from tests.support.supervised import Supervised
-from tests.support.world import World, app, nodes
+from tests.support.world import World, app, group, nodes
 
 
 def said(world, name):
@@ -149,3 +149,30 @@ def test_it_names_every_limit_in_the_way():
         "team.a is at its limit of 1 ",
     ):
         assert limit in text
+
+
+def test_it_names_a_reservation_that_closes_the_node():
+    world = two_queues({}, {"guaranteed": {"gpu": 8}})
+    world.submit(app("low", queue="a", gpu=8, priority=1))
+    world.submit(app("owed", queue="b", gpu=8))
+    world.wait(5)
+    world.submit(app("high", queue="a", gpu=1, priority=2))
+    assert said(world, "high") == ["none, as n is reserved for owed"]
+
+
+@pytest.mark.parametrize("kind", ["groups", "pods"])
+def test_a_gang_starts_in_the_room_that_it_freed_on_nodes_that_others_have_reserved(kind):
+    queues = [{"name": "a"}, {"name": "b"}]
+    room = nodes("n", count=2, cpu=8, gpu=2)
+    world = World(room, queues=queues, reservations={"max_fraction": 1})
+    world.submit(app("low", queue="a", gpu=2, count=2))
+    world.submit(*(app(f"waiter-{n}", queue="b", gpu=2, cpu=8) for n in range(2)))
+    world.wait(10)
+    if kind == "pods":
+        members = {"gang": "g", "gang_min": 2, "queue": "a", "priority": 1, "gpu": 2}
+        world.cluster.create(*(pod(f"p{n}", "gang", **members) for n in range(2)))
+    else:
+        shapes = (group(f"g{cpu}", gpu=2, cpu=cpu, min=1) for cpu in (1, 2))
+        world.submit(app("gang", *shapes, queue="a", priority=1))
+    world.wait(100)
+    assert world.starts("gang") == [40, 40]

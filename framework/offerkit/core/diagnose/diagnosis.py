@@ -70,9 +70,12 @@ class Diagnosis:
         if ask.suspended:
             return Wait(*whose, ask.count - ask.active - ask.finished, (), ask.suspended, False)
         obstacles, blocked = self.obstacles(ask), self._gates.blocked(ask)
+        needs_node = blocked is None or blocked.needs_node
+        for_now = blocked and blocked.by_quota and not blocked.never
+        if for_now and not self._filters.eligibility(ask.group.shape).possible:
+            blocked = None  # That no node could take it matters more.
         covers: Covers = "queue_limit" if blocked and blocked.by_quota else None
         summary, covers = (blocked.text, covers) if blocked else self._describe(ask, obstacles)
-        needs_node = blocked is None or blocked.needs_node
         if ask.nomination:
             summary = f"it waits for room that is being freed on {_some(ask.nomination)}"
             needs_node, covers, obstacles = False, None, ()  # They would count its own room.

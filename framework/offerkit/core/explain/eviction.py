@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from offerkit.core.engine.wiring import Wiring
+from offerkit.core.place.goal import places_of
 from offerkit.core.preempt.pieces import Bar
 from offerkit.core.preempt.rights import Objection
 from offerkit.core.preempt.search import Round
@@ -42,21 +45,33 @@ def about_preemption(wiring: Wiring, ask: Ask) -> list[str]:
 
 def _reasons(wiring: Wiring, round_: Round, ask: Ask) -> Iterator[str]:
     """Each bar that is enough by itself, or failing that, those that stand together."""
+    open_nodes = among = round_.open_to(ask)
     in_the_way, _ = round_.find(ask, waived=set(Bar))
+    if in_the_way is None and not open_nodes.all():
+        among = np.ones_like(open_nodes)
+        in_the_way, _ = round_.find(ask, waived=set(Bar), among=among)
+        for _, node in places_of(in_the_way.plan) if in_the_way else ():
+            if node.reservation and not open_nodes[node.row]:
+                holder = node.reservation.records[node].application
+                yield f"none, as {node.name} is reserved for {holder}"
+                break
+        if in_the_way and round_.find(ask, among=among)[0]:
+            return
     if in_the_way is None:
         return
-    found = [each for bar in Bar if (each := round_.find(ask, waived={bar})[0])]
+    found = [each for bar in Bar if (each := round_.find(ask, waived={bar}, among=among)[0])]
     for eviction in found or [in_the_way]:
-        for objection in sorted(eviction.rights.objections(), key=lambda each: each[0].value):
-            yield f"none, as {_in_words(wiring, ask, eviction, objection)}"
+        objections = sorted(eviction.rights.objections(), key=lambda each: each.bar.value)
+        # Without any claim, the other queue's guarantee is beside the point.
+        no_claim = any(each.bar is Bar.NO_CLAIM and not each.subject for each in objections)
+        for objection in objections:
+            if not (no_claim and objection.bar is Bar.GUARANTEE):
+                yield f"none, as {_in_words(wiring, ask, eviction, objection)}"
 
 
 def _in_words(wiring: Wiring, ask: Ask, eviction: Eviction, objection: Objection) -> str:
-    bar, subject, resources = (
-        objection[0],
-        objection.subject,
-        " and ".join(sorted(objection.resources)),
-    )
+    bar, subject = objection.bar, objection.subject
+    resources = " and ".join(sorted(objection.resources))
     victims = [each for piece in eviction.pieces for each in piece.allocations]
     match bar:
         case Bar.BUDGET:
@@ -73,11 +88,14 @@ def _in_words(wiring: Wiring, ask: Ask, eviction: Eviction, objection: Objection
             return f"queue {subject} has too little {resources or 'work'} beyond its guarantee"
         case Bar.NO_CLAIM if subject:
             return f"it would take queue {subject} past its guarantee of {resources}"
-        case Bar.NO_CLAIM:
+        case Bar.NO_CLAIM if resources:
             short = " or ".join(sorted(objection.resources))
             own = f"queue {ask.run.queue.path} has no guarantee of {short}"
+            return f"other queues' work is in the way, and {own}"
+        case Bar.NO_CLAIM:
             return (
-                f"other queues' work is in the way, and {own if short else 'no guarantee applies'}"
+                "other queues' work is in the way, and a guarantee wins back only resources, "
+                "not a port, a rule or a place under max_applications"
             )
         case Bar.PRIORITY:
             return f"what is in the way in queue {subject} has a priority of {ask.priority} or more"

@@ -159,6 +159,8 @@ class Explainer:
         group, hindrance = node.reservation, str(cause) if cause else None
         if not cause and group and group is not self._cluster.holds.reservation_of(ask):
             hindrance = f"reserved for {group.records[node].application}"
+        if not cause and (other := next((a for a in node.nominated if a.run is not ask.run), None)):
+            hindrance = f"room is kept for {other.run.record.application.name}"
         return Near(node.name, _lacks(ask, node), hindrance)
 
 

@@ -1,5 +1,6 @@
 """Trying a gang again, with a larger budget, after a search has given up."""
 
+import math
 from enum import Enum, auto
 from functools import partial
 
@@ -10,6 +11,7 @@ from offerkit.core.state.dirty import Change
 from offerkit.core.state.gangs import Gang, forming
 
 _LARGER_BUDGETS = (1500, 6000)  # The last is about two seconds.
+_STEPS_A_SECOND = 750  # For all retries together, so that they take about a quarter of a core.
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 600.0
 
 
@@ -26,12 +28,17 @@ class _Effort:
         self.retries = 0
         self.due = False
 
+    @property
+    def steps(self) -> int:
+        return _LARGER_BUDGETS[min(self.retries, len(_LARGER_BUDGETS) - 1)]
+
 
 class Efforts:
     """Between its retries, a gang whose search gave up gets only the greedy passes."""
 
     def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
+        self._busy_until = -math.inf
 
     def gave_up(self, gang: Gang, purpose: Purpose) -> bool:
         return purpose in gang.memo
@@ -42,7 +49,7 @@ class Efforts:
         effort = gang.memo.get(purpose) if gang else None
         if effort is None:
             return FIRST_BUDGET
-        return _LARGER_BUDGETS[min(effort.retries, len(_LARGER_BUDGETS) - 1)] if effort.due else 0
+        return effort.steps if effort.due else 0
 
     def record(self, ask: Ask, purpose: Purpose, gave_up: bool) -> None:
         gang, clock = forming(ask), self._cluster.clock
@@ -57,11 +64,21 @@ class Efforts:
             return
         effort.retries, effort.due = effort.retries + effort.due, False
         pause = min(_FIRST_PAUSE * 4 ** min(effort.retries, 9), _LONGEST_PAUSE)
+        self._retry_at(clock.now + pause, (purpose.name, ask.id), gang, effort)
+
+    def _retry_at(self, time: float, key: tuple[str, str], gang: Gang, effort: _Effort) -> None:
+        clock = self._cluster.clock
         # A simulation waits for each larger budget, and not for the repeats of the largest.
         timers = clock.timers if effort.retries < len(_LARGER_BUDGETS) else clock.renewals
-        timers.set((purpose.name, ask.id), clock.now + pause, partial(self._fall_due, gang, effort))
+        timers.set(key, time, partial(self._fall_due, key, gang, effort))
 
-    def _fall_due(self, gang: Gang, effort: _Effort) -> None:
-        effort.due = True
+    def _fall_due(self, key: tuple[str, str], gang: Gang, effort: _Effort) -> None:
+        now = self._cluster.clock.now
+        if not any(each is effort for each in gang.memo.values()):
+            return
+        if now < self._busy_until:
+            self._retry_at(self._busy_until, key, gang, effort)
+            return
+        effort.due, self._busy_until = True, now + effort.steps / _STEPS_A_SECOND
         self._cluster.dirty.changes.add(Change.EFFORT)
         self._cluster.dirty.watchers.update(dict.fromkeys(gang.classes))

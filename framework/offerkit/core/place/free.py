@@ -18,7 +18,7 @@ from offerkit.core.state.asks import Ask, Assignment
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.capacity import Capacity
 from offerkit.core.state.cluster import ClusterState
-from offerkit.core.state.holds import ReservationGroup, nominations_for, usable_by
+from offerkit.core.state.holds import ReservationGroup, nominations_for
 from offerkit.core.state.nodes import NO_ROW, NodeState
 from offerkit.core.state.table import Costs, Matrix, Rows
 
@@ -47,7 +47,7 @@ class FreeRoom:
         if among is not None and holds.reservations:
             roomy = columns.fitting(columns.available, ask.demand, among & columns.reserved)
             groups = {holds.reserved[columns.rows[row]] for row in roomy.nonzero()[0].tolist()}
-        lifted = usable_by(ask, groups, self.cluster.clock.now)
+        lifted = holds.usable_by(ask, groups, self.cluster.clock.now)
         if not lifted:
             return CapacityView(columns.unreserved, frozenset())
         rows = [node.row for node in lifted]
@@ -179,9 +179,7 @@ class FreeView(View):
         self._reserved_too = reserved_too
 
     def _ceiling(self) -> Matrix:
-        unlike = {
-            (a.priority, a.run, a.max_hold_time, bool(a.nomination)): a for a in self.goal.asks
-        }
+        unlike = {(ask.priority, ask.run, ask.max_hold_time): ask for ask in self.goal.asks}
         views = (self._free.view(ask, self._reserved_too).matrix for ask in unlike.values())
         ceiling: Matrix = reduce(np.maximum, views).copy()
         return ceiling

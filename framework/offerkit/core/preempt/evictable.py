@@ -1,6 +1,6 @@
 """The most room that evicting could free on each node, summed once for all preemptors."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import chain
 from typing import NamedTuple
@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from offerkit.core.preempt.pieces import Bar, Pieces, Status
+from offerkit.core.preempt.rights import Rights
 from offerkit.core.state.asks import Allocation
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.capacity import GPU_SHARE, PORTS, WHOLE_GPUS, Demand
 from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.queues import Queue
 from offerkit.core.state.table import Costs, Matrix
-from offerkit.model.resources import GPU, MILLI
+from offerkit.model.resources import GPU, MILLI, add_amounts
 
 
 class Freeable(NamedTuple):
@@ -22,6 +24,7 @@ class Freeable(NamedTuple):
     room: Matrix
     lowest: Costs  # For each row, the lowest priority that may be evicted there.
     groups: list[list[Allocation]]
+    loss: dict[Queue, dict[str, int]]  # For each level.
     passing: dict[Hashable, Mask]  # A cache: by an ask's rules, the nodes that would then pass.
 
     def allocations(self) -> Iterator[Allocation]:
@@ -48,21 +51,35 @@ class Evictable:
                     running.setdefault(status, {}).setdefault(each.ask.demand, []).append(each)
         return running
 
-    def by(self, might_take: Callable[[Status], bool]) -> Freeable:
-        return self._sum(tuple(filter(might_take, self._running)))
+    def by(self, rights: Rights, own: Queue) -> Freeable:
+        """What a preemptor of this queue might take. It tells `rights` the least use of each level.
+
+        A guarantee gives no claim if that use is still too high, so the sum is made again.
+        """
+        statuses: Iterable[Status] = self._running
+        for _ in range(2 if own.reaches_out else 1):
+            freeable = self._sum(statuses := tuple(filter(rights.might_take, statuses)))
+            for level in own.chain:
+                lost = freeable.loss.get(level, {})
+                rights.least_use[level] = {n: u - lost.get(n, 0) for n, u in level.usage.items()}
+        return freeable
 
     def _work_out(self, statuses: tuple[Status, ...]) -> Freeable:
         columns = self._cluster.table.columns
         room, lowest = np.zeros_like(columns.total), np.full(len(columns.rows), np.inf)
+        loss: dict[Queue, dict[str, int]] = {}
         for status in statuses:
             for demand, listed in self._running[status].items():
+                for level in status.queue.chain:
+                    add_amounts(loss.setdefault(level, {}), demand.amounts, len(listed))
                 rows = [each.node.row for each in listed]
                 lowest[rows] = np.minimum(lowest[rows], status.priority)
                 ports = len(demand.shape.ports) + len(demand.host_ports)
                 for name, amount in (demand.amounts | {PORTS: ports}).items():
                     if amount and name in columns.index:
                         np.add.at(room[columns.index[name]], rows, amount)
-        return Freeable(room, lowest, [g for s in statuses for g in self._running[s].values()], {})
+        groups = [listed for status in statuses for listed in self._running[status].values()]
+        return Freeable(room, lowest, groups, loss, {})
 
     def ceiling(self, freeable: Freeable) -> Matrix:
         """The most that each node could have free."""

@@ -1,6 +1,7 @@
 """The view in which victims are gone. Each is chosen as an executor needs its place."""
 
 import heapq
+import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -55,7 +56,10 @@ class EvictingView(View):
     def begin(self, transaction: Transaction, goal: Goal) -> None:
         cluster, pieces = self.cluster, self._pieces
         self.rights = Rights(goal, pieces, Shortage(cluster, goal), self._waived)
-        self._freeable = self._evictable.by(self.rights.might_take)
+        if (queue := goal.asks[0].run.queue).reaches_out:
+            masks = [self.pipeline.eligibility(a.group.shape).mask & self.among for a in goal.asks]
+            self.rights.surely_short = self.rights.shortage.certain(goal, masks)
+        self._freeable = self._evictable.by(self.rights, queue)
         self._clearing = Clearing(cluster, self.pipeline, transaction, goal, pieces, self.rights)
         choices = len(goal.asks) if not goal.ordered else goal.most
         self._compared = min(max(4 * _MOST_COMPARED // choices, _LEAST_COMPARED), _MOST_COMPARED)
@@ -64,6 +68,9 @@ class EvictingView(View):
 
     def _ceiling(self) -> Matrix:
         ceiling = self._evictable.ceiling(self._freeable)
+        for level, least in self.rights.least_use.items():
+            wanted = self.goal.total.items()
+            ceiling *= all(least.get(n, 0) + a <= level.limits.get(n, math.inf) for n, a in wanted)
         if self._seats:
             victims = self.rights.victims
             with self._hoping():

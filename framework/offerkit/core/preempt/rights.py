@@ -37,6 +37,9 @@ class Rights:
         self.waived = waived
         self.hoping = False  # It allows what later members may yet make lawful.
         self.refused_by_guarantee = False
+        # Bounds on that hope: what it is sure to be short of, and the least that a level could use.
+        self.surely_short: Resources = frozenset()
+        self.least_use: dict[Queue, dict[str, int]] = {}
         self.shortage = shortage
         self.victims = Victims(pieces)
         # Each level's use before anything was evicted or planned.
@@ -85,7 +88,7 @@ class Rights:
 
     def might_take(self, status: Status, short: Resources = frozenset()) -> bool:
         """Whether it could evict such work, if it turned out to be short of more."""
-        asked = frozenset(self._goal.total) - {PODS}
+        asked, short = frozenset(self._goal.total) - {PODS}, short | self.surely_short
         more = [asked, *({name} for name in asked), *(asked - {name} for name in asked)]
         shorts = {short, *(short | each for each in more if status.queue is not self._queue)}
         return any(self._allows(self._against(status, each, hoping=True)) for each in shorts)
@@ -120,9 +123,8 @@ class Rights:
             ], judged
         found = []
         for name, level in sorted(deciding.items()):
-            lower = any(count and p < self._priority for p, count in level.priorities.items())
             # Evicting inside the level may yet bring it within.
-            used = 0 if hoping and (lower or level is not self._queue) else self._left(level, name)
+            used = self.least_use.get(level, {}).get(name, 0) if hoping else self._left(level, name)
             if used + self.shortage.total(name) > level.guaranteed[name]:
                 found.append(Objection(Bar.NO_CLAIM, level.path, frozenset([name])))
         return found, judged

@@ -51,11 +51,16 @@ class Round:
         self.pieces.follow(stopped)
 
     def find(
-        self, ask: Ask, steps: int = FIRST_BUDGET, waived: Collection[Bar] = ()
+        self,
+        ask: Ask,
+        steps: int = FIRST_BUDGET,
+        waived: Collection[Bar] = (),
+        among: Mask | None = None,
     ) -> tuple[Eviction | None, bool]:
         """The victims and nodes for an ask or its gang, and whether the search gave up."""
         transaction, accounts = self._transaction, self._cluster.accounts
-        goal, among = self._goals.of(ask, min(len(ask.pending), _AT_ONCE)), self._open_to(ask)
+        goal = self._goals.of(ask, min(len(ask.pending), _AT_ONCE))
+        among = self.open_to(ask) if among is None else among
         seats = full_levels(ask)
         with transaction.nested():
             for level in ask.run.queue.chain:
@@ -76,7 +81,7 @@ class Round:
             )
         return eviction, eviction is None
 
-    def _open_to(self, ask: Ask) -> Mask:
+    def open_to(self, ask: Ask) -> Mask:
         """The nodes that are unreserved, or reserved by a lower priority or past a guarantee."""
 
         def is_open(group: ReservationGroup) -> bool:

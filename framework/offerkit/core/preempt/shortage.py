@@ -3,8 +3,12 @@
 from collections import Counter
 from copy import copy
 
+import numpy as np
+
+from offerkit.core.place.bounds import ROUNDING
 from offerkit.core.place.goal import Goal
 from offerkit.core.state.asks import Ask
+from offerkit.core.state.attributes import Mask
 from offerkit.core.state.capacity import GPU_SHARE, PORTS, subject_of
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.limit_holds import charge_of, limits_on
@@ -54,6 +58,19 @@ class Shortage:
     def total(self, name: str) -> int:
         """What the preemptor takes: all that its gang must, or all that is planned."""
         return max(self._least.get(name, 0), self._charge.get(name, 0))
+
+    def certain(self, goal: Goal, eligible: list[Mask]) -> frozenset[str]:
+        """Those that every plan would be short of. `eligible` has the nodes for each kind."""
+        lacking = set()
+        asked = {name for ask in goal.asks for name in ask.demand.columns} - {GPU_SHARE, PORTS}
+        for name in asked & self._index.keys():
+            free, left_out = np.maximum(self._free[self._index[name]], 0), 0
+            for ask, count, nodes in zip(goal.asks, goal.counts, eligible, strict=True):
+                if amount := ask.demand.columns.get(name):
+                    left_out += max(count - np.minimum(free[nodes] // amount, count).sum(), 0)
+            if left_out > goal.spare or free.sum(dtype=float) * ROUNDING < self._least.get(name, 0):
+                lacking.add(subject_of(name))
+        return self.resources() | lacking
 
     def resources(self) -> frozenset[str]:
         passed = (each.counted for each in self._limits if self.total(each.counted) > each.left)

@@ -156,7 +156,8 @@ class LimitReservations:
         for level in levels:
             counted = {name: amounts[name] for name in level.limits if amounts[name]}
             record = LimitReservation(ask.id, counted, since, self._clock.now, 0.0)
-            if LimitHold(ask, ask, level, record).lacking():
+            lacking = LimitHold(ask, ask, level, record).lacking()
+            if lacking and not _is_in_own_way(ask, level, counted):
                 if level.hold:
                     self._release(level.hold)
                 self._begin(ask, level, record)
@@ -172,6 +173,15 @@ class LimitReservations:
         self._pending.update(ask)
         until = record.renewed + self._cluster.settings.reservations.timeout
         self._clock.renewals.set(("limit", level.path), until, partial(self._time_out, hold))
+
+
+def _is_in_own_way(ask: Ask, level: Queue, amounts: Mapping[str, int]) -> bool:
+    """Whether its own application's executors keep it out, so that others' ends would not help."""
+    total = Counter(amounts)
+    for each in level.allocations.values():
+        if each.ask.run is ask.run:
+            total.update(charge_of(each.ask.demand.amounts, each.node.node.gpu_model))
+    return any(total[name] > level.limits[name] for name in amounts)
 
 
 def _shortfall(hold: LimitHold) -> float:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from offerkit.core.state.accounts import Accounts
 from offerkit.core.state.asks import Ask
-from offerkit.core.state.gangs import Gang
+from offerkit.core.state.gangs import Gang, forming
 from offerkit.core.state.limit_holds import holds_of
 from offerkit.core.state.nodes import NodeState
 from offerkit.model.reservations import Promise, Reservation
@@ -139,12 +139,6 @@ def nominations_for(ask: Ask) -> list[Nomination]:
     return [holder.nomination for holder in holders if holder.nomination]
 
 
-def usable_by(ask: Ask, groups: Iterable[ReservationGroup], now: float) -> list[NodeState]:
-    """The reserved nodes, of these groups or nominated, on which `ask` may take that room too."""
-    nodes = [node for group in groups if group.usable_by(ask, now) for node in group.members]
-    return nodes + [n for each in nominations_for(ask) for n in each.nodes if n.reservation]
-
-
 class Holds:
     def __init__(self, accounts: Accounts) -> None:
         self._accounts = accounts
@@ -172,6 +166,17 @@ class Holds:
     def reservation_of(self, ask: Ask) -> ReservationGroup | None:
         groups = self.reservations
         return groups.get(ask) or groups.get(ask.gang) if groups else None
+
+    def usable_by(
+        self, ask: Ask, groups: Iterable[ReservationGroup], now: float
+    ) -> list[NodeState]:
+        """The reserved nodes, of these groups or nominated, whose room `ask` may take too."""
+        nodes = [node for group in groups if group.usable_by(ask, now) for node in group.members]
+        nominations = nominations_for(ask)
+        if self.reserved and (gang := forming(ask)):
+            # The planner lets its members swap places.
+            nominations += (each for lead, each in self.nominations.items() if lead.gang is gang)
+        return nodes + [node for each in nominations for node in each.nodes if node.reservation]
 
     def of(self, ask: Ask) -> Hold | None:
         """The surest room that is held for an ask."""

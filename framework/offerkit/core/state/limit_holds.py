@@ -64,13 +64,23 @@ class LimitHold:
         kept = {name if model_in(name) is None else GPU for name in self.record.amounts}
         asked = ask.demand.amounts
         contended = {name: asked[name] for name in kept & asked.keys()} or asked
-        if any(level.is_owed(contended) for level in ours.apart_from(theirs)):
+        levels = ours.apart_from(theirs)
+        if any(q.is_owed(contended) or self._cannot_go_before(q, contended) for q in levels):
             return True
         # Holders at two levels must not wait for each other.
         if any(own.seniority() < self.seniority() for own in holds_of(ask)):
             return True
         time = ask.max_hold_time
         return time is not None and now + time <= (self.met_by(now) or -1)
+
+    def _cannot_go_before(self, other: Queue, asked: Amounts) -> bool:
+        """Whether that queue will be owed this much before the limit admits the holder."""
+        return any(
+            asked[name] <= other.guaranteed.get(name, 0)
+            and amount + other.guaranteed[name] - asked[name] >= self.level.limits[name]
+            for name, amount in self.record.amounts.items()
+            if name in asked and name in self.level.limits
+        )
 
     def seniority(self) -> tuple[float, str]:
         return self.record.since, self.lead.id
