@@ -63,6 +63,7 @@ class Reservations:
         self._doubted: set[ReservationGroup] = set()
         self._search = False  # Something happened that may allow a new reservation.
         self._unserved = False  # The last search left an ask without nodes.
+        self._news = False  # Since then, more has happened than that offers came round again.
 
     def dump(self, state: State) -> None:
         state.reservations = [group.records[node] for node, group in self._holds.reserved.items()]
@@ -124,6 +125,7 @@ class Reservations:
 
     def note(self, dirty: Dirty) -> None:
         self._disturbed |= dirty.disturbed
+        self._news |= bool(dirty.changes or dirty.watchers or dirty.joined)
         self._search |= self._unserved and Change.EFFORT in dirty.changes
         for queue in (*dirty.eased, *dirty.charged, *(ask.run.queue for ask in dirty.joined)):
             self.limits.touch(queue)
@@ -198,7 +200,7 @@ class Reservations:
 
     def retry_unserved(self) -> None:
         """Has the next `reserve` search again, if the last left an ask without nodes."""
-        self._search |= self._unserved
+        self._search |= self._unserved and self._news
 
     def reserve(self, joined: list[Ask]) -> None:
         """Gives the free slots to the asks that have waited long enough, best rank first."""
@@ -212,7 +214,7 @@ class Reservations:
                     self._delays.await_due(ask)
         self.limits.reserve()
         if self._search:
-            self._unserved = False
+            self._unserved = self._news = False
             self._serve_candidates()
             self._search = False
 
