@@ -31,6 +31,11 @@ class FreeRoom:
         self._table = cluster.table
         self.filters = filters
         self._scorer = scorer
+        self._lifted: tuple[object, frozenset[NodeState], Mask] = (
+            None,
+            frozenset(),
+            np.empty(0, bool),
+        )
 
     def transaction(self) -> Transaction:
         return Transaction(self.cluster.accounts)
@@ -47,13 +52,16 @@ class FreeRoom:
         if among is not None and holds.reservations:
             roomy = columns.fitting(columns.available, ask.demand, among & columns.reserved)
             groups = {holds.reserved[columns.rows[row]] for row in roomy.nonzero()[0].tolist()}
-        lifted = holds.usable_by(ask, groups, self.cluster.clock.now)
-        if not lifted:
+        usable = frozenset(g for g in groups if g.usable_by(ask, self.cluster.clock.now))
+        nominated = holds.nominated_and_reserved(ask)
+        if not (usable or nominated):
             return CapacityView(columns.unreserved, frozenset())
-        rows = [node.row for node in lifted]
-        matrix = columns.unreserved.copy()
-        matrix[:, rows] = columns.available[:, rows]
-        return CapacityView(matrix, frozenset(lifted))
+        # A gang that has reserved many nodes asks for the same ones at every step.
+        if self._lifted[0] != (key := (usable, nominated, self._table.version)):
+            nodes = frozenset(nominated).union(*(group.members for group in usable))
+            self._lifted = (key, nodes, columns.only(nodes))
+        _, nodes, mask = self._lifted
+        return CapacityView(np.where(mask, columns.available, columns.unreserved), nodes)
 
     def fitting(self, ask: Ask, among: Mask, view: CapacityView) -> Mask:
         """Those of `among` that have room for one executor."""
@@ -179,8 +187,8 @@ class FreeView(View):
         self._reserved_too = reserved_too
 
     def _ceiling(self) -> Matrix:
-        unlike = {(ask.priority, ask.run, ask.max_hold_time): ask for ask in self.goal.asks}
-        views = (self._free.view(ask, self._reserved_too).matrix for ask in unlike.values())
+        asks = self.goal.unlike_in_rights
+        views = (self._free.view(ask, self._reserved_too).matrix for ask in asks)
         ceiling: Matrix = reduce(np.maximum, views).copy()
         return ceiling
 

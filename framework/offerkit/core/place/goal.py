@@ -57,6 +57,11 @@ class Goal:
         return [ask for ask in self.asks if not all(each.monotone for each in applying(ask))]
 
     @cached_property
+    def unlike_in_rights(self) -> list[Ask]:
+        """One of each set of kinds that may use the same reserved room."""
+        return list({(a.priority, a.run, a.max_hold_time): a for a in self.asks}.values())
+
+    @cached_property
     def largest_first(self) -> list[int]:
         totals = self._cluster.table.totals
         sizes = [dominant_share(ask.demand.amounts, totals) for ask in self.asks]

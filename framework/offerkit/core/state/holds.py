@@ -11,7 +11,7 @@ import math
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -167,16 +167,13 @@ class Holds:
         groups = self.reservations
         return groups.get(ask) or groups.get(ask.gang) if groups else None
 
-    def usable_by(
-        self, ask: Ask, groups: Iterable[ReservationGroup], now: float
-    ) -> list[NodeState]:
-        """The reserved nodes, of these groups or nominated, whose room `ask` may take too."""
-        nodes = [node for group in groups if group.usable_by(ask, now) for node in group.members]
+    def nominated_and_reserved(self, ask: Ask) -> list[NodeState]:
+        """The reserved nodes whose room `ask` may take, since some is nominated for it."""
         nominations = nominations_for(ask)
         if self.reserved and (gang := forming(ask)):
             # The planner lets its members swap places.
             nominations += (each for lead, each in self.nominations.items() if lead.gang is gang)
-        return nodes + [node for each in nominations for node in each.nodes if node.reservation]
+        return [node for each in nominations for node in each.nodes if node.reservation]
 
     def of(self, ask: Ask) -> Hold | None:
         """The surest room that is held for an ask."""
