@@ -4,7 +4,7 @@ Only `Core.step` is timed. The peer is the same load at the small size.
 """
 
 import argparse
-from statistics import median
+from statistics import mean, median
 
 from benchmarks.core import alone
 from benchmarks.figures import spread
@@ -30,7 +30,11 @@ def warm_run(name, factor, limit):
     load, size, _ = LOADS[name]
     run(load, size, limit)  # First calls cost more, which would flatter the ratio.
     tune_interpreter()
-    return run(load, factor * size, limit)
+    # The small size is repeated, so that both meet the machine's changes of speed for as long.
+    seconds, ended = zip(
+        *(run(load, factor * size, limit) for _ in range(10 // factor)), strict=True
+    )
+    return mean(seconds), all(ended)
 
 
 def measure(name, runs, limit):

@@ -54,7 +54,9 @@ class Diagnosis:
         """The nodes that do not take an ask, counted by their first reason, commonest first."""
         eligibility = self._filters.eligibility(ask.group.shape)
         failures = np.bincount(eligibility.failed[~eligibility.mask]).tolist()
-        counts = Counter(dict(zip(eligibility.causes, failures, strict=False)))
+        counts = Counter[Cause]()
+        for cause, nodes in zip(eligibility.causes, failures, strict=False):
+            counts[cause] += nodes
         left = eligibility.mask
         for cause, passes in self._checks(ask):
             counts[cause] += int(np.count_nonzero(left & ~passes))

@@ -32,7 +32,7 @@ class Eligibility(NamedTuple):
     mask: Mask
     possible: bool
     large: bool  # It needs over half of some resource on every node that passes.
-    failed: NDArray[np.unsignedinteger]  # Per row, an index into `causes`.
+    failed: NDArray[np.unsignedinteger]  # For each row that fails, an index into `causes`.
     causes: tuple[Cause, ...]
 
     def first_failure(self, node: NodeState, checks: Checks) -> Cause | None:
@@ -71,19 +71,18 @@ class Pipeline:
     def _eligibility(self, shape: Shape) -> Eligibility:
         columns, demand = self._cluster.table.columns, Demand(shape)
         mask = np.ones(len(columns.rows), bool)
-        failed = np.zeros(len(columns.rows), np.intp)
-        causes: dict[Cause, int] = {}
-        for each in self._static:
-            for passes, subject, waivable in each.checks(demand):
-                if not waivable or (mask & passes).any():
-                    cause = Cause(each.reason, subject)
-                    failed[mask & ~passes] = causes.setdefault(cause, len(causes))
-                    mask &= passes
+        checks = [(each.reason, check) for each in self._static for check in each.checks(demand)]
+        passed = np.zeros(len(columns.rows), np.min_scalar_type(len(checks)))
+        causes: list[Cause] = []
+        for reason, (passes, subject, waivable) in checks:
+            if not (passes.all() or (waivable and not (mask & passes).any())):
+                causes.append(Cause(reason, subject))
+                mask &= passes
+                passed += mask
         twice = mask.copy()
         for name, amount in shape.resources:
             twice &= columns.has_enough(columns.total, name, 2 * amount)
-        compact = failed.astype(np.min_scalar_type(len(causes)))
-        return Eligibility(mask, bool(mask.any()), not twice.any(), compact, tuple(causes))
+        return Eligibility(mask, bool(mask.any()), not twice.any(), passed, tuple(causes))
 
     def applying(self, ask: Ask) -> list[DynamicFilter]:
         return [each for each in self._dynamic if each.applies(ask)]

@@ -80,6 +80,14 @@ class Goal:
 
     def least_of_columns(self, left: Sequence[int], missing: int) -> Floats:
         """Of each column, the least that any `missing` of the executors `left` would take."""
+        whole = left is self.counts and missing == self.least
+        return self._least_of_all if whole else self._least_of(left, missing)
+
+    @cached_property
+    def _least_of_all(self) -> Floats:
+        return self._least_of(self.counts, self.least)
+
+    def _least_of(self, left: Sequence[int], missing: int) -> Floats:
         counts = np.array(left)
         if counts.sum() <= missing:
             return np.asarray(counts @ self.sizes)

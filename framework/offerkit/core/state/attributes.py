@@ -29,13 +29,18 @@ class Attribute(Generic[T]):
 
     def where(self, test: Callable[[T], bool]) -> Mask:
         """The rows whose value passes a test."""
-        return np.array([test(value) for value in self.numbers], bool)[self.codes]
+        return self._rows_of([n for value, n in self.numbers.items() if test(value)])
 
     def among(self, values: Iterable[T]) -> Mask:
         """The rows that have one of these values."""
+        return self._rows_of(list({self.numbers[v] for v in values if v in self.numbers}))
+
+    def _rows_of(self, numbers: list[int]) -> Mask:
+        if len(numbers) in (0, len(self.numbers)):
+            return np.full(len(self.codes), bool(numbers))
         listed = np.zeros(len(self.numbers), bool)
-        listed[[self.numbers[value] for value in values if value in self.numbers]] = True
-        return listed[self.codes]
+        listed[numbers] = True
+        return listed.take(self.codes)
 
 
 class NodeAttributes:
