@@ -71,7 +71,7 @@ def _solve(placement):
     parameters.max_deterministic_time = 60
     # On models this small, these cost more than they save.
     parameters.cp_model_probing_level = parameters.symmetry_level = 0
-    parameters.cp_model_presolve = False  # It can also abort the process on one of them.
+    parameters.max_presolve_iterations = 1
     parameters.catch_sigint_signal = False
     status = solver.solve(placement.model)
     if status == cp_model.INFEASIBLE:

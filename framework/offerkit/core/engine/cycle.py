@@ -12,7 +12,13 @@ class Cycle:
         self._wiring = wiring
         self._cluster = wiring.cluster
         self._allocator = Allocator(wiring)
-        self._followers = (wiring.pending, wiring.reservations, wiring.preemption, wiring.offers)
+        self._followers = (
+            wiring.efforts,
+            wiring.pending,
+            wiring.reservations,
+            wiring.preemption,
+            wiring.offers,
+        )
         self._joined: list[Ask] = []  # Since the last cycle that could place.
 
     def run(self) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 from offerkit.core.place.budget import FIRST_BUDGET
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
-from offerkit.core.state.dirty import Change
+from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.gangs import Gang, forming
 
 _LARGER_BUDGETS = (1500, 6000)  # The last is about two seconds.
@@ -39,6 +39,10 @@ class Efforts:
     def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self._busy_until = -math.inf
+        self._news = 0  # Counts the changes that no retry has caused.
+
+    def note(self, dirty: Dirty) -> None:
+        self._news += bool(dirty.changes - {Change.EFFORT, Change.UNBLOCKED})
 
     def gave_up(self, gang: Gang, purpose: Purpose) -> bool:
         return purpose in gang.memo
@@ -56,9 +60,13 @@ class Efforts:
         if gang is None:
             return
         if not gave_up:
-            gang.memo.pop(purpose, None)
+            if (ended := gang.memo.pop(purpose, None)) and ended.due:
+                gang.memo[purpose, "answered"] = self._news
             return
         first = purpose not in gang.memo
+        # A retry's answer stands until there is news, or retries would set each other off for ever.
+        if first and gang.memo.get((purpose, "answered")) == self._news:
+            return
         effort = gang.memo.setdefault(purpose, _Effort())
         if not (first or effort.due):
             return
