@@ -53,6 +53,7 @@ def play(seed, folder):
     for number in range(30):
         world.submit(random_job(dice, f"j{number}"))
         world.wait(dice.choice([1, 10, 40, 100]))
+        assert world.cluster.mesos or not any("it fits" in w.summary for w in world.waits())
         if number % 10 == 9:
             core.restart()
     world.wait(600)

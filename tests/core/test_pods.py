@@ -213,3 +213,10 @@ def test_a_preemptor_evicts_anew_when_a_rule_closes_its_nominated_node():
     tell(world, OccupantChanged("intruder", "a", presence(pod("intruder", labels=WEB))))
     world.wait(60)
     assert where(world, "urgent") == ["b"]
+
+
+def test_an_ask_keeps_its_turn_when_the_one_before_it_is_repelled_out_of_its_class():
+    world = zones()
+    repels = pod("repels", cpu=2, priority=1, anti_affinity=(near("zone", **WEB),))
+    create(world, repels, pod("web", labels=WEB), pod("plain"))
+    assert where(world, "repels", "web", "plain") == ["a", "b", "a"]

@@ -26,6 +26,7 @@ class Allocator:
         self._offers = wiring.offers
         self._turns = Turns(wiring.cluster.table)
         self._queued: dict[Ask, Order] = {}
+        self._leads: dict[Ask, list[EquivalenceClass]] = {}  # The classes whose turn each holds.
 
     def consider(self, classes: Iterable[EquivalenceClass]) -> None:
         """Gives these a turn to come. On a full cluster most do not fit, and are spared ranking."""
@@ -44,6 +45,8 @@ class Allocator:
                 self._pending.stay_parked(equivalents)
 
     def _push(self, ask: Ask) -> None:
+        if ask.equivalents:
+            self._leads.setdefault(ask, []).append(ask.equivalents)
         if self._queued.get(ask) != ask.order:
             self._queued[ask] = ask.order
             self._turns.push(ask)
@@ -62,6 +65,9 @@ class Allocator:
             fraction /= others + len(ask.equivalents.asks)
         if self._queued.get(ask) == order:
             del self._queued[ask]
+            for former in self._leads.pop(ask, ()):
+                if former is not ask.equivalents and former.asks:
+                    self._push(former.asks[0])  # It left, and must not take their turn with it.
             # An ask that has moved meanwhile has activated its class.
             if ask.order == order and ask.equivalents:
                 # Among contenders, a turn takes half of a fair part of the room, so that shares
