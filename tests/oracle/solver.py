@@ -72,6 +72,7 @@ def _solve(placement):
     # On models this small, these cost more than they save.
     parameters.cp_model_probing_level = parameters.symmetry_level = 0
     parameters.max_presolve_iterations = 1
+    parameters.use_sat_inprocessing = False  # In 9.15 it aborts the process on some of them.
     parameters.catch_sigint_signal = False
     status = solver.solve(placement.model)
     if status == cp_model.INFEASIBLE:
