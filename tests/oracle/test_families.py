@@ -28,3 +28,8 @@ def test_the_core_gives_the_right_answers(family):
     assert not tally.faults, str(tally)
     for outcome in DEADLINES:
         assert 100 * len(tally.misses[outcome]) <= cases[outcome], str(tally)
+
+
+def test_a_victim_is_spared_once_a_neighbour_that_a_member_needs_has_been():
+    tally = Tally("priorities", [2333])
+    assert (tally.outcomes, tally.faults, tally.misses) == ({"preempts": 1}, {}, {})

@@ -76,6 +76,7 @@ class Sparing:
         if goal.ordered and not self._plan(eviction, pieces):
             return None
         todo = sorted(pieces, key=lambda piece: (piece.unseats is not None, piece.cost))
+        before = len(eviction.pieces)
         while todo and self._budget.spend() and self._budget.steps > 0:
             piece = todo.pop()
             if piece.unseats:
@@ -90,6 +91,9 @@ class Sparing:
             ):
                 eviction = fewer
                 todo += sorted(rest, key=_COST)
+            # One who was spared may be the neighbour that lets a member go elsewhere.
+            if goal.ordered and not todo and len(eviction.pieces) != before:
+                todo, before = sorted(eviction.pieces, key=_COST), len(eviction.pieces)
         return eviction
 
     def _without_leaders(self, piece: Piece) -> list[Piece]:
