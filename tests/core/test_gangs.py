@@ -190,3 +190,13 @@ def test_a_search_that_gave_up_says_so_and_is_repeated_with_no_news():
     assert not any(each.start.never for each in world.explain("g").waiting)
     world.settle()
     assert world.starts("g") == [1] * 24
+
+
+def test_a_gang_restarts_in_the_room_that_a_spare_member_has_reserved(exclusive):
+    world = World(nodes("big", gpu=4), nodes("small", cpu=2), exclusive=exclusive)
+    worker = group("worker", gpu=4, count=2, min=1, runs_for=100, fake={"exit_code": 1})
+    world.submit(app("g", worker, group("ps", cpu=1, min=1)))
+    world.wait(50)
+    assert world.reserved() == {"big": "g"}
+    world.wait(70)
+    assert world.where("g") == ["big", "small"]

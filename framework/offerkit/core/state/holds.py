@@ -109,6 +109,9 @@ class ReservationGroup(Hold):
         """Whether the room is the ask's own, or a lower priority's of the same queue."""
         if self.owner is ask or self.owner is ask.gang:
             return True
+        # A member may have reserved alone, before its gang lost its minimum.
+        if ask.gang and ask.gang is self.lead.gang and ask.gang.is_forming():
+            return True
         return ask.priority > self.lead.priority and ask.run.queue is self.lead.run.queue
 
     def usable_by(self, ask: Ask, now: float) -> bool:
