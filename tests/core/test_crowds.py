@@ -5,10 +5,10 @@ import random
 import pytest
 
 from offerkit.model.commands import Kill
+from tests.oracle.spelling import REQUIRED
 from tests.support.supervised import Supervised
 from tests.support.world import World, app, group, nodes
 
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 LEAVES = ["a.x", "a.y", "b.x", "b.y"]
 
 

@@ -1,6 +1,7 @@
 """Why nobody is evicted for an ask. Each reason is proved by a search in which it is waived."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from offerkit.core.preempt.rights import Objection
 from offerkit.core.preempt.search import Round
 from offerkit.core.preempt.sparing import Eviction
 from offerkit.core.state.asks import Ask
+from offerkit.core.state.attributes import Mask
 from offerkit.core.state.holds import nominations_for
 from offerkit.model.durations import show_duration
 from offerkit.model.errors import quote
@@ -45,18 +47,15 @@ def about_preemption(wiring: Wiring, ask: Ask) -> list[str]:
 
 def _reasons(wiring: Wiring, round_: Round, ask: Ask) -> Iterator[str]:
     """Each bar that is enough by itself, or failing that, those that stand together."""
-    open_nodes = among = round_.open_to(ask)
-    in_the_way, _ = round_.find(ask, waived=set(Bar))
-    if in_the_way is None and not open_nodes.all():
-        among = np.ones_like(open_nodes)
+    among = round_.open_to(ask)
+    in_the_way, _ = round_.find(ask, waived=set(Bar), among=among)
+    if in_the_way is None and not among.all():
+        open_nodes, among = among, np.ones_like(among)
         in_the_way, _ = round_.find(ask, waived=set(Bar), among=among)
-        for _, node in places_of(in_the_way.plan) if in_the_way else ():
-            if node.reservation and not open_nodes[node.row]:
-                holder = node.reservation.records[node].application
-                yield f"none, as {node.name} is reserved for {holder}"
-                break
-        if in_the_way and round_.find(ask, among=among)[0]:
-            return
+        if in_the_way:
+            yield from islice(_closed_by_reservations(in_the_way, open_nodes), 1)
+            if round_.find(ask, among=among)[0]:
+                return
     if in_the_way is None:
         return
     found = [each for bar in Bar if (each := round_.find(ask, waived={bar}, among=among)[0])]
@@ -67,6 +66,13 @@ def _reasons(wiring: Wiring, round_: Round, ask: Ask) -> Iterator[str]:
         for objection in objections:
             if not (no_claim and objection.bar is Bar.GUARANTEE):
                 yield f"none, as {_in_words(wiring, ask, eviction, objection)}"
+
+
+def _closed_by_reservations(eviction: Eviction, open_nodes: Mask) -> Iterator[str]:
+    for _, node in places_of(eviction.plan):
+        if node.reservation and not open_nodes[node.row]:
+            holder = node.reservation.records[node].application
+            yield f"none, as {node.name} is reserved for {holder}"
 
 
 def _in_words(wiring: Wiring, ask: Ask, eviction: Eviction, objection: Objection) -> str:

@@ -87,6 +87,5 @@ class Bench:
         return self._heads.with_room_on(self._nodes, left).size > 0
 
     def _woken(self, equivalents: EquivalenceClass) -> EquivalenceClass:
-        if (known := equivalents.candidate_nodes) is not None:
-            equivalents.candidate_nodes = known + self._nodes
+        equivalents.wake_for(self._nodes)
         return equivalents

@@ -258,8 +258,7 @@ class PendingQueue:
                     self.bench.seat(woken[~of_gangs], grown)
                 woken = woken[of_gangs]
             for parked in self.heads.classes[woken]:
-                if (known := parked.candidate_nodes) is not None:
-                    parked.candidate_nodes = known + grown if few else None
+                parked.wake_for(grown if few else None)
                 due[parked] = None
         return self._one_for_each_gang(due)
 

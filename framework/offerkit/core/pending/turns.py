@@ -32,6 +32,12 @@ def short_of(table: NodeTable, ask: Ask) -> set[str]:
     return {name for name, fit in room.items() if fit == least}
 
 
+def _standing_at(queue: Queue, used: float, beyond_guarantee: bool) -> Standing:
+    weight = queue.settings.weight
+    share = used / weight if beyond_guarantee else used
+    return Standing(beyond_guarantee, share, 0 if used else -weight)
+
+
 def standing(table: NodeTable, level: Queue, ask: Ask, placed: int = 0) -> Standing:
     """The rank of a level whose next ask this is, as if `placed` more of its executors ran."""
     amounts, leaf = ask.demand.amounts, ask.run.queue
@@ -45,20 +51,19 @@ def standing(table: NodeTable, level: Queue, ask: Ask, placed: int = 0) -> Stand
     short = short_of(table, ask) if len(named) > 1 or level is not leaf else set()
     judged = {name: named[name] for name in short & named.keys()} or named
     if judged and (used := share(level, judged)) < 1:
-        return Standing(False, used, 0 if used else -level.settings.weight)
+        return _standing_at(level, used, beyond_guarantee=False)
     # What its other queues use counts only in the resources that this ask is short of.
     scarce = {name: table.totals[name] for name in short & table.totals.keys()}
     used = max(share(leaf, table.totals), share(level, scarce))
-    return Standing(True, used / level.settings.weight, 0 if used else -level.settings.weight)
+    return _standing_at(level, used, beyond_guarantee=True)
 
 
 def best_standing(table: NodeTable, leaf: Queue) -> Standing:
     """No ask gives a leaf a lower `standing`, as long as its use does not fall."""
     parts = (leaf.usage.get(name, 0) / amount for name, amount in leaf.guaranteed.items())
     if (used := min(parts, default=1)) < 1:
-        return Standing(False, used, 0 if used else -leaf.settings.weight)
-    used = dominant_share(leaf.usage, table.totals)
-    return Standing(True, used / leaf.settings.weight, 0 if used else -leaf.settings.weight)
+        return _standing_at(leaf, used, beyond_guarantee=False)
+    return _standing_at(leaf, dominant_share(leaf.usage, table.totals), beyond_guarantee=True)
 
 
 class _Branch:

@@ -15,7 +15,7 @@ from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import forming
 from offerkit.core.state.limit_holds import Limit, limits_on
-from offerkit.core.state.queues import APPLICATIONS, model_in
+from offerkit.core.state.queues import APPLICATIONS, model_in, resource_in
 from offerkit.core.state.reasons import Blocked
 from offerkit.model.errors import quote
 from offerkit.model.resources import GPU
@@ -180,7 +180,7 @@ def _wanted(goal: Goal, limit: Limit) -> int:
     """What the goal takes of what a limit counts, if all its GPUs were of that limit's model."""
     if limit.counted == APPLICATIONS:
         return 1
-    return goal.total.get(limit.counted if model_in(limit.counted) is None else GPU, 0)
+    return goal.total.get(resource_in(limit.counted), 0)
 
 
 def _never_within(limits: list[Limit]) -> Blocked:

@@ -37,7 +37,7 @@ class Rights:
         self.waived = waived
         self.hoping = False  # It allows what later members may yet make lawful.
         self.refused_by_guarantee = False
-        # Bounds on that hope: what it is sure to be short of, and the least that a level could use.
+        # Bounds on `hoping`: what it is sure to be short of, and the least that a level could use.
         self.surely_short: Resources = frozenset()
         self.least_use: dict[Queue, dict[str, int]] = {}
         self.shortage = shortage

@@ -13,7 +13,7 @@ from offerkit.core.state.capacity import GPU_SHARE, PORTS, subject_of
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.limit_holds import charge_of, limits_on
 from offerkit.core.state.nodes import NodeState
-from offerkit.core.state.queues import APPLICATIONS, model_in
+from offerkit.core.state.queues import APPLICATIONS, resource_in
 from offerkit.model.resources import GPU, add_amounts
 
 
@@ -74,5 +74,4 @@ class Shortage:
 
     def resources(self) -> frozenset[str]:
         passed = (each.counted for each in self._limits if self.total(each.counted) > each.left)
-        limited = (name if model_in(name) is None else GPU for name in passed)
-        return frozenset([*+self._lacking, *limited])
+        return frozenset([*+self._lacking, *map(resource_in, passed)])

@@ -118,9 +118,9 @@ class Sparing:
         return fewer
 
     def _plan(self, known: Eviction, pieces: Iterable[Piece]) -> Eviction | None:
-        view, budget = _GivenVictims(self._free, self._among, known.rights, pieces), self._budget
-        if budget.steps <= 0:
+        if (budget := self._budget).steps <= 0:
             return None
+        view = _GivenVictims(self._free, self._among, known.rights, pieces)
         with self._transaction.nested(), budget.part(min(_FOR_ONE_PIECE / budget.steps, 1)) as part:
             planner = Planner(self._transaction, self._goal, view, part)
             found = planner.search(places_of(known.plan), hint_first=True)

@@ -182,6 +182,11 @@ class EquivalenceClass:
         self.bounded = 0  # Asks with a `max_hold_time`, which may backfill.
         self.candidate_nodes: list[NodeState] | None = None  # When set, no other node can fit.
 
+    def wake_for(self, nodes: list[NodeState] | None) -> None:
+        """Adds to the nodes that may fit it. `None` is for any."""
+        known = self.candidate_nodes
+        self.candidate_nodes = None if known is None or nodes is None else known + nodes
+
     def after(self, ask: Ask) -> Iterator[Ask]:
         return islice(self.asks, bisect_right(self.asks, ask.order, key=BY_ORDER), None)
 

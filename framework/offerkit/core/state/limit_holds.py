@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.gangs import Gang
-from offerkit.core.state.queues import APPLICATIONS, Queue, model_in, of_model
+from offerkit.core.state.queues import APPLICATIONS, Queue, model_in, of_model, resource_in
 from offerkit.model.errors import quote
 from offerkit.model.reservations import LimitReservation
 from offerkit.model.resources import GPU, MILLI, Amounts, show_amount
@@ -61,7 +61,7 @@ class LimitHold:
             return True
         if ours is theirs and ask.priority > self.lead.priority:
             return True
-        kept = {name if model_in(name) is None else GPU for name in self.record.amounts}
+        kept = set(map(resource_in, self.record.amounts))
         asked = ask.demand.amounts
         contended = {name: asked[name] for name in kept & asked.keys()} or asked
         levels = ours.apart_from(theirs)

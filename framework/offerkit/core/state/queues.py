@@ -30,6 +30,11 @@ def model_in(counted: str) -> str | None:
     return counted.removeprefix(_OF_MODEL) if counted.startswith(_OF_MODEL) else None
 
 
+def resource_in(counted: str) -> str:
+    """What a limit counts, whatever the GPU model."""
+    return counted if model_in(counted) is None else GPU
+
+
 def dominant_share(usage: Amounts, totals: Amounts) -> float:
     return max((usage.get(name, 0) / total for name, total in totals.items()), default=0.0)
 
