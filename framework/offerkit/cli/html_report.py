@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from offerkit.cli.simulation_report import comparison, executor_name, opening
+from offerkit.cli.simulation_report import comparison, executor_name, job_sections, opening, remarks
 from offerkit.model.durations import show_duration
 from offerkit.model.ports import merge_ranges
 
@@ -114,6 +114,8 @@ def html_report(title: str, results: dict[str, Data]) -> str:
         results=results,
         comparison=comparison(results),
         opening=opening,
+        remarks=remarks,
+        job_sections=job_sections,
         timelines=_timelines,
         hues=_hues,
         ticks=_ticks,

@@ -31,7 +31,7 @@ for command in (
     operations.teardown,
     schema.schema,
 ):
-    app.command()(command)
+    app.command(cls=simulate.Repeating if command is simulate.simulate else None)(command)
 
 
 def _print_version(wanted: bool) -> None:

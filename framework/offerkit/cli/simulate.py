@@ -2,20 +2,26 @@
 
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
+from itertools import product
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from offerkit.cli.output import JsonOption, print_json, table, write_file
+from offerkit.cli.output import JsonOption, print_json, write_file
+from offerkit.model.errors import InputError
 from offerkit.service.interpreter import tune_interpreter
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 _BAR_AFTER = 1.0  # Seconds. A short run shows no bar.
+_GIVEN = "offerkit.given"
+_NO_CONFIG = "the default settings"
 
 
 class OfferStyle(StrEnum):
@@ -23,9 +29,31 @@ class OfferStyle(StrEnum):
     MESOS = "mesos"
 
 
+class Repeating(TyperCommand):
+    """Keeps every use of the flags that take one file, of which the parser keeps only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        flags = [each for each in self.params if each.name in ("cluster", "workload", "state")]
+        try:
+            for flag in flags:
+                flag.multiple = True
+            ctx.meta[_GIVEN] = self.make_parser(ctx).parse_args(list(args))[0]
+        finally:
+            for flag in flags:
+                flag.multiple = False
+        return super().parse_args(ctx, args)
+
+
 def simulate(
-    cluster: Annotated[Path, typer.Option(help="The nodes: YAML, JSON, kubectl's or a trace's.")],
-    workload: Annotated[Path, typer.Option(help="The applications, or pods, likewise.")],
+    context: typer.Context,
+    cluster: Annotated[
+        Path,
+        typer.Option(help="The nodes: YAML, JSON, kubectl's or a trace's. Several are compared."),
+    ],
+    workload: Annotated[
+        Path,
+        typer.Option(help="The applications or pods, likewise; or a job table, or sacct -P's."),
+    ],
     config: Annotated[
         list[Path] | None, typer.Option(help="A settings file. Several are compared.")
     ] = None,
@@ -38,6 +66,10 @@ def simulate(
     known_runtimes: Annotated[
         bool, typer.Option("--known-runtimes", help="Make each run time its max_runtime.")
     ] = False,
+    until: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="Stop after this much virtual time, such as 3d."),
+    ] = None,
     explain: Annotated[
         list[str] | None,
         typer.Option(metavar="APP", help="Explain this one.", show_default="the first that wait"),
@@ -46,40 +78,49 @@ def simulate(
     as_json: JsonOption = False,
 ) -> None:
     """Run a workload on an in-memory cluster, in virtual time."""
-    from offerkit.cli.simulation_report import comparison, text_report
-    from offerkit.simulation.simulate import simulate as run
+    from offerkit.cli.simulation_report import comparison_report, text_report
+    from offerkit.simulation.simulate import Simulator
 
-    tune_interpreter()
-    results = {}
+    given = context.meta.get(_GIVEN, {})
+    for flag in ("workload", "state"):
+        if len(given.get(flag, ())) > 1:
+            raise InputError(f"--{flag} takes one file; only --cluster and --config are compared")
+    clusters = list(map(Path, given.get("cluster", [cluster])))
     configs: Sequence[Path | None] = config or (None,)
-    for settings in configs:
-        with _progress_bar() as progress:
-            results[str(settings or "the default settings")] = run(
-                cluster,
-                workload,
-                settings,
-                state=state,
-                explain=explain or (),
-                offers=offers.value,
-                known_runtimes=known_runtimes,
-                progress=progress,
-            )
-    [first, *others] = results.values()
+    cases = list(product(clusters, configs))
+    tune_interpreter()
+    simulator = Simulator(workload, state, explain or (), offers.value, known_runtimes, until)
+    with _progress_bar() as progress:
+        runs = simulator.compare(cases, progress)
+    results = dict(zip(_titles(clusters, configs), runs, strict=True))
     if not as_json:
-        print(table(*comparison(results), upper=False) if others else text_report(first))
-    elif others:
-        print_json({"runs": [{"config": name} | result for name, result in results.items()]})
+        print(comparison_report(results, bool(explain)) if runs[1:] else text_report(runs[0]))
+    elif runs[1:]:
+        names = ({"config": str(c or _NO_CONFIG), "cluster": str(nodes)} for nodes, c in cases)
+        print_json({"runs": [name | run for name, run in zip(names, runs, strict=True)]})
     else:
-        print_json(first)
+        print_json(runs[0])
     if report:
         from offerkit.cli.html_report import html_report
 
-        write_file(report, html_report(f"{workload.name} on {cluster.name}", results))
+        title = f"{workload.name} on {', '.join(dict.fromkeys(each.name for each in clusters))}"
+        write_file(report, html_report(title, results))
 
 
-def demo() -> None:
+def _titles(clusters: Sequence[Path], configs: Sequence[Path | None]) -> Iterator[str]:
+    """A name for each case, from the files in which the cases differ."""
+    seen: Counter[str] = Counter()
+    for cluster, config in product(clusters, configs):
+        title = str(config or _NO_CONFIG)
+        if clusters[1:]:
+            title = f"{cluster} with {title}" if configs[1:] else str(cluster)
+        seen[title] += 1
+        yield title if seen[title] == 1 else f"{title} ({seen[title]})"
+
+
+def demo(context: typer.Context) -> None:
     """Simulate a small example, in which a large GPU ask reserves a node and starts."""
-    simulate(EXAMPLES / "cluster.yaml", EXAMPLES / "workload.yaml")
+    simulate(context, EXAMPLES / "cluster.yaml", EXAMPLES / "workload.yaml")
     print(f"\nIts files are in {EXAMPLES}", file=sys.stderr)
 
 

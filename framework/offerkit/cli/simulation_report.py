@@ -1,15 +1,25 @@
 """A simulation's results, for people."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from offerkit.cli.output import ports, ranges, table
+from offerkit.cli.output import ports, printable, ranges, table
 from offerkit.model.durations import show_duration
 from offerkit.model.explanations import counted
+from offerkit.simulation.hindsight import show_time
+from offerkit.simulation.waits import SIZES
 
 Data = dict[str, Any]
 
 _MOST_ROWS = 30
+_FIGURES = ("mean", "median", "p99", "max")
+
+
+class Section(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    most: int | None = _MOST_ROWS
 
 
 def opening(summary: Data) -> str:
@@ -21,30 +31,73 @@ def opening(summary: Data) -> str:
     )
 
 
+def remarks(summary: Data) -> list[str]:
+    """What a reader must know to trust the figures."""
+    jobs, said = summary["jobs"], list(summary["notes"])
+    if later := summary["not_submitted"]:
+        said.append(f"Not yet submitted at the end, and left out: {counted(later, 'job')}.")
+    if never := jobs["never_started"]:
+        said.append(f"{counted(never, 'job')} never started in the simulation.")
+    if again := jobs["waiting_again"]:
+        said.append(f"{counted(again, 'job')} had yet to start again at the end.")
+    if never or again or summary["wait"]["never_started"]:
+        end = summary["waits_until"]
+        counts = f"count up to {show_duration(end)}" if end else "have no length, as no time passed"
+        said.append(f"Waits that had not ended {counts}; + marks the figures with any.")
+    return said
+
+
 def text_report(result: Data) -> str:
-    sections = (_section(*section) for section in _sections(result))
-    explanations = (explanation["text"] for explanation in result["summary"]["explanations"])
-    return "\n\n".join([opening(result["summary"]), *sections, *explanations])
+    summary = result["summary"]
+    explanations = (explanation["text"] for explanation in summary["explanations"])
+    top = "\n".join([opening(summary), *map(printable, remarks(summary))])
+    return "\n\n".join([top, *map(_section, _sections(result)), *explanations])
+
+
+def comparison_report(results: dict[str, Data], explained: bool) -> str:
+    """The table, what holds for every column, and then what holds for each."""
+    said = {name: remarks(result["summary"]) for name, result in results.items()}
+    common = [line for line in next(iter(said.values())) if all(line in s for s in said.values())]
+    parts = [table(*comparison(results), upper=False), "\n".join(map(printable, common))]
+    for name, result in results.items():
+        own = [printable(line) for line in said[name] if line not in common]
+        own += (each["text"] for each in result["summary"]["explanations"] if explained)
+        parts.append("\n".join([f"With {printable(name)}:", *own]) if own else "")
+    return "\n\n".join(filter(None, parts))
 
 
 def comparison(results: dict[str, Data]) -> tuple[list[str], list[list[str | None]]]:
     """A header and rows, with a column for each result."""
-    columns = [dict(_figures(result)) for result in results.values()]
-    names = dict.fromkeys(
-        name for column in sorted(columns, key=len, reverse=True) for name in column
-    )
-    return ["figure", *results], [[name, *(c.get(name) for c in columns)] for name in names]
+    summaries = [result["summary"] for result in results.values()]
+    # Every column has the same rows, in the same order.
+    sizes = [size for size in SIZES if any(size in each["jobs_by_size"] for each in summaries)]
+    queues = sorted({queue for each in summaries for queue in each["jobs_by_queue"]})
+    resources = sorted({name for each in summaries for name in each["utilisation"]})
+    columns = [dict(_figures(result, sizes, queues, resources)) for result in results.values()]
+    return ["figure", *results], [[name, *(c[name] for c in columns)] for name in columns[0]]
 
 
-def _figures(result: Data) -> Iterator[tuple[str, str]]:
+def _figures(
+    result: Data, sizes: list[str], queues: list[str], resources: list[str]
+) -> Iterator[tuple[str, str | None]]:
     summary = result["summary"]
     yield "executors placed", f"{summary['placed']:,}"
     yield "executors still waiting", f"{sum(ask['count'] for ask in result['pending']):,}"
     yield "duration", show_duration(summary["duration"])
-    for size, wait in summary["wait_by_size"].items():
-        yield f"wait, {size}: mean / max", f"{_time(wait['mean'])} / {_time(wait['max'])}"
-    for name, shares in summary["utilisation"].items():
-        yield f"{name} in use: mean / at the end", f"{shares['mean']:.1%} / {shares['end']:.1%}"
+    kinds = {"all": summary["jobs"]} | {size: summary["jobs_by_size"].get(size) for size in sizes}
+    kinds |= {f"queue {queue}": summary["jobs_by_queue"].get(queue) for queue in queues}
+    for kind, jobs in kinds.items():
+        yield f"wait, {kind}: mean / max", jobs and " / ".join(_job_waits(jobs, ("mean", "max")))
+    for kind, jobs in kinds.items():
+        counts = jobs and "{count:,} / {never_started:,}".format_map(jobs)
+        yield f"jobs, {kind}: submitted / never started", counts
+    for kind, jobs in kinds.items():
+        hours = jobs and f"{_hours(jobs['gpu_hours'])} / {_hours(jobs['lost_gpu_hours'])}"
+        yield f"GPU-hours, {kind}: used / lost to evictions", hours
+    for name in resources:
+        shares = summary["utilisation"].get(name)
+        in_use = shares and "{mean:.1%} / {end:.1%}".format_map(shares)
+        yield f"{name} in use: mean / at the end", in_use
     yield (
         "stranded GPUs: mean / at the end",
         "{mean:,.1f} / {end:,.1f}".format_map(summary["stranded_gpus"]),
@@ -52,37 +105,74 @@ def _figures(result: Data) -> Iterator[tuple[str, str]]:
     yield "evictions", f"{summary['evictions']:,}"
 
 
-def _section(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+def _section(section: Section) -> str:
+    title, header, rows, most = section
     if not rows:
         return f"{title}: none"
-    hidden = len(rows) - _MOST_ROWS
-    more = f"\n... and {hidden:,} more; --json lists them all" if hidden > 0 else ""
-    return f"{title}\n{table(header, rows[:_MOST_ROWS])}{more}"
+    hidden = len(rows) - len(shown := rows[:most])
+    more = f"\n... and {hidden:,} more; --json lists them all" if hidden else ""
+    return f"{title}\n{table(header, shown)}{more}"
 
 
 def _time(seconds: float | None) -> str | None:
-    """A time before a snapshot is negative."""
-    return None if seconds is None else "-" * (seconds < 0) + show_duration(abs(seconds))
+    return None if seconds is None else show_time(seconds)
 
 
-def _sections(result: Data) -> Iterator[tuple[str, Sequence[str], Sequence[Sequence[object]]]]:
+def _hours(hours: float) -> str:
+    return f"{hours:,.2f}" if 0 < hours < 1 else f"{hours:,.1f}"
+
+
+def _waits(waits: Data, figures: Sequence[str], not_ended: int) -> list[str]:
+    if not_ended and not waits["max"]:  # No time has passed, and 0s would look like the best.
+        return ["unknown"] * len(figures)
+    return [show_duration(waits[figure]) + "+" * bool(not_ended) for figure in figures]
+
+
+def _job_waits(jobs: Data, figures: Sequence[str]) -> list[str]:
+    return _waits(jobs["wait"], figures, jobs["never_started"] + jobs["waiting_again"])
+
+
+def job_sections(summary: Data) -> Iterator[Section]:
+    header = ["jobs", "never started", "mean wait", *_FIGURES[1:], "gpu-hours", "lost to evictions"]
+    for kind in ("queue", "size"):
+        rows = [
+            [
+                name,
+                f"{jobs['count']:,}",
+                f"{jobs['never_started']:,}",
+                *_job_waits(jobs, _FIGURES),
+                _hours(jobs["gpu_hours"]),
+                _hours(jobs["lost_gpu_hours"]),
+            ]
+            for name, jobs in [*summary[f"jobs_by_{kind}"].items(), ("all", summary["jobs"])]
+            if jobs["count"]
+        ]
+        yield Section(f"Jobs by {kind}", [kind, *header], rows, None)
+
+
+def _sections(result: Data) -> Iterator[Section]:
     summary = result["summary"]
-    yield (
+    yield Section(
         "Placements",
         ["executor", "node", "gpus", "ports", "waited", "start", "end", "state"],
-        [_placement(placement) for placement in result["placements"]],
+        _first_rows(_placement, result["placements"]),
     )
-    figures = ["mean", "median", "p99", "max"]
-    yield (
+    yield from job_sections(summary)
+    yield Section(
         "Waits for a first start",
-        ["gpus", "executors", *figures],
+        ["gpus", "executors", "never started", *_FIGURES],
         [
-            [gpus, wait["count"], *(_time(wait[figure]) for figure in figures)]
+            [
+                gpus,
+                wait["count"],
+                wait["never_started"],
+                *_waits(wait, _FIGURES, wait["never_started"]),
+            ]
             for gpus, wait in [*summary["wait_by_gpus"].items(), ("all", summary["wait"])]
             if wait["count"]
         ],
     )
-    yield (
+    yield Section(
         "Utilisation",
         ["resource", "mean", "peak", "at the end"],
         [
@@ -90,17 +180,22 @@ def _sections(result: Data) -> Iterator[tuple[str, Sequence[str], Sequence[Seque
             for name, shares in summary["utilisation"].items()
         ],
     )
-    yield (
+    yield Section(
         "Reservations",
         ["ask", "node", "score", "start", "end", "outcome"],
-        [_reservation(reservation) for reservation in result["reservations"]],
+        _first_rows(_reservation, result["reservations"]),
     )
-    yield "Declined offers", ["reason", "count"], list(result["declines"].items())
-    yield (
+    yield Section("Declined offers", ["reason", "count"], list(result["declines"].items()))
+    yield Section(
         "Still waiting",
         ["ask", "executors", "why"],
         [[f"{p['application']}/{p['group']}", p["count"], p["reason"]] for p in result["pending"]],
     )
+
+
+def _first_rows(row: Callable[[Data], list[object]], items: list[Data]) -> list[list[object]]:
+    """The rest are only counted, so they are left empty."""
+    return [row(item) if place < _MOST_ROWS else [] for place, item in enumerate(items)]
 
 
 def executor_name(placement: Data) -> str:

@@ -14,7 +14,20 @@ def mistake(path: FilePath, line: int | None, cause: str, field: str | None = No
     return InputError(": ".join(filter(None, [place, field, cause])), field)
 
 
+class Kept(PathLike[str]):
+    """A file that is read once, however many readers look at it. A pipe cannot be read again."""
+
+    def __init__(self, path: FilePath, most: int = MAX_FILE_BYTES) -> None:
+        self._path = fspath(path)
+        self.content = read_bytes(path, most)
+
+    def __fspath__(self) -> str:
+        return self._path
+
+
 def read_bytes(path: FilePath, most: int = MAX_FILE_BYTES) -> bytes:
+    if isinstance(path, Kept):
+        return path.content
     try:
         with Path(path).open("rb") as file:
             # Not by its size on disk: a pipe has none.

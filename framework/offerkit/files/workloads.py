@@ -5,9 +5,10 @@ from typing import Any
 
 from offerkit.files.applications import ApplicationEntry
 from offerkit.files.documents import line_of, read_documents
+from offerkit.files.histories import find_history
 from offerkit.files.limits import MAX_WORKLOAD_EXECUTORS
 from offerkit.files.native import Sections, read_native
-from offerkit.files.source import FilePath, has_suffix, mistake
+from offerkit.files.source import FilePath, Kept, has_suffix, mistake
 from offerkit.files.traces import read_pods
 from offerkit.files.validation import validate
 from offerkit.model.applications import Application
@@ -30,6 +31,9 @@ def _read_applications(
 
 
 def read_workload(path: FilePath, check: Check = lambda application: None) -> list[Application]:
+    path = Kept(path)
+    if find_history(path):
+        raise mistake(path, None, "a job history can only be simulated")
     applications, events = read_work(path, check, {})
     if not applications:
         cause = "outside workloads can only be simulated" if events else NO_APPLICATION

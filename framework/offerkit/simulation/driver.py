@@ -30,6 +30,8 @@ class Driver:
         self.now = 0.0
         self.submitted = 0
         self.on_step = on_step
+        # Called when all of this instant is done, with the time that comes next.
+        self.on_rest: Callable[[float], None] | None = None
         self._last = Step()
         self._last_news = 0.0
         self.expect(workload)
@@ -76,9 +78,15 @@ class Driver:
     def run(self, until: float | None = None) -> None:
         """Runs up to `until`, or until only renewals remain."""
         while (due := self._next_time(until)) is not None:
-            self.now = max(self.now, due)
+            self._advance(due)
             self.step()
-        self.now = max(self.now, until or 0.0)
+        self._advance(until or 0.0)
+
+    def _advance(self, time: float) -> None:
+        if time > self.now:
+            if self.on_rest:
+                self.on_rest(time)
+            self.now = time
 
     def _next_time(self, until: float | None) -> float | None:
         news = _earliest(self._next_arrival(), self._last.wake_at, self.cluster.next_change())
@@ -97,4 +105,8 @@ class Driver:
 
 
 def _earliest(*times: float | None) -> float | None:
-    return min((time for time in times if time is not None), default=None)
+    earliest = None
+    for time in times:  # Several times as fast as `min`, and every step asks thrice.
+        if time is not None and (earliest is None or time < earliest):
+            earliest = time
+    return earliest

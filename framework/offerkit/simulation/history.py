@@ -5,7 +5,8 @@ from msgspec import Struct
 from offerkit.core.scheduler import Step
 from offerkit.model.applications import Group
 from offerkit.model.reservations import Reservation
-from offerkit.model.runs import Attempt, Executor, Run
+from offerkit.model.resources import GPU
+from offerkit.model.runs import Attempt, Executor, ExecutorState, Run
 
 
 class Placement(Struct, frozen=True):
@@ -15,6 +16,22 @@ class Placement(Struct, frozen=True):
     attempt: Attempt
     waiting_since: float
     workload: str | None
+    executor: Executor
+
+    @property
+    def stands(self) -> bool:
+        """Whether no other attempt has replaced this one, or has yet to."""
+        executor = self.executor
+        return executor.attempts[-1] is self.attempt and executor.state is not ExecutorState.PENDING
+
+    @property
+    def gpu(self) -> int:
+        return gpu_of(self.group)
+
+
+def gpu_of(group: Group) -> int:
+    """What one of its executors asks for."""
+    return dict(group.shape.resources).get(GPU, 0)
 
 
 class History:
@@ -25,17 +42,31 @@ class History:
         self.runs: dict[str, Run] = {}
         self.placements: dict[str, Placement] = {}
         self.reservations: dict[int, Reservation] = {}
+        self.by_run: dict[str, list[Placement]] = {}
+        self.pods: dict[str, Executor] = {}  # By workload id.
+        self.withdrawn: set[tuple[str, str, int]] = set()  # Scaled away before any attempt.
         self.last_change = origin
 
     def add(self, step: Step, now: float) -> None:
-        self.runs.update((record.id, record) for record in step.records if isinstance(record, Run))
+        if not step.records:
+            return
+        self.last_change = now
         for record in step.records:
-            if isinstance(record, Executor) and record.attempts:
-                self._add_attempt(record, record.attempts[-1])
+            if isinstance(record, Run):
+                self.runs[record.id] = record
+        for record in step.records:
+            if isinstance(record, Executor):
+                self._add_executor(record)
             elif isinstance(record, Reservation):
                 self.reservations[id(record)] = record
-        if step.records:
-            self.last_change = now
+
+    def _add_executor(self, executor: Executor) -> None:
+        if executor.workload:
+            self.pods[executor.workload.id] = executor
+        if executor.attempts:
+            self._add_attempt(executor, executor.attempts[-1])
+        elif executor.removed:
+            self.withdrawn.add((executor.run, executor.group, executor.index))
 
     def _add_attempt(self, executor: Executor, attempt: Attempt) -> None:
         if attempt.id not in self.placements:
@@ -49,6 +80,6 @@ class History:
                 run.submitted if ended is None else ended,
                 workload.name if workload else None,
             )
-            self.placements[attempt.id] = Placement(
-                run, group, executor.index, attempt, since, name
-            )
+            placement = Placement(run, group, executor.index, attempt, since, name, executor)
+            self.placements[attempt.id] = placement
+            self.by_run.setdefault(run.id, []).append(placement)

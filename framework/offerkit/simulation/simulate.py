@@ -1,20 +1,27 @@
 """Running a workload on the fake cluster, from files to results."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
+from os import fspath
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from offerkit.backend import load_plugin
 from offerkit.core.scheduler import Core, Step
+from offerkit.files.cells import read_span
+from offerkit.files.limits import MAX_STATE_BYTES
 from offerkit.files.settings import read_settings
-from offerkit.files.source import FilePath, mistake
+from offerkit.files.source import FilePath, Kept, mistake
 from offerkit.model.applications import Application
 from offerkit.model.errors import InputError, quote, suggest
 from offerkit.simulation.driver import Driver
+from offerkit.simulation.explaining import Explaining
 from offerkit.simulation.history import History
-from offerkit.simulation.results import results
-from offerkit.simulation.start import read_start
+from offerkit.simulation.results import Results
+from offerkit.simulation.start import Start, read_start
+
+Progress = Callable[[int, int], None]
 
 _EXCLUSIVE = {"kubernetes": False, "mesos": True}
 
@@ -30,38 +37,94 @@ def simulate(
     known_runtimes: bool = False,
     faults: object = None,
     progress: Callable[[int, int], None] | None = None,
+    until: float | str | None = None,
 ) -> dict[str, Any]:
     """Runs a workload in virtual time, and returns what `offerkit simulate --json` prints.
 
     `state` is a snapshot's. `explain` names the applications to explain, instead of the first that
     still wait. `faults` is an `offerkit_fake.Faults`. `progress` is called with the number of
-    applications submitted so far and their total. A mistake in a file raises `InputError`.
+    applications submitted so far and their total. `until` stops it after so many seconds, or a
+    duration such as `3d`. A mistake in a file raises `InputError`.
     """
-    if offers not in _EXCLUSIVE:
-        raise InputError(f"offers: {quote(offers)} is unknown{suggest(str(offers), _EXCLUSIVE)}")
-    settings = read_settings(config)
-    nodes, applications, stored = read_start(cluster, workload, state, settings)
-    make_cluster = load_plugin("fake").virtual_cluster
-    assert make_cluster is not None
-    fake = make_cluster(nodes, _EXCLUSIVE[offers], faults)
-    core = Core(settings.core, fake.capabilities)
-    if known_runtimes:
-        applications = [_with_known_runtimes(application) for application in applications]
-    history = History(stored.now if stored else 0.0)
+    simulator = Simulator(workload, state, explain, offers, known_runtimes, until, faults)
+    return simulator.compare([(cluster, config)], progress)[0]
 
-    def on_step(step: Step) -> None:
-        history.add(step, driver.now)
-        if progress:
-            progress(driver.submitted, len(applications))
 
-    driver = Driver(core, fake, applications, on_step)
-    if stored:
+class Simulator:
+    """Runs one workload, on any number of clusters and settings."""
+
+    def __init__(
+        self,
+        workload: FilePath,
+        state: FilePath | None,
+        explain: Sequence[str],
+        offers: str,
+        known_runtimes: bool,
+        until: float | str | None,
+        faults: object = None,
+    ) -> None:
+        if offers not in _EXCLUSIVE:
+            hint = suggest(str(offers), _EXCLUSIVE)
+            raise InputError(f"offers: {quote(offers)} is unknown{hint}")
         try:
-            driver.resume(stored)
-        except LookupError as error:
-            raise mistake(state or workload, None, f"its records disagree: {error!r}") from None
-    driver.run()
-    return results(history, core, nodes, explain)
+            self._until = None if until is None else read_span(str(until).strip(), ",")
+        except ValueError as error:
+            raise InputError(f"until: {error}", "until") from None
+        self._workload, self._state, self._explain = workload, state, explain
+        self._exclusive, self._faults = _EXCLUSIVE[offers], faults
+        self._known_runtimes = known_runtimes
+
+    def compare(
+        self, cases: Sequence[tuple[FilePath, FilePath | None]], progress: Progress | None = None
+    ) -> list[dict[str, Any]]:
+        """The result for each pair of a cluster and settings. All files are checked first."""
+        keep, starts = cache(Kept), []
+        for cluster, config in cases:
+            settings = read_settings(None if config is None else keep(fspath(config)))
+            state = keep(fspath(self._state), MAX_STATE_BYTES) if self._state else None
+            start = read_start(keep(fspath(cluster)), keep(fspath(self._workload)), state, settings)
+            starts.append((start, Explaining(start, self._explain)))
+        results = [self._run(start, explaining, progress) for start, explaining in starts]
+        # One end for all, or the case that gives up first would have the shortest waits.
+        end = max(each.waits_until for each in results)
+        return [each.data(end) for each in results]
+
+    def _run(self, start: Start, explaining: Explaining, progress: Progress | None) -> Results:
+        make_cluster = load_plugin("fake").virtual_cluster
+        assert make_cluster is not None
+        fake = make_cluster(start.nodes, self._exclusive, self._faults)
+        core, applications = Core(start.settings, fake.capabilities), start.applications
+        if self._known_runtimes:
+            applications = [_with_known_runtimes(application) for application in applications]
+        history = History(start.state.now if start.state else 0.0)
+
+        def on_step(step: Step) -> None:
+            history.add(step, driver.now)
+            if self._explain:
+                explaining.see(step)
+            if progress:
+                progress(driver.submitted, len(applications))
+
+        driver = Driver(core, fake, applications, on_step)
+        if self._explain:
+            driver.on_rest = lambda until: explaining.rest(core, driver.now, until)
+        if start.state:
+            try:
+                driver.resume(start.state)
+            except LookupError as error:
+                cause = f"its records disagree: {error!r}"
+                raise mistake(self._state or self._workload, None, cause) from None
+        driver.run(None if self._until is None else history.origin + self._until)
+        if self._until is not None and (
+            core.view.executors or driver.submitted < len(applications)
+        ):
+            # The core's clock must reach the end too, since it says how long asks have waited.
+            driver.step()
+            driver.run(driver.now)
+            history.last_change = driver.now
+        results = Results(history, core, start, self._until, driver.submitted)
+        results.explanations = explaining.explanations(core, history, results.waiting)
+        return results
 
 
 def _with_known_runtimes(application: Application) -> Application:

@@ -1,4 +1,4 @@
-"""What a simulation starts from: an empty cluster, a snapshot, or a backend's own files."""
+"""What a simulation starts from: a workload, a job history, a snapshot or a backend's files."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from offerkit.core.scheduler import Core, offer_of
 from offerkit.files.applications import ApplicationEntry
 from offerkit.files.clusters import read_cluster
+from offerkit.files.histories import find_history, read_history
 from offerkit.files.settings import SettingsFile
 from offerkit.files.snapshots import StoredRun, live_runs, read_state
-from offerkit.files.source import FilePath, mistake
+from offerkit.files.source import FilePath, Kept, mistake
 from offerkit.files.validation import validate
 from offerkit.files.workloads import NO_APPLICATION, read_work
 from offerkit.files.writing import application_document
@@ -20,12 +21,17 @@ from offerkit.model.events import Event, NodeChanged, WorkloadSeen
 from offerkit.model.nodes import Node
 from offerkit.model.settings import Settings
 from offerkit.model.state import State, Taken
+from offerkit.simulation.replay import Replay
+
+_OWN_WORKLOAD = "with --state, the workload is the snapshot's own file"
 
 
 class Start(NamedTuple):
     nodes: list[Node]
     applications: list[Application]  # Those that have yet to be submitted.
     state: State | None
+    settings: Settings
+    replay: Replay | None = None
 
 
 def state_of(events: Sequence[Event], settings: Settings, now: float) -> State:
@@ -45,9 +51,14 @@ def state_of(events: Sequence[Event], settings: Settings, now: float) -> State:
 
 
 def read_start(
-    cluster: FilePath, workload: FilePath, stored: FilePath | None, settings: SettingsFile
+    cluster: FilePath, workload: Kept, stored: FilePath | None, settings: SettingsFile
 ) -> Start:
     nodes, state = read_cluster(cluster, settings.backends), read_state(stored) if stored else None
+    if header := find_history(workload):
+        if state:
+            raise mistake(workload, None, _OWN_WORKLOAD)
+        replay = Replay(workload, read_history(workload, header), nodes, settings.core)
+        return Start(nodes, replay.applications, None, replay.settings, replay)
     runs = {each.application.name: each for each in (live_runs(state) if state else ())}
     core = Core(settings.core, Capabilities(gpu_shares=True))
 
@@ -59,21 +70,22 @@ def read_start(
     applications, events = read_work(workload, check, settings.backends)
     if events is not None:
         if state:
-            raise mistake(workload, None, "with --state, the workload is the snapshot's own file")
+            raise mistake(workload, None, _OWN_WORKLOAD)
         outside = [event for event in events if not isinstance(event, NodeChanged)]
         if events and not outside:
             raise mistake(workload, None, "the file holds nodes, and no pod")
-        return Start(nodes, [], state_of([*map(NodeChanged, nodes), *outside], settings.core, 0.0))
+        state = state_of([*map(NodeChanged, nodes), *outside], settings.core, 0.0)
+        return Start(nodes, [], state, settings.core)
     if state is None:
         if not applications:
             raise mistake(workload, None, NO_APPLICATION)
-        return Start(nodes, applications, None)
+        return Start(nodes, applications, None, settings.core)
     going_on = [(runs[each.name], each) for each in applications if each.name in runs]
     for run, application in going_on:
         run.set_run_times({g.name: g.process.runs_for for g in application.groups}.get)
     _keep_only(state, (run.run.id for run, _ in going_on))
     new = [application for application in applications if application.name not in runs]
-    return Start(_with_windows(state, nodes), new, state)
+    return Start(_with_windows(state, nodes), new, state, settings.core)
 
 
 def _is_unchanged(stored: StoredRun, application: Application) -> bool:
