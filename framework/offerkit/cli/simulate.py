@@ -1,5 +1,6 @@
 """`offerkit simulate`."""
 
+import io
 import sys
 import time
 from collections import Counter
@@ -93,6 +94,8 @@ def simulate(
     with _progress_bar() as progress:
         runs = simulator.compare(cases, progress)
     results = dict(zip(_titles(clusters, configs), runs, strict=True))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A job's id may be in any script.
     if not as_json:
         print(comparison_report(results, bool(explain)) if runs[1:] else text_report(runs[0]))
     elif runs[1:]:

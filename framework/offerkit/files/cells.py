@@ -33,7 +33,7 @@ def number_in(text: str, delimiter: str) -> float | None:
             text = text.replace(",", "")
         elif not decimals or decimals[0] != mark:
             text = text.replace(mark, "")
-    text = text.replace(",", ".")
+    text = text.replace(",", ".").replace("\N{MINUS SIGN}", "-")
     return float(text) if _PLAIN.fullmatch(text) else None
 
 

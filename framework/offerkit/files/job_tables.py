@@ -17,17 +17,19 @@ REQUIRED = ("job_id", "submission_time", "duration", "num_gpu")
 OPTIONAL = ("queue", "num_nodes", "num_cpu", "memory", "time_limit", "priority")
 
 _MOST = MAX_EXECUTORS * MAX_DEVICES  # GPUs or CPUs of one job.
+_TOTALS = ("total", "totals", "sum", "grand total")
 _MEMORY = re.compile(r"(.*?)\s?(?:([kmgtp])(i?)b?)?", re.I | re.S)
 
 
 class JobTable:
     def __init__(self, table: Table, rows: list[Row]) -> None:
         self.history = JobHistory(FORMAT)
+        self._last = rows[-1] if rows else None
         self._delimiter = table.header.delimiter
-        self._moments = Moments((row["submission_time"] for row in rows), self._delimiter)
+        self._moments = Moments([row["submission_time"] for row in rows], self._delimiter)
 
     def add(self, row: Row, line: int) -> None:
-        if row["job_id"].lower().rstrip(":") in ("total", "totals", "sum", "grand total"):
+        if row is self._last and row["job_id"].lower().rstrip(":") in _TOTALS:
             raise FieldError("this looks like a row of totals, not a job; remove it", "job_id")
         job_id = cell(row, "job_id", read_id)
         submitted = cell(row, "submission_time", self._moments.read)
@@ -35,7 +37,7 @@ class JobTable:
             self.history.never_started[job_id] += 1
             return
         given = {column: text for column, text in row.items() if not is_blank(text)}
-        job = Job(job_id, line, submitted, (self._part(row, given),), given.get("queue", ""))
+        job = Job(job_id, line, submitted, (self._part(row, given),), row.get("queue", ""))
         if "priority" in given:
             job.priority = cell(row, "priority", read_whole, self._delimiter, 2**31 - 1, -(2**31))
         self.history.add(job)

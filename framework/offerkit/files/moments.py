@@ -1,11 +1,11 @@
 """A table's points in time: seconds, Unix times or dates."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from offerkit.files.cells import number_in
+from offerkit.files.cells import is_blank, number_in
 from offerkit.model.errors import quote
 
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)", re.A)
@@ -14,6 +14,8 @@ _TIME = re.compile(
     r"(?:[-T, ]+(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s?([AP]M)?)? ?(Z|UTC|GMT|[-+][\d:]{2,5})?",
     re.I,
 )
+# A spreadsheet's date without its format: days since 1900, here from 2009 to 2064.
+_DAY_NUMBER = re.compile(r"[45]\d{4}([.,]\d+)?", re.A)
 _IN_WORDS = [
     "%a %b %d %H:%M:%S %Y",
     *(
@@ -29,17 +31,26 @@ _MILLISECONDS_FROM = 10**11  # As seconds, that would be after the year 5000.
 class Moments:
     """Reads the times of one file, which must be of one kind to be comparable."""
 
-    def __init__(self, cells: Iterable[str], delimiter: str) -> None:
+    def __init__(self, cells: Sequence[str], delimiter: str) -> None:
         """`cells` has them all, since one `25/03/2021` tells how to read every `03/04/2021`."""
         self._delimiter = delimiter
         self._kind: str | None = None
         self._in_words = list(_IN_WORDS)
+        given = [text for text in cells if not is_blank(text)]
+        self._day_numbers = all(map(_DAY_NUMBER.fullmatch, given)) and any(
+            len(text) > len("44269.25") for text in given
+        )
         dates = [date for date in map(_YEAR_LAST.match, cells) if date]
         self._day_first = any(int(date[1]) > 12 for date in dates)
         self._month_first = any(int(date[3]) > 12 for date in dates)
 
     def read(self, text: str) -> float:
         """Seconds since some moment that is the same for the whole file."""
+        if self._day_numbers:
+            raise ValueError(
+                f"{quote(text)} is ambiguous: it looks like a spreadsheet's day number; "
+                "format the column as dates, or count seconds from 0"
+            )
         seconds = number_in(text, self._delimiter)
         if seconds is None:
             date = self._date(text)

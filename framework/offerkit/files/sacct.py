@@ -57,7 +57,7 @@ class Accounting:
     def __init__(self, table: Table, rows: list[Row]) -> None:
         self.history = JobHistory(FORMAT)
         self._delimiter = table.header.delimiter
-        times = (row[column] for row in rows for column in ("Submit", "Start", "End"))
+        times = [row[column] for row in rows for column in ("Submit", "Start", "End")]
         self._moments = Moments(times, self._delimiter)
         self._latest = -math.inf
         self._repeated = 0

@@ -21,7 +21,7 @@ _MOST_LINES_ABOVE = 1000
 _SEP = re.compile(r'\s*"?sep=(.)"?[,;\t ]*$', re.I)
 _NOT_IN_A_KEY = re.compile(r"[^a-z0-9]")
 # What database shells and Markdown draw around the rows.
-_DECORATION = re.compile(r"[-+=:| ]{3,}|\(\d+ rows?\)")
+_DECORATION = re.compile(r"[-+=:| ]{3,}|\(\d+ rows?\)|```\w*")
 
 
 def key_of(name: str) -> str:
