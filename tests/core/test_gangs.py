@@ -72,9 +72,13 @@ def test_a_gang_reserves_several_nodes_and_starts_under_a_stream(exclusive):
         world.wait(2)
     world.submit(gang("g", 2, gpu=4, runs_for=10), app("stream", gpu=1, count=200, runs_for=100))
     world.wait(5)
-    assert list(world.reserved().values()).count("g") == 2
+    # Their tenants are the youngest. The last of them began at 22.
+    assert [node for node, name in sorted(world.reserved().items()) if name == "g"] == [
+        "n-1",
+        "n-2",
+    ]
     world.wait(200)
-    assert world.starts("g") == [114, 114]
+    assert world.starts("g") == [122, 122]
 
 
 @pytest.mark.parametrize("fraction", [0.25, 0.5, 1])

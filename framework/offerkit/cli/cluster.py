@@ -61,7 +61,7 @@ def queues(as_json: JsonOption = False) -> None:
         [
             queue["name"],
             f"{queue['weight']:g}",
-            *(f"{queue[key]:.0%}" for key in ("share", "fair_share")),
+            *(f"{queue[key]:.0%}" for key in ("share", "recent_share", "fair_share")),
             _amounts({name: amount for name, amount in queue["used"].items() if amount}),
             *(_amounts(queue[key]) for key in ("guaranteed", "max")),
             *(queue[key] for key in ("running_applications", "pending_executors")),
@@ -72,6 +72,7 @@ def queues(as_json: JsonOption = False) -> None:
         "name",
         "weight",
         "share",
+        "recent",
         "fair share",
         "used",
         "guaranteed",

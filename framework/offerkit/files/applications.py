@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Annotated, Any, Self
 
 import msgspec
+from msgspec.structs import replace
 from pydantic import Field, model_validator
 from pydantic.alias_generators import to_camel, to_snake
 
@@ -32,6 +33,7 @@ from offerkit.model.fields import (
     SCALAR,
     AbsolutePath,
     Duration,
+    Label,
     Parsed,
     Period,
     Positive,
@@ -42,7 +44,7 @@ from offerkit.model.fields import (
 from offerkit.model.pod_rules import MAX_LABELS, RULE_KEYS, add_pod_rules, excess, total_excess
 from offerkit.model.ports import ANY_PORT, MAX_PORT
 from offerkit.model.resources import DEFAULT_GPU_VENDOR, GPU, MEMORY, check_gpu_ask, parse_amount
-from offerkit.model.shapes import Rules, Shape, make_shape
+from offerkit.model.shapes import Rules, Shape, Topology, make_shape
 
 _BLOCKS = ("fake", "kubernetes", "mesos")
 
@@ -161,7 +163,10 @@ class GroupEntry(Schema):
         spec = self.model_dump(include=set(map(to_snake, RULE_KEYS)), by_alias=True)
         return add_pod_rules(rules, {to_camel(key): value for key, value in spec.items()})
 
-    def to_group(self) -> Group:
+    def to_group(self, topology: Topology | None = None) -> Group:
+        shape = self.shape
+        if topology:
+            shape = replace(shape, rules=replace(shape.rules, topology=topology))
         process = Process(
             image=self.image or None,
             command=self.command,
@@ -173,7 +178,7 @@ class GroupEntry(Schema):
         )
         return Group(
             name=self.name,
-            shape=self.shape,
+            shape=shape,
             count=self.count,
             min=self.min,
             leader=self.leader,
@@ -183,6 +188,15 @@ class GroupEntry(Schema):
             preemptible=self.preemptible,
             process=process,
         )
+
+
+class TopologyEntry(Schema):
+    required: Label | None = None
+    preferred: Label | None = None
+
+    def to_topology(self) -> Topology | None:
+        preferred = None if self.preferred == self.required else self.preferred
+        return Topology(self.required, preferred) if self.required or preferred else None
 
 
 class ApplicationEntry(Schema):
@@ -196,6 +210,7 @@ class ApplicationEntry(Schema):
     annotations: TextMap = Field(default_factory=dict)
     on_failure: OnFailure | None = None
     submit_at: Duration = 0.0
+    topology: TopologyEntry | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -213,9 +228,10 @@ class ApplicationEntry(Schema):
         return self
 
     def to_application(self) -> Application:
+        topology = self.topology.to_topology() if self.topology else None
         return Application(
             name=self.name,
-            groups=tuple(group.to_group() for group in self.executors),
+            groups=tuple(group.to_group(topology) for group in self.executors),
             queue=self.queue,
             priority=self.priority,
             labels=self.labels,

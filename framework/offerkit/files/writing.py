@@ -56,6 +56,11 @@ def _queue(queue: QueueSettings) -> Document:
     )
 
 
+def topology_document(application: Application) -> Document | None:
+    topology = next((group.shape.rules.topology for group in application.groups), None)
+    return present(msgspec.structs.asdict(topology)) if topology else None
+
+
 def application_document(application: Application) -> Document:
     return present(
         {
@@ -66,6 +71,7 @@ def application_document(application: Application) -> Document:
             "annotations": application.annotations,
             "on_failure": application.on_failure and str(application.on_failure),
             "submit_at": _duration(application.submit_at or None),
+            "topology": topology_document(application),
             "executors": [group_document(group) for group in application.groups],
         }
     )

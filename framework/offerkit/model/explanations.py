@@ -25,6 +25,22 @@ class Near(Struct):
         return f"{self.node}: {'; '.join(facts) or 'has room'}"
 
 
+class NearDomain(Struct):
+    label: str
+    name: str
+    fits: int  # Executors, now.
+    fits_when_empty: int
+    needs: int
+    reserved_for: list[str]
+
+    def __str__(self) -> str:
+        facts = [f"room for {self.fits:,} of {counted(self.needs, 'executor')}"]
+        if self.fits_when_empty < self.needs:
+            facts[0] += f", and for {self.fits_when_empty:,} when empty"
+        facts += [f"reserved for {_listed(self.reserved_for, 3)}"] if self.reserved_for else []
+        return f"{self.label} {self.name}: {'; '.join(facts)}"
+
+
 class Suggestion(Struct):
     change: str
     nodes: int  # Where one executor would then fit.
@@ -55,6 +71,8 @@ class Waiting(Struct):
     summary_covers: Covers = None
     preemption: list[str] = []  # Whom it may evict, or each reason why nobody.
     reserved_under: list[str] = []  # The queues under whose limits its place is kept.
+    domains: list[NearDomain] = []  # With a required topology.
+    queues_ahead: list[str] = []  # Those that wait too, and whose turn comes first.
 
 
 class Placement(Struct):
@@ -93,10 +111,13 @@ def _facts(ask: Waiting, queue: str) -> Iterator[tuple[str, str]]:
         yield "Nodes", ", ".join(map(str, ask.obstacles))
     if ask.queue_limit and not ask.summary.startswith(ask.queue_limit):
         yield "Queue", ask.queue_limit
-    yield "In line", f"number {ask.place:,} of {ask.in_line:,} in queue {queue}"
+    behind = f", whose turn comes after {_listed(ask.queues_ahead, 3)}" if ask.queues_ahead else ""
+    yield "In line", f"number {ask.place:,} of {ask.in_line:,} in queue {queue}{behind}"
     if ask.gang_missing:
         missing = [f"{count:,} of {group}" for group, count in ask.gang_missing.items()]
         yield "Gang", f"needs {_listed(missing)} to start together"
+    for place, domain in enumerate(ask.domains):
+        yield "" if place else "Domains", str(domain)
     for place, near in enumerate(ask.nearest):
         yield "" if place else "Nearest", str(near)
     places = [f"its place under queue {path}'s limits" for path in ask.reserved_under]

@@ -60,6 +60,13 @@ def _read_ranges(value: object) -> Ranges:
     return parse_ranges(",".join(map(as_text, parts))) if parts else ()
 
 
+def _read_label(value: object) -> str:
+    label = as_text(value)
+    if not label or len(label) > 317 or any(each.isspace() or each in ",=" for each in label):
+        raise ValueError(f"{quote(label)} is not the key of one node label, such as rack")
+    return label
+
+
 def _read_path(value: object) -> str:
     if not as_text(value).startswith("/"):
         raise ValueError(f"{quote(value)} is not an absolute path")
@@ -99,6 +106,7 @@ SCALAR = {"type": ["string", "number", "boolean"]}
 QUANTITY = {"type": ["string", "number"]}
 
 Text = Annotated[str, Parsed(as_text, SCALAR)]
+Label = Annotated[str, Parsed(_read_label, SCALAR)]  # A node label's key.
 AbsolutePath = Annotated[str, Parsed(_read_path, {"type": "string"})]
 Duration = Annotated[float, Parsed(_read_duration, QUANTITY)]
 Period = Annotated[float, Parsed(_read_period, QUANTITY)]  # A duration above zero.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from annotated_types import Gt, Le
+from msgspec import Struct
 
 from offerkit.model.errors import FieldError, quote
 from offerkit.model.fields import Amounts, GpusByModel, Positive, Section, Text
@@ -20,7 +21,7 @@ class QueueSettings(Section):
     max_per_gpu_model: GpusByModel = field(default_factory=dict)
     max_applications: Positive | None = None
     # A queue that leaves one of these out has its parent's.
-    order: Literal["fifo", "fair"] | None = None
+    order: Literal["fifo", "fair", "short-first"] | None = None
     max_priority: int | None = None
     namespace: Text | None = None
     mesos_user: Text | None = None
@@ -48,6 +49,14 @@ class QueueSettings(Section):
 
     def promised(self, resource: str) -> int:
         return self.guaranteed.get(resource, sum(queue.promised(resource) for queue in self.queues))
+
+
+class Use(Struct, frozen=True):
+    """A queue's mean use up to `at`, fading by `fairness.half_life`, and what has run since."""
+
+    at: float
+    past: dict[str, float]
+    running: dict[str, int]
 
 
 INHERITED = (

@@ -12,9 +12,14 @@ class Reservation(Struct, gc=False, omit_defaults=True):
     score: float  # The shortfall when it was made, as a share of the node.
     ask: str  # The id of the ask that it was made for.
     members: tuple[str, ...]  # That of each executor's ask. Only a gang's has several.
-    whole: bool  # With its gang's other reservations, it holds all that the gang needs.
+    whole: bool  # False only in stored state whose gang held less than it needs.
     end: float | None = None
     outcome: str | None = None
+    first: bool = False  # Its gang is first in line, and beyond `max_fraction`.
+    patience: float | None = None  # Seconds, in place of `reservations.timeout`.
+    yields_below: int = (
+        0  # Runs of its queue with a lower sequence may make their first start here.
+    )
 
 
 class LimitReservation(Struct, frozen=True):

@@ -56,6 +56,9 @@ class Attempt(Struct, gc=False, omit_defaults=True):
     reason: str | None = None
     backend_id: str | None = None
     stop: Stop | None = None
+    borrowed: str | None = (
+        None  # The id of the run whose reserved room it is in, at that run's call.
+    )
 
 
 class Executor(Struct, gc=False, omit_defaults=True):

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from annotated_types import Ge, Le, MinLen
+from annotated_types import Ge, Le, MaxLen, MinLen
 
 from offerkit.model.applications import DEFAULT_QUEUE
-from offerkit.model.fields import Duration, Period, Positive, Section, Share
+from offerkit.model.errors import FieldError
+from offerkit.model.fields import Duration, Label, Period, Positive, Section, Share
 from offerkit.model.queues import QueueSettings, check_names
 from offerkit.model.resources import CPU, GPU, MEMORY
 
@@ -26,6 +27,7 @@ class ReservationSettings(Section):
     delay: Duration = 2.0
     timeout: Period = 7200.0
     max_fraction: Share = 0.1
+    lend: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,21 @@ class MaintenanceSettings(Section):
 
 
 @dataclass(frozen=True)
+class TopologySettings(Section):
+    levels: Annotated[tuple[Label, ...], MaxLen(8)] = ()  # Node labels, the widest first.
+
+    def __post_init__(self) -> None:
+        for place, label in enumerate(self.levels):
+            if label in self.levels[:place]:
+                raise FieldError(f"the label {label!r} is repeated", "levels", place)
+
+
+@dataclass(frozen=True)
+class FairnessSettings(Section):
+    half_life: Duration = 86400.0  # Of a queue's remembered use. With 0, none is remembered.
+
+
+@dataclass(frozen=True)
 class Settings(Section):
     scoring: ScoringSettings = ScoringSettings()
     reservations: ReservationSettings = ReservationSettings()
@@ -80,6 +97,8 @@ class Settings(Section):
     preemption: PreemptionSettings = PreemptionSettings()
     gangs: GangSettings = GangSettings()
     queues: Annotated[tuple[QueueSettings, ...], MinLen(1)] = (QueueSettings(DEFAULT_QUEUE),)
+    topology: TopologySettings = TopologySettings()
+    fairness: FairnessSettings = FairnessSettings()
 
     def __post_init__(self) -> None:
         check_names(self.queues)

@@ -12,6 +12,13 @@ from offerkit.model.selectors import Preference, Term, Toleration
 Size = tuple[tuple[str, int], ...]  # The resources of a shape.
 
 
+class Topology(Struct, frozen=True, omit_defaults=True):
+    """The node labels of which an application's executors must, or should, share one value."""
+
+    required: str | None = None
+    preferred: str | None = None
+
+
 class Rules(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     """Where an executor may go, however much is free."""
 
@@ -29,6 +36,7 @@ class Rules(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     host_ports: tuple[HostPort, ...] = ()
     volumes: tuple[str, ...] = ()  # The names that `VolumeChanged` uses.
     blocked: str | None = None  # Why it may go nowhere, such as a feature that is not built.
+    topology: Topology | None = None  # The same in every group of an application.
 
 
 class Shape(Struct, frozen=True, cache_hash=True, omit_defaults=True):

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from offerkit.model.events import BudgetChanged, MemberFinished, OccupantChanged, VolumeChanged
 from offerkit.model.nodes import Cordon, Node
+from offerkit.model.queues import Use
 from offerkit.model.reservations import LimitReservation, Promise, Reservation
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, WrittenOff
 from offerkit.model.shapes import Shape, Size
@@ -19,9 +20,19 @@ VERSION = 1
 # A step changes the state through these. Each record replaces the last one of the same thing.
 Record = Run | Executor | Reservation | WrittenOff | Cordon | Promise
 NoteField = Literal[
-    "waiting_since", "rested", "failures", "set_aside", "under_limits", "evictions", "finished"
+    "waiting_since",
+    "rested",
+    "failures",
+    "set_aside",
+    "under_limits",
+    "evictions",
+    "finished",
+    "stalled",
+    "use",
+    "last_turn",
+    "last_gang",
 ]
-NoteValue = float | list[float] | list[str] | LimitReservation
+NoteValue = float | list[float] | list[str] | LimitReservation | Use
 
 
 class Note(Struct, frozen=True):
@@ -92,6 +103,10 @@ class State(Struct, omit_defaults=True):
     # The workloads that finished while their gang lived, each with its namespace and gang;
     finished: dict[str, list[str]] = {}
     finished_members: list[MemberFinished] = []  # and those that the backend still lists.
+    stalled: dict[str, float] = {}  # By ask: since when its gang's last reservation gained nothing.
+    use: dict[str, Use] = {}  # By queue, as are the next two, which hold a run's sequence.
+    last_turn: dict[str, float] = {}
+    last_gang: dict[str, float] = {}
 
     def workload_ids(self) -> frozenset[str]:
         """The outside workloads that have not ended."""

@@ -14,6 +14,7 @@ def describe_queues(queues: list[QueueView]) -> list[dict[str, Any]]:
             **{key: getattr(queue.settings, key) for key in _LIMITS},
             "used": queue.used,
             "share": queue.share,
+            "recent_share": queue.recent_share,
             "fair_share": queue.fair_share,
             "running_applications": queue.running_applications,
             "pending_executors": queue.pending_executors,

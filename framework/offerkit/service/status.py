@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from offerkit.files.writing import group_document
+from offerkit.files.writing import group_document, topology_document
 from offerkit.model.errors import NotFoundError, quote
 from offerkit.model.runs import ON_NODE, Attempt, Executor, ExecutorState, Run, RunState
 from offerkit.service.database import Database
@@ -100,7 +100,8 @@ def status(run: Run, executors: list[Executor], show_secrets: bool) -> Data:
         groups.append(document)
     # One that was scaled away before it ever had a place has nothing to show.
     shown = [_executor(e) for e in executors if e.attempts or e.workload or not e.removed]
-    return _heading(run) | {"executors": shown, "groups": groups}
+    whole = {"executors": shown, "groups": groups, "topology": topology_document(run.application)}
+    return _heading(run) | whole
 
 
 def _executor(executor: Executor) -> Data:

@@ -10,6 +10,7 @@ import msgspec
 
 from offerkit.model.errors import OperationError
 from offerkit.model.nodes import Cordon
+from offerkit.model.queues import Use
 from offerkit.model.reservations import LimitReservation, Promise, Reservation
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, WrittenOff
 from offerkit.model.state import VERSION, Note, NoteField, Record, State
@@ -162,6 +163,10 @@ class RecordStore:
             under_limits=self._entries("under_limits", LimitReservation),
             evictions=self._entries("evictions", list[float]),
             finished=self._entries("finished", list[str]),
+            stalled=self._entries("stalled", float),
+            use=self._entries("use", Use),
+            last_turn=self._entries("last_turn", float),
+            last_gang=self._entries("last_gang", float),
         )
 
     def _entries(self, kind: str, of: type[T]) -> dict[str, T]:

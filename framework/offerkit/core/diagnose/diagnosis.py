@@ -6,9 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from offerkit.core.filter.pipeline import Pipeline
+from offerkit.core.filter.topology import OneDomain
 from offerkit.core.place.effort import Efforts, Purpose
 from offerkit.core.place.free import FreeRoom
 from offerkit.core.place.gates import Gates
+from offerkit.core.place.locality import able_domains
+from offerkit.core.reserve.reservations import Reservations
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.capacity import subject_of
@@ -17,8 +20,11 @@ from offerkit.core.state.gangs import forming
 from offerkit.core.state.holds import Hold
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.reasons import GANG, NOT_OFFERED, RESERVED, TOO_FULL, Cause, Reason
+from offerkit.core.state.topology import is_placed, required_level
 from offerkit.model.reasons import Covers, Obstacle, Wait
 from offerkit.model.resources import GPU
+
+_NO_USE = OneDomain.reason._replace(phrase="in a {} where another of its groups cannot run")
 
 
 class Diagnosis:
@@ -29,17 +35,21 @@ class Diagnosis:
         gates: Gates,
         efforts: Efforts,
         free: FreeRoom,
+        reservations: Reservations,
     ) -> None:
         self._cluster = cluster
         self._filters = filters
         self._gates = gates
         self._efforts = efforts
         self._free = free
+        self._delays = reservations.delays
 
     def _checks(self, ask: Ask) -> Iterator[tuple[Cause, Mask]]:
         """All that a node must pass after the static filters, in the order that counts."""
         yield from self._filters.dynamic_checks(ask)
         columns, needs = self._cluster.table.columns, ask.demand.columns
+        if (level := required_level(self._cluster, ask)) and not is_placed(ask):
+            yield Cause(_NO_USE, level.label), able_domains(self._filters, ask, level)[level.codes]
         # GPUs first: on a GPU cluster they are what a user wants to hear about.
         for name in sorted(needs, key=lambda name: subject_of(name) != GPU):
             enough = columns.has_enough(columns.available, name, needs[name])
@@ -83,9 +93,19 @@ class Diagnosis:
             needs_node, covers, obstacles = False, None, ()  # They would count its own room.
         elif group := self._cluster.holds.reservation_of(ask):
             summary += f"; room is reserved on {_some(group)}"
-            if not group.whole:
-                summary += ", and reservations.max_fraction allows no more"
+        elif forming(ask) and not blocked:
+            summary += self._without_reservation(ask)
         return Wait(*whose, len(ask.pending), obstacles, summary, needs_node, covers)
+
+    def _without_reservation(self, ask: Ask) -> str:
+        """Why a gang that has waited long enough holds no room, to follow its summary."""
+        mask = self._filters.eligibility(ask.group.shape).mask
+        firsts = (g for g in self._cluster.holds.firsts if any(mask[n.row] for n in g.members))
+        if ahead := min((g.lead.run.record.application.name for g in firsts), default=None):
+            return f"; it reserves after the gang {ahead}"
+        if self._delays.stalled(ask) is not None and mask.any():
+            return "; it reserves again when work without a time limit has left its way"
+        return ""
 
     def _describe(self, ask: Ask, obstacles: tuple[Obstacle, ...]) -> tuple[str, Covers]:
         nodes, listed = len(self._cluster.table.nodes), ", ".join(map(str, obstacles))
@@ -97,6 +117,8 @@ class Diagnosis:
         room = f"{fitting}/{nodes} nodes have room" + (f": {listed}" if listed else "")
         if gang := forming(ask):
             why = f"its gang of {gang.missing()} does not fit at once"
+            if ask.topology and ask.topology.required:
+                why += f" in one {ask.topology.required}"
             if self.gave_up(ask):
                 why = f"the search for its gang of {gang.missing()} gave up, and will be repeated"
             return f"{why}; {room}", "obstacles"

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from offerkit.core.engine.wiring import Wiring
 from offerkit.core.pending.turns import Turns
+from offerkit.core.place.borrowing import lent_to
 from offerkit.core.place.budget import FIRST_BUDGET, Budget, Outcome
 from offerkit.core.place.effort import Purpose
 from offerkit.core.place.free import FreeView
-from offerkit.core.place.goal import places_of
+from offerkit.core.place.goal import Goal, places_of
 from offerkit.core.place.planner import plan
-from offerkit.core.state.asks import Ask, EquivalenceClass, Order
+from offerkit.core.place.windows import cut_short_on
+from offerkit.core.state.asks import Ask, Assignment, EquivalenceClass, Order
 from offerkit.core.state.gangs import Gang
 from offerkit.core.state.nodes import NodeState
 
@@ -24,7 +28,7 @@ class Allocator:
         self._pending = wiring.pending
         self._runs = wiring.runs
         self._offers = wiring.offers
-        self._turns = Turns(wiring.cluster.table)
+        self._turns = Turns(wiring.cluster)
         self._queued: dict[Ask, Order] = {}
         self._leads: dict[Ask, list[EquivalenceClass]] = {}  # The classes whose turn each holds.
 
@@ -36,7 +40,7 @@ class Allocator:
                 nodes is None
                 or self._free.might_fit(head, nodes)
                 or (
-                    equivalents.bounded
+                    (equivalents.bounded or equivalents.borrows)
                     and any(n.reservation and n.available.fits(head.demand) for n in nodes)
                 )
             ):
@@ -47,9 +51,9 @@ class Allocator:
     def _push(self, ask: Ask) -> None:
         if ask.equivalents:
             self._leads.setdefault(ask, []).append(ask.equivalents)
-        if self._queued.get(ask) != ask.order:
-            self._queued[ask] = ask.order
-            self._turns.push(ask)
+        if self._queued.get(ask) != (order := ask.turn(self._cluster.clock.now)):
+            self._queued[ask] = order
+            self._turns.push(ask, order)
 
     def take_turn(self) -> bool:
         """Serves the first ask of the queue whose turn it is. Returns whether there was one."""
@@ -69,7 +73,7 @@ class Allocator:
                 if former is not ask.equivalents and former.asks:
                     self._push(former.asks[0])  # It left, and must not take their turn with it.
             # An ask that has moved meanwhile has activated its class.
-            if ask.order == order and ask.equivalents:
+            if ask.turn(self._cluster.clock.now) == order and ask.equivalents:
                 # Among contenders, a turn takes half of a fair part of the room, so that shares
                 # can even out in the turns that follow.
                 following = self._serve(ask, ask.equivalents, fraction / 2 if fraction < 1 else 0)
@@ -80,7 +84,7 @@ class Allocator:
     def _serve(self, ask: Ask, equivalents: EquivalenceClass, fraction: float) -> Ask | None:
         """Places what it can of `ask`, and returns the ask of its class that may fit next."""
         nodes, gang = equivalents.candidate_nodes, ask.gang
-        if nodes is not None and not self._free.might_fit(ask, nodes):
+        if not (nodes is None or equivalents.borrows or self._free.might_fit(ask, nodes)):
             if (behind := self._backfiller(ask, equivalents)) is None:
                 self._pending.stay_parked(equivalents)
             return behind
@@ -89,15 +93,36 @@ class Allocator:
             self._serve_gang(ask, gang)
             return None
         wanted = len(ask.pending)
-        with self._free.transaction() as transaction:
-            found = self._free.fill(transaction, ask, wanted, fraction)
-        if found:
+        if self._has_wishes(ask):
+            nodes_now = int(self._cluster.table.columns.offered.sum())
+            most = min(wanted, max(int(fraction * nodes_now), 1)) if fraction else wanted
+            placed = self._search(ask, self._goals.of(ask, most), FIRST_BUDGET).plan
+            found, all_that_fit = placed[0][1] if placed else [], False
+        else:
+            with self._free.transaction() as transaction:
+                found = self._free.fill(transaction, ask, wanted, fraction)
+            all_that_fit = not fraction
+        if equivalents.borrows and not found and not self._backfiller(ask, equivalents):
+            found = self._borrow(ask, wanted, fraction)
+        elif found:
             self._runs.launch([(ask, found)])
-        if ask.equivalents is equivalents and (not found or (len(found) < wanted and not fraction)):
+        all_that_fit &= not equivalents.borrows
+        if ask.equivalents is equivalents and (not found or (len(found) < wanted and all_that_fit)):
             if (behind := self._backfiller(ask, equivalents)) is None:
                 self._pending.park(equivalents)
             return behind
         return equivalents.asks[0] if equivalents.asks else None
+
+    def _borrow(self, ask: Ask, wanted: int, fraction: float) -> list[Assignment]:
+        """Starts executors in lent room, and returns their places."""
+        if not (nodes := lent_to(self._cluster, ask)):
+            return []
+        slots = self._cluster.table.columns.only(nodes) * np.int64(wanted)
+        with self._free.transaction() as transaction:
+            found = self._free.fill(transaction, ask, wanted, fraction, slots, reserved_too=True)
+        if found:
+            self._runs.launch([(ask, found)], borrowing=True)
+        return found
 
     def _backfiller(self, ask: Ask, equivalents: EquivalenceClass) -> Ask | None:
         """The first ask behind this one that is short enough to borrow reserved room."""
@@ -113,7 +138,7 @@ class Allocator:
         gave_up = False
         if not (gang.gate(self._cluster.clock.now) or self._gates.over_quota(ask)):
             steps = self._efforts.steps(ask, Purpose.PLACING)
-            found, gave_up = self._search(ask, gang, steps)
+            found, gave_up = self._search(ask, self._goals.of(ask), steps)
             if found:
                 gang.memo.clear()
                 self._runs.launch(found)
@@ -123,21 +148,30 @@ class Allocator:
         self._efforts.record(ask, Purpose.PLACING, gave_up)
         self._pending.park_gang(gang)
 
-    def _search(self, ask: Ask, gang: Gang, steps: int) -> Outcome:
-        """Plans on the offers in hand, or else gathers refused ones if they would do."""
-        goal, holds = self._goals.of(ask), self._cluster.holds
+    def _has_wishes(self, ask: Ask) -> bool:
+        """Whether some nodes that fit it are not to be taken while others have room."""
+        return ask.topology is not None or cut_short_on(self._cluster, ask) is not None
+
+    def _search(self, ask: Ask, goal: Goal, steps: int) -> Outcome:
+        """Plans on the offers in hand, or gathers refused ones if they would do, or do better."""
+        holds, columns = self._cluster.holds, self._cluster.table.columns
         held = [holds.reservation_of(ask), *(member.nomination for member in goal.nominated)]
+        memo = ask.gang.memo if ask.gang else {}
 
         def hint() -> Iterator[tuple[Ask, NodeState]]:
-            yield from gang.memo.get("gathered", ())
+            yield from memo.get("gathered", ())
             yield from (place for hold in held if hold for place in hold.places())
 
         outcome = plan(goal, FreeView(self._free), Budget(steps), hint())
-        if outcome.plan or (refused := self._offers.refused()) is None:
+        if outcome.plan and not any(map(self._has_wishes, goal.asks)):
             return outcome
-        wider = FreeView(self._free, self._cluster.table.columns.offered | refused)
+        if (refused := self._offers.refused()) is None:
+            return outcome
+        wider = FreeView(self._free, columns.offered | refused)
         found, gave_up = plan(goal, wider, Budget(steps), hint())
-        gang.memo["gathered"] = list(places_of(found or []))
+        memo["gathered"] = places = list(places_of(found or []))
+        if outcome.plan and all(node.offered for _, node in places):
+            return outcome
         if found:
             self._offers.gather(found)
         return Outcome(None, gave_up)

@@ -35,6 +35,7 @@ def dump(wiring: Wiring, now: float) -> State:
     )
     for part in (
         cluster.quarantine,
+        cluster.fairness,
         wiring.scorer,
         wiring.pending.wait_times,
         wiring.reservations,
@@ -54,6 +55,7 @@ def load(wiring: Wiring, state: State) -> None:
     """Fills a new core, which takes the state's records over. The backend reports the nodes."""
     cluster = wiring.cluster
     cluster.clock.now = state.now
+    cluster.fairness.load(state)
     wiring.statuses.load(state)
     wiring.maintenance.load(state)
     wiring.runs.suspensions.load(state)

@@ -16,6 +16,7 @@ class Cycle:
             wiring.efforts,
             wiring.pending,
             wiring.reservations,
+            wiring.recall,
             wiring.preemption,
             wiring.offers,
         )
@@ -26,6 +27,7 @@ class Cycle:
         self._review()
         # Each phase can open room or unblock an ask, and allocating then comes first again.
         while True:
+            self._protect_room()
             self._allocate()
             if wiring.offers.next_pools():
                 continue
@@ -88,6 +90,14 @@ class Cycle:
         wiring.pending.activate_all()
         wiring.nominations.review()
 
+    def _protect_room(self) -> None:
+        """Lets gangs and lenders have room that has come free, before small work takes it."""
+        self._hand_on()
+        self._wiring.reservations.follow_room()
+        if self._cluster.accounts.borrowed:
+            self._hand_on()
+            self._wiring.recall.run()
+
     def _allocate(self) -> None:
         """Gives turns until nothing more fits. One that does not fit blocks nothing behind it."""
         wiring = self._wiring
@@ -96,4 +106,6 @@ class Cycle:
                 self._allocator.consider(wiring.pending.due())
             if not self._allocator.take_turn():
                 break
+            if wiring.reservations.hands_over:
+                wiring.reservations.search()
         wiring.offers.accept(wiring.attempts.take_launches())

@@ -61,6 +61,10 @@ class Engine:
             wiring.cluster.table.sync()
         wiring.statuses.set_deadline()
         wiring.pending.wait_times.store()
+        cluster = wiring.cluster
+        if cluster.queues.unsettled:
+            half_life = cluster.settings.fairness.half_life
+            cluster.fairness.settle(half_life, cluster.holds.nominations.values())
         taken = wiring.cluster.outbox.take()
         return Step(*taken, replies, clock.timers.next(), clock.renewals.next())
 

@@ -96,6 +96,7 @@ class Inputs:
         wiring = self._wiring
         self._cluster.set_settings(settings)
         self._cluster.accounts.recount(settings.queues, wiring.runs.by_id.values())
+        self._cluster.fairness.follow_queues()
         wiring.scorer.follow_settings()
         wiring.pending.regroup()
         wiring.reservations.limits.follow_queues()

@@ -144,7 +144,7 @@ def _check_holds(wiring: Wiring, asks: set[Ask]) -> Iterator[Violation]:
         if ask.run.record.ended is not None or len(nomination.nodes) > waiting:
             yield Violation(Invariant.NOMINATED_FOR_WAITING, f"ask {ask.id}")
     most = cluster.table.share_of_nodes(cluster.settings.reservations.max_fraction)
-    if wiring.contact.connected and len(holds.reserved) > most:
+    if wiring.contact.connected and sum(not g.first for g in holds.reserved.values()) > most:
         yield Violation(Invariant.MAX_FRACTION)
 
 

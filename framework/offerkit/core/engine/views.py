@@ -29,6 +29,7 @@ class QueueView(NamedTuple):
     fair_share: float  # Its part of the weights of the queues that have or want anything.
     running_applications: int
     pending_executors: int
+    recent_share: float  # As `share`, but with the use that `fairness.half_life` remembers.
 
 
 class Views:
@@ -125,5 +126,16 @@ class Views:
             used = {name: queue.usage.get(name, 0) for name in totals}
             shares = (dominant_share(queue.usage, totals), fair_share)
             counts = (len(queue.running), pending[queue.path])
-            views.append(QueueView(queue.path, queue.settings, used, *shares, *counts))
+            half_life = self._cluster.settings.fairness.half_life
+            recent = self._cluster.fairness.counted(queue, queue.usage, half_life)
+            views.append(
+                QueueView(
+                    queue.path,
+                    queue.settings,
+                    used,
+                    *shares,
+                    *counts,
+                    dominant_share(recent, totals),
+                )
+            )
         return views

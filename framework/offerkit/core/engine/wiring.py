@@ -24,6 +24,7 @@ from offerkit.core.place.gates import Gates
 from offerkit.core.place.goal import Goals
 from offerkit.core.preempt.evictor import Evictor
 from offerkit.core.preempt.preemption import Preemption
+from offerkit.core.preempt.recall import Recall
 from offerkit.core.preempt.recent import RecentEvictions
 from offerkit.core.preempt.search import Round
 from offerkit.core.reserve.nominations import Nominations
@@ -48,8 +49,10 @@ class Wiring:
         self.gates = gates = Gates(cluster, filters, goals)
         self.efforts = efforts = Efforts(cluster)
         self.pending = pending = PendingQueue(cluster, filters)
-        selector = NodeSelector(cluster, filters, goals, gates, efforts)
-        self.reservations = reservations = Reservations(cluster, filters, gates, pending, selector)
+        selector = NodeSelector(cluster, filters, goals, gates, efforts, pending)
+        self.reservations = reservations = Reservations(
+            cluster, filters, gates, efforts, pending, selector
+        )
         self.nominations = nominations = Nominations(cluster, filters, pending)
 
         self.contact = contact = Contact()
@@ -62,16 +65,12 @@ class Wiring:
 
         self.evictions = evictions = RecentEvictions(cluster)
         self.new_round = partial(Round, free, goals, attempts, evictions)
+        evictor = Evictor(cluster, runs, attempts, reservations, nominations, evictions)
         self.preemption = Preemption(
-            cluster,
-            gates,
-            efforts,
-            pending,
-            Evictor(cluster, runs, attempts, reservations, nominations, evictions),
-            self.new_round,
-            selector,
+            cluster, gates, efforts, pending, evictor, self.new_round, selector
         )
-        self.diagnosis = Diagnosis(cluster, filters, gates, efforts, free)
+        self.recall = Recall(cluster, gates, runs, evictor, self.new_round)
+        self.diagnosis = Diagnosis(cluster, filters, gates, efforts, free, reservations)
         self.reports = Reports(cluster, pending, self.diagnosis)
 
         self.judge = Judge(pending, filters, self.diagnosis)

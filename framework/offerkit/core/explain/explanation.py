@@ -5,9 +5,11 @@ from collections import Counter
 import numpy as np
 
 from offerkit.core.engine.wiring import Wiring
+from offerkit.core.explain.domains import nearest_domains
 from offerkit.core.explain.eviction import about_preemption
 from offerkit.core.explain.suggestions import Suggestions
 from offerkit.core.filter.quota import Quota
+from offerkit.core.pending.precedence import Precedence
 from offerkit.core.state.asks import BY_ORDER, Ask, LiveRun
 from offerkit.core.state.capacity import GPU_SHARE, WHOLE_GPUS, subject_of
 from offerkit.core.state.gangs import forming
@@ -101,7 +103,20 @@ class Explainer:
             summary_covers=wait.summary_covers,
             preemption=self._preemption(ask),
             reserved_under=[each.level.path for each in holds_of(ask)],
+            domains=nearest_domains(self._wiring, ask),
+            queues_ahead=self._queues_ahead(ask),
         )
+
+    def _queues_ahead(self, ask: Ask) -> list[str]:
+        wiring = self._wiring
+        precedence = Precedence(self._cluster, wiring.pending, wiring.gates)
+        places = {
+            each.queue.path: precedence.place(each.asks[0])
+            for each in wiring.pending
+            if each.possible and each.queue.known
+        }
+        ahead = (path for path, place in places.items() if place < precedence.place(ask))
+        return sorted(ahead, key=lambda path: (places[path], path))
 
     def _limits(self, ask: Ask) -> str | None:
         """Every limit in the way, with those that keep it from only some of its nodes."""

@@ -20,7 +20,7 @@ from offerkit.model.durations import show_duration
 from offerkit.model.ports import ANY_PORT
 from offerkit.model.resources import CPU, GPU, MILLI, is_bytes, say_amount, show_amount
 from offerkit.model.selectors import Toleration
-from offerkit.model.shapes import make_shape
+from offerkit.model.shapes import Topology, make_shape
 
 _MOST = 4
 _TAINTS_TRIED = 5
@@ -74,6 +74,9 @@ def _without_a_rule(group: Group) -> Iterator[Variant]:
     for constraint in rules.constraints:
         others = tuple(other for other in rules.constraints if other != constraint)
         yield _with_rules(group, f"without the constraint {constraint}", constraints=others)
+    if rules.topology and (label := rules.topology.required):
+        topology = Topology(None, rules.topology.preferred or label)
+        yield _with_rules(group, f"without requiring one {label}", topology=topology)
     for text, key, nothing in (
         ("with any GPU model", "gpu_models", ()),
         ("without max_per_node", "max_per_node", None),

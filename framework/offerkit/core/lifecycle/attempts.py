@@ -50,7 +50,9 @@ class Attempts:
         self._outbox.record(executor)
         return Allocation(ask, executor, attempt, node)
 
-    def launch(self, ask: Ask, assignments: list[Assignment], peers: dict[str, str]) -> None:
+    def launch(
+        self, ask: Ask, assignments: list[Assignment], peers: dict[str, str], borrowing: bool
+    ) -> None:
         """Starts an attempt of a pending executor on each. `peers` is read when the step ends."""
         run, workload, now = ask.run.record, ask.id if ask.workload else None, self._clock.now
         application, group, allocations = run.application, ask.group, []
@@ -61,6 +63,8 @@ class Attempts:
                 self._outbox.waits.append(now - (ask.waiting_since if added is None else added))
             allocations.append(allocation := self._begin(ask, executor, assignment))
             attempt = allocation.attempt
+            if borrowing and (lender := assignment.node.reservation):
+                attempt.borrowed = lender.lead.run.record.id
             self.launches.setdefault(assignment.node, []).append(
                 Launch(
                     run.id, application, group, executor.index, ask.count, attempt, peers, workload

@@ -121,14 +121,16 @@ class Runs:
             self._reservations.follow(gang, ask)
             self._pending.activate_gang(gang)
 
-    def launch(self, plan: Plan) -> None:
+    def launch(self, plan: Plan, borrowing: bool = False) -> None:
         """Starts what a plan places, and nominates the room of a declared gang's stand-ins."""
         peers: dict[str, str] = {}
+        if not (borrowing or self._cluster.holds.of(plan[0][0])):
+            self._cluster.fairness.take_turn(plan[0][0])
         for ask, assignments in plan:
             gang = ask.gang
             if isinstance(gang, DeclaredGang) and not ask.workload:
                 continue
-            self._attempts.launch(ask, assignments, peers)
+            self._attempts.launch(ask, assignments, peers, borrowing)
             self.mark_running(ask.run)
             for assignment in assignments if ask.nomination or gang else ():
                 self._nominations.spend(ask, assignment.node)

@@ -9,17 +9,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from offerkit.core.pending.heads import Heads, Slots, order_keys
-from offerkit.core.pending.turns import Standing, Turns, best_standing
+from offerkit.core.pending.standings import Standings
+from offerkit.core.pending.turns import Standing, Turns
 from offerkit.core.state.asks import EquivalenceClass
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.nodes import NodeState
-from offerkit.core.state.queues import Queue
-
-_ROOT = -1  # The number of a top-level queue's parent.
 
 
 class Bench:
-    def __init__(self, cluster: ClusterState, heads: Heads) -> None:
+    def __init__(self, cluster: ClusterState, heads: Heads, standings: Standings) -> None:
         self._cluster = cluster
         self._heads = heads
         self._nodes: list[NodeState] = []
@@ -27,19 +25,17 @@ class Bench:
         self._classes = np.empty(0, object)  # As the slots had them when they were woken.
         self._spans: list[list[int]] = []  # The part of each parent that is left, deepest first.
         self.several_queues = False
-        # By queue, with a last row for those that are not known. Each is as of `_measured`.
-        self._standings = np.empty((0, len(Standing._fields)))
-        self._parents = np.empty(0, np.intp)
-        self._measured: tuple[int, list[Queue]] | None = None
+        self._all_standings = standings
+        self._standings = np.empty((0, len(Standing._fields)))  # As they were at the seating.
 
     def __len__(self) -> int:
         return sum(end - start for start, end in self._spans)
 
     def seat(self, slots: Slots, nodes: list[NodeState]) -> None:
         """Takes the classes that may now fit on `nodes`. It must be empty."""
-        self._measure_queues()
+        self._standings = self._all_standings.rows()
         rows = self._heads.rows[slots]
-        queues, parents = rows["queue"], self._parents[rows["queue"]]
+        queues, parents = rows["queue"], self._all_standings.parents[rows["queue"]]
         # A queue's number is above its parent's.
         order = np.lexsort((*order_keys(rows), *self._standings[queues].T[::-1], -parents))
         self._nodes, self._slots = nodes, slots[order]
@@ -47,18 +43,6 @@ class Bench:
         edges = (np.diff(parents[order]).nonzero()[0] + 1).tolist()
         self._spans = [list(span) for span in zip([0, *edges], [*edges, len(slots)], strict=True)]
         self.several_queues = bool((queues != queues[0]).any())
-
-    def _measure_queues(self) -> None:
-        table, tree = self._cluster.table, self._cluster.queues
-        if self._measured != (table.version, tree.numbered):
-            self._measured = (table.version, tree.numbered)
-            self._standings = np.zeros((len(tree.numbered) + 1, len(Standing._fields)))
-            parents = (queue.parent.number if queue.parent else _ROOT for queue in tree.numbered)
-            self._parents = np.array([*parents, _ROOT])
-            tree.recounted.update(tree.numbered)
-        for queue in tree.recounted:
-            self._standings[queue.number] = best_standing(table, queue)
-        tree.recounted.clear()
 
     def call_up(self, turns: Turns) -> Iterator[EquivalenceClass]:
         """Those that may go before all in `turns`. The caller gives each its turn, if it fits."""
@@ -70,7 +54,9 @@ class Bench:
                 if each.asks:
                     beyond, share, weight = self._standings[each.queue.number].tolist()
                     best = Standing(bool(beyond), share, weight)
-                    if turns.has_one_before(each.queue.parent, best, each.asks[0].order):
+                    if turns.has_one_before(
+                        each.queue.parent, best, each.asks[0].turn(self._cluster.clock.now)
+                    ):
                         break
                     yield self._woken(each)
                 span[0] += 1

@@ -5,10 +5,11 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from offerkit.core.state.asks import Ask, EquivalenceClass, Order
+from offerkit.core.state.asks import HEAD_START, Ask, EquivalenceClass, Order
 from offerkit.core.state.capacity import GPU_SHARE, WHOLE_GPUS
+from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.nodes import NodeState
-from offerkit.core.state.table import Matrix, NodeTable
+from offerkit.core.state.table import Matrix
 from offerkit.model.resources import CPU, MEMORY
 
 Slots = NDArray[np.intp]
@@ -31,6 +32,8 @@ _HEAD = np.dtype(
         ("large", bool),
         ("possible", bool),
         ("reserving", bool),
+        ("since", float),  # These two are for a `short-first` queue, and 0 in any other.
+        ("span", float),
     ]
 )
 
@@ -43,8 +46,10 @@ def order_keys(rows: NDArray[np.void]) -> list[NDArray[np.void]]:
 class Heads:
     """Each class has a slot, which another may take once it has closed."""
 
-    def __init__(self, table: NodeTable) -> None:
-        self._table = table
+    def __init__(self, cluster: ClusterState) -> None:
+        self._cluster, self._table = cluster, cluster.table
+        self._aged_at: float | None = None
+        self.version = 0  # Rises when a row is written.
         self.classes = np.empty(0, object)
         self.needs = np.empty((0, len(WAKE_ON)), np.int64)  # The room that wakes a parked class.
         self._rows = np.empty(0, _HEAD)
@@ -75,15 +80,29 @@ class Heads:
         for each in self.stale:
             head, self._in_order = each.asks[0], None
             kind = (each.gang is not None, each.bounded > 0, each.large, each.possible)
-            self._rows[each.slot] = (*head.order, each.queue.number, True, *kind, head.reserving)
+            times = (head.run.record.submitted, head.span) if each.queue.short_first else (0, 0)
+            self._rows[each.slot] = (
+                *head.order,
+                each.queue.number,
+                True,
+                *kind,
+                head.reserving,
+                *times,
+            )
+            self._aged_at, self.version = None, self.version + 1
         self.stale.clear()
+        if self._cluster.queues.short_first and self._aged_at != (now := self._cluster.clock.now):
+            rows, self._aged_at, self._in_order = self._rows, now, None
+            waits, span = -(now - rows["since"] + HEAD_START), rows["span"]
+            np.divide(waits, span, out=rows["share"], where=span > 0)
         return self._rows
 
     def with_room_on(self, nodes: list[NodeState], among: Slots | None = None) -> Slots:
         """The parked classes that one of these nodes may have room for."""
         columns = self._table.columns
         slots = self._within(columns.available, nodes, among)
-        if len(slots) <= FEW_CLASSES or not any(node.reservation for node in nodes):
+        lent = self._cluster.settings.reservations.lend
+        if len(slots) <= FEW_CLASSES or lent or not any(node.reservation for node in nodes):
             return slots
         # Reserved room serves only its holder, its holder's queue, and backfill.
         rows = self.rows[slots]
@@ -110,13 +129,3 @@ class Heads:
             slots[rows["possible"][slots]] if only_possible else slots
         ]
         return ordered
-
-    def to_reserve(self) -> Iterable[EquivalenceClass]:
-        """Those whose first ask may reserve, by its `Rank`, as if every gang were forming."""
-        rows = self.rows
-        slots = (rows["open"] & rows["possible"] & ~rows["reserving"]).nonzero()[0]
-        rows = rows[slots]
-        small = ~(rows["large"] | rows["gang"])
-        order = np.lexsort((rows["place"], rows["sequence"], small, rows["negated_priority"]))
-        ranked: Iterable[EquivalenceClass] = self.classes[slots[order]]
-        return ranked

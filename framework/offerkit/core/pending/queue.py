@@ -9,7 +9,9 @@ import numpy as np
 from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.pending.bench import Bench
 from offerkit.core.pending.heads import FEW_CLASSES, NEVER, WAKE_ON, Heads
+from offerkit.core.pending.standings import Standings
 from offerkit.core.pending.wait_times import WaitTimes
+from offerkit.core.place.borrowing import may_borrow
 from offerkit.core.state.asks import BY_ORDER, Ask, EquivalenceClass, LiveRun, Order
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.dirty import Change, Dirty
@@ -31,12 +33,14 @@ class PendingQueue:
         self._filters = filters
         self.wait_times = WaitTimes(cluster.outbox)
         self.priorities: Counter[int] = Counter()  # Of the waiting asks.
+        self.queues: Counter[Queue] = Counter()  # Of the classes.
         self._classes: dict[Hashable, EquivalenceClass] = {}
         self._limited: dict[Queue, dict[EquivalenceClass, None]] = {}  # By `Queue.limited_by`.
         self._by_label = IdentityIndex[Ask](self._identities)
         self._active: dict[EquivalenceClass, None] = {}
-        self.heads = Heads(cluster.table)
-        self.bench = Bench(cluster, self.heads)
+        self.heads = Heads(cluster)
+        self.standings = Standings(cluster)
+        self.bench = Bench(cluster, self.heads, self.standings)
         # What `note` has been told, and `due` has yet to follow.
         self._grown: set[NodeState] = set()
         self._reranked: dict[LiveRun, None] = {}
@@ -51,7 +55,8 @@ class PendingQueue:
         return iter(self._classes.values())
 
     def asks(self) -> list[Ask]:
-        return sorted((ask for each in self for ask in each.asks), key=BY_ORDER)
+        now = self._cluster.clock.now
+        return sorted((ask for each in self for ask in each.asks), key=lambda ask: ask.turn(now))
 
     def _identities(self) -> Iterator[tuple[Ask, Identity]]:
         return ((ask, ask.presence.identity) for each in self for ask in each.asks)
@@ -99,7 +104,11 @@ class PendingQueue:
             self.heads.stale.add(ask.equivalents)
 
     def _key(self, ask: Ask) -> Hashable:
-        keys = self._filters.keys(ask)
+        keys: list[tuple[object, Hashable]] = [*self._filters.keys(ask)]
+        if ask.run.queue.short_first:
+            keys.append(("span", ask.span))
+        if self._cluster.settings.reservations.lend:
+            keys.append(("borrows", may_borrow(self._cluster, ask)))
         # What fits such an ask depends on the ask itself, so it stands alone.
         if ask.reserving or ask.nomination or (keys and any(k is ask for _, k in keys)):
             return (ask, ask.run.queue, *keys)
@@ -109,6 +118,10 @@ class PendingQueue:
 
     def _open(self, key: Hashable, first: Ask) -> EquivalenceClass:
         opened = self._classes[key] = self.heads.open(key, first)
+        self.queues[opened.queue] += 1
+        eligibility = self._filters.eligibility(first.group.shape)
+        opened.possible, opened.large = eligibility.possible, eligibility.large
+        opened.borrows = may_borrow(self._cluster, first)
         if opened.gang:
             opened.gang.classes[opened] = None
         if level := opened.queue.limited_by:
@@ -132,6 +145,9 @@ class PendingQueue:
 
     def _close(self, equivalents: EquivalenceClass) -> None:
         del self._classes[equivalents.key]
+        self.queues[equivalents.queue] -= 1
+        if not self.queues[equivalents.queue]:
+            del self.queues[equivalents.queue]
         self._active.pop(equivalents, None)
         self.heads.close(equivalents)
         self._cluster.occupancy.watch(equivalents)

@@ -7,6 +7,7 @@ from itertools import count
 from typing import NamedTuple
 
 from offerkit.core.state.asks import Ask, Order
+from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.queues import Queue, dominant_share
 from offerkit.core.state.table import NodeTable
 from offerkit.model.resources import PODS, add_amounts
@@ -16,7 +17,7 @@ class Standing(NamedTuple):
     """A queue's rank among its siblings. The lowest goes first."""
 
     beyond_guarantee: bool
-    share: float  # Of its guarantee while under that; then its dominant share over its weight.
+    share: float  # Of its guarantee while under that; then of the cluster, over its weight.
     negated_weight: float  # Only while it uses nothing, where a share says nothing of the weight.
 
 
@@ -38,14 +39,14 @@ def _standing_at(queue: Queue, used: float, beyond_guarantee: bool) -> Standing:
     return Standing(beyond_guarantee, share, 0 if used else -weight)
 
 
-def standing(table: NodeTable, level: Queue, ask: Ask, placed: int = 0) -> Standing:
+def standing(cluster: ClusterState, level: Queue, ask: Ask, placed: int = 0) -> Standing:
     """The rank of a level whose next ask this is, as if `placed` more of its executors ran."""
-    amounts, leaf = ask.demand.amounts, ask.run.queue
+    amounts, leaf, table = ask.demand.amounts, ask.run.queue, cluster.table
 
-    def share(queue: Queue, totals: dict[str, int]) -> float:
+    def share(queue: Queue, totals: dict[str, int], half_life: float = 0) -> float:
         usage = dict(queue.usage)
         add_amounts(usage, amounts, placed)
-        return dominant_share(usage, totals)
+        return dominant_share(cluster.fairness.counted(queue, usage, half_life), totals)
 
     named = {name: amount for name, amount in level.guaranteed.items() if name in amounts}
     short = short_of(table, ask) if len(named) > 1 or level is not leaf else set()
@@ -54,16 +55,10 @@ def standing(table: NodeTable, level: Queue, ask: Ask, placed: int = 0) -> Stand
         return _standing_at(level, used, beyond_guarantee=False)
     # What its other queues use counts only in the resources that this ask is short of.
     scarce = {name: table.totals[name] for name in short & table.totals.keys()}
-    used = max(share(leaf, table.totals), share(level, scarce))
+    half_life = cluster.settings.fairness.half_life
+    used = share(leaf, table.totals, half_life)
+    used = max(used, share(level, scarce, half_life)) if scarce else used
     return _standing_at(level, used, beyond_guarantee=True)
-
-
-def best_standing(table: NodeTable, leaf: Queue) -> Standing:
-    """No ask gives a leaf a lower `standing`, as long as its use does not fall."""
-    parts = (leaf.usage.get(name, 0) / amount for name, amount in leaf.guaranteed.items())
-    if (used := min(parts, default=1)) < 1:
-        return _standing_at(leaf, used, beyond_guarantee=False)
-    return _standing_at(leaf, dominant_share(leaf.usage, table.totals), beyond_guarantee=True)
 
 
 class _Branch:
@@ -90,8 +85,8 @@ class _Branch:
 class Turns:
     """A turn changes the use of one leaf and those above it, so only they are ranked anew."""
 
-    def __init__(self, table: NodeTable) -> None:
-        self._table = table
+    def __init__(self, cluster: ClusterState) -> None:
+        self._cluster = cluster
         self._root = _Branch(None, None)
         self._leaves: dict[Queue, _Branch] = {}
         self._stale: dict[_Branch, None] = {}
@@ -100,10 +95,10 @@ class Turns:
     def __bool__(self) -> bool:
         return bool(self._leaves)
 
-    def push(self, ask: Ask) -> None:
+    def push(self, ask: Ask, order: Order) -> None:
         queue = ask.run.queue
         leaf = self._leaves.get(queue) or self._leaves.setdefault(queue, self._grow(queue))
-        heapq.heappush(leaf.asks, (ask.order, ask))
+        heapq.heappush(leaf.asks, (order, ask))
         self._stale[leaf] = None
 
     def _grow(self, leaf: Queue) -> _Branch:
@@ -168,7 +163,7 @@ class Turns:
                 part *= best.queue.settings.weight / branch.weights
             branch = best
         ask = branch.asks[0][1]
-        ahead = (standing(self._table, q, ask, len(ask.pending)) < rival for q, rival in rivals)
+        ahead = (standing(self._cluster, q, ask, len(ask.pending)) < rival for q, rival in rivals)
         return branch, 1.0 if all(ahead) else part
 
     def _rank(self) -> None:
@@ -181,5 +176,5 @@ class Turns:
         for branch in sorted(due, key=due.__getitem__):
             assert branch.queue is not None and branch.parent is not None
             (order, ask), branch.entry = branch.next(), next(self._entries)
-            entry = (standing(self._table, branch.queue, ask), order, branch.entry, branch)
+            entry = (standing(self._cluster, branch.queue, ask), order, branch.entry, branch)
             heapq.heappush(branch.parent.ranked, entry)

@@ -35,16 +35,20 @@ class EmptiedView(View):
         return capacity
 
     def _ranked(self, ask: Ask, among: Mask, most: int) -> tuple[Rows, Costs]:
-        """The rows that may have room, and what each lacks for as many as it would hold."""
+        """The rows that may have room, and the cost of each."""
         columns, demand = self.cluster.table.columns, ask.demand
         rows = columns.fitting(self.room, demand, among).nonzero()[0]
         if not rows.size:
             return rows, np.zeros(0)
+        in_use = (self.room[:, rows] != columns.total[:, rows]).any(axis=0)
+        return rows, np.where(in_use, _IN_USE, self._costs(ask, rows, most))
+
+    def _costs(self, ask: Ask, rows: Rows, most: int) -> Costs:
+        """What each row lacks for as many as it would hold."""
+        columns, demand = self.cluster.table.columns, ask.demand
         left = [self.room[columns.index[name]][rows] for name in demand.amounts]
         fit = np.min([room // n for room, n in zip(left, demand.amounts.values(), strict=True)], 0)
-        lacks = shortfall(columns, demand, rows, np.minimum(fit, most))
-        in_use = (self.room[:, rows] != columns.total[:, rows]).any(axis=0)
-        return rows, np.where(in_use, _IN_USE, lacks)
+        return shortfall(columns, demand, rows, np.minimum(fit, most))
 
     def fill(self, ask: Ask, count: int, slots: Slots) -> list[Assignment]:
         demand, placed = ask.demand, list[Assignment]()

@@ -12,6 +12,7 @@ from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.place.budget import Budget
 from offerkit.core.place.transaction import Transaction
 from offerkit.core.place.view import View
+from offerkit.core.score.domains import steering
 from offerkit.core.score.policy import CapacityView
 from offerkit.core.score.scorer import Scorer
 from offerkit.core.state.asks import Ask, Assignment
@@ -123,19 +124,34 @@ class FreeRoom:
                 break
             if fraction:
                 batch = min(batch, max(int(fraction * rows.size), 1))
-            heap = cheapest(rows, self.costs(ask, rows, view), batch)
-            found = self._take(ask, batch, per_node, heap, view, slots, wanted_ports)
+            penalty, idle = self._penalty(ask)
+            heap = cheapest(rows, self._costs(ask, rows, view, penalty), batch)
+            # The first executor in an idle domain changes what all its nodes cost.
+            opens = [] if idle is None else [n for n, (_, row) in enumerate(heap) if idle[row]]
+            if opens:
+                heap, batch = (heap[: opens[0]], batch) if opens[0] else (heap[:1], 1)
+            found = self._take(ask, batch, per_node, heap, view, slots, wanted_ports, penalty)
             transaction.add(ask, found)
             assignments += found
-            if len(found) < batch or fraction:
+            if (len(found) < batch and not opens) or fraction:
                 break
         return assignments
 
     def costs(self, ask: Ask, rows: Rows, view: CapacityView) -> Costs:
         """The cost of one more executor on each of these rows, where it fits."""
+        return self._costs(ask, rows, view, self._penalty(ask)[0])
+
+    def _costs(self, ask: Ask, rows: Rows, view: CapacityView, penalty: Costs | None) -> Costs:
         costs = self._scorer.policy.costs(ask.demand, rows, view)
-        penalty = self._scorer.preferences.penalty(ask.demand.shape.rules)
         return costs if penalty is None else costs + penalty[rows]
+
+    def _penalty(self, ask: Ask) -> tuple[Costs | None, Mask | None]:
+        """What is added to the policy's cost of each row, and the rows of idle domains."""
+        penalty = self._scorer.preferences.penalty(ask.demand.shape.rules)
+        if not self.cluster.settings.topology.levels:
+            return penalty, None
+        costs, idle = steering(self.cluster, ask.demand)
+        return costs if penalty is None else costs + penalty, idle
 
     def _take(
         self,
@@ -146,6 +162,7 @@ class FreeRoom:
         view: CapacityView,
         slots: Slots | None,
         wanted_ports: Collection[int],
+        penalty: Costs | None,
     ) -> list[Assignment]:
         """Assigns executors to the cheapest rows of a heap, scoring a node anew as it fills."""
         demand, policy, nodes = ask.demand, self._scorer.policy, self._table.columns.rows
@@ -169,7 +186,6 @@ class FreeRoom:
             if full or (slots is not None and not slots[row]):
                 heapq.heappop(heap)
             elif not policy.fills:
-                penalty = self._scorer.preferences.penalty(demand.shape.rules)
                 extra = 0.0 if penalty is None else float(penalty[row])
                 heapq.heapreplace(heap, (policy.cost(demand, node, capacity) + extra, row))
         return assignments
@@ -177,6 +193,8 @@ class FreeRoom:
 
 class FreeView(View):
     """What is free on the nodes on offer, or on `among`. The policy chooses."""
+
+    minds_wishes = True
 
     def __init__(self, free: FreeRoom, among: Mask | None = None, reserved_too: bool = False):
         cluster = free.cluster

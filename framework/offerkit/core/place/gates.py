@@ -47,6 +47,10 @@ class Gates:
         limit = self.over_quota(ask)
         return limit if limit and limit.never else self.never(ask) or limit
 
+    def filter_gate(self, ask: Ask) -> Blocked | None:
+        """What keeps this ask off every node, though the rest of its gang might do without it."""
+        return self._filters.gate(ask)
+
     def _waits_for_others(self, ask: Ask) -> Blocked | None:
         cause = ask.gang and ask.gang.gate(self._cluster.clock.now)
         return self._filters.gate(ask) or (Blocked(cause) if cause else None)
@@ -173,6 +177,8 @@ class Gates:
                 return _never_within(
                     [each for each in binding if _wanted(goal, each) > each.most] or binding
                 ), False
+        if lead.topology and (label := lead.topology.required):
+            return NEVER_FORMS._replace(text=NEVER_FORMS.text.replace("set of nodes", label)), False
         return NEVER_FORMS, False
 
 

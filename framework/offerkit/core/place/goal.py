@@ -16,6 +16,7 @@ from offerkit.core.state.gangs import forming
 from offerkit.core.state.holds import nominations_for
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.queues import dominant_share
+from offerkit.core.state.topology import domains_of_run, levels_of
 from offerkit.model.neighbours import Selector
 
 Floats = NDArray[np.float64]
@@ -134,6 +135,8 @@ class Goal:
         found: dict[int, list[Assignment]] = {}
         for kind, assignments in steps:
             found.setdefault(kind, []).extend(assignments)
+        if self.asks[0].topology:
+            self._put_in_order(list(found.values()))
         plan: Plan = []
         for kind, assignments in found.items():
             rest = iter(assignments)
@@ -141,6 +144,23 @@ class Goal:
                 if own := list(islice(rest, count)):
                     plan.append((ask, own))
         return plan
+
+    def _put_in_order(self, kinds: list[list[Assignment]]) -> None:
+        """Sorts by domain, so that neighbouring indexes sit together.
+
+        The run's own domains come first, then the fullest. Later indexes will join the last.
+        """
+        cluster, lead = self._cluster, self.asks[0]
+        rows = [each.node.row for assignments in kinds for each in assignments]
+        keys: list[list[object]] = []
+        for level in levels_of(cluster, lead):
+            own, counts = (
+                domains_of_run(cluster, lead, level, planned=False),
+                np.bincount(level.codes[rows], minlength=len(level.names)),
+            )
+            keys.append(np.lexsort((-counts, ~own)).argsort()[level.codes].tolist())
+        for assignments in kinds:
+            assignments.sort(key=lambda each: [*(k[each.node.row] for k in keys), each.node.row])
 
 
 def places_of(plan: Plan) -> Iterator[tuple[Ask, NodeState]]:

@@ -4,22 +4,26 @@ It goes from what is cheap to what is thorough: bounds, greedy passes, mixes of 
 backtracking. Where the members must share a rack or a zone, it does so for one after another.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from offerkit.core.filter.base import NodeFilter, Slots
 from offerkit.core.filter.domains import by_domain
 from offerkit.core.filter.quota import Quota
+from offerkit.core.filter.topology import OneDomain
 from offerkit.core.place.backtrack import Backtracking
 from offerkit.core.place.bounds import outlook, slots_in
 from offerkit.core.place.budget import Budget, GaveUpError, Outcome
 from offerkit.core.place.goal import Goal, Places, Steps
+from offerkit.core.place.locality import Locality
 from offerkit.core.place.mixes import MOST_KINDS, MixSearch
 from offerkit.core.place.transaction import Transaction
 from offerkit.core.place.view import View
+from offerkit.core.place.windows import cut_short_on
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.nodes import NO_ROW
 
@@ -78,8 +82,10 @@ class Planner:
         self, slots: list[Slots], hinted: Callable[[], Steps | None], hint_first: bool
     ) -> Iterator[Callable[[], Steps | None]]:
         yield from [hinted] if hint_first else ()
+        for wish in self._wishes(slots) if self._view.minds_wishes else ():
+            yield partial(self._grant, wish)
         open_domains: list[list[Slots]] = []
-        for within in self._domains(slots):
+        for within in (each for one in self._required(slots) for each in self._domains(one)):
             if open_domains and not self._budget.spend(len(slots)):
                 self._gave_up = True
                 break
@@ -109,8 +115,56 @@ class Planner:
 
     # Domains
 
+    def _locality(self, slots: list[Slots]) -> Locality:
+        view, allowed = self._view, [each > 0 for each in slots]
+        room = view.room if view.minds_wishes else view.cluster.table.columns.available
+        return Locality(view.cluster, view.pipeline, self._goal, room, allowed)
+
+    def _on(self, slots: list[Slots], choices: Iterable[Mask]) -> Iterator[list[Slots]]:
+        """The slots on each choice of nodes that might do."""
+        goal, counts = self._goal, np.array(self._goal.counts)
+        for nodes in choices:
+            if np.minimum(np.array(slots) @ nodes, counts).sum() >= goal.least and (
+                within := self._outlook([nodes & (each > 0) for each in slots])
+            ):
+                yield within
+
+    def _required(self, slots: list[Slots]) -> Iterable[list[Slots]]:
+        """The slots in each domain that `topology.required` may choose."""
+        lead = self._goal.asks[0]
+        if not any(isinstance(each, OneDomain) for each in self._view.filters(lead)):
+            return [slots]
+        return self._on(slots, self._locality(slots).required())
+
+    def _wishes(self, slots: list[Slots]) -> Iterator[list[Slots]]:
+        """The slots that it would rather have: clear of maintenance, and in few domains."""
+        asks = self._goal.asks
+        doomed = [cut_short_on(self._view.cluster, ask) for ask in asks]
+        if any(each is not None for each in doomed):
+            allowed = [
+                s > 0 if d is None else (s > 0) & ~d for s, d in zip(slots, doomed, strict=True)
+            ]
+            if safe := self._outlook(allowed):
+                yield from (
+                    self._on(safe, self._locality(safe).preferred()) if asks[0].topology else ()
+                )
+                yield from islice(self._required(safe), _DOMAINS_AT_ONCE)
+        yield from self._on(slots, self._locality(slots).preferred()) if asks[0].topology else ()
+
+    def _grant(self, wish: list[Slots]) -> Steps | None:
+        """A plan within a wish. Failing to find one proves nothing, and costs little budget."""
+        for within in islice(self._domains(wish), _DOMAINS_AT_ONCE):
+            if steps := self._try(self._greedy, self._first_order(), within):
+                return steps
+            savepoint = self._transaction.savepoint()
+            with self._budget.part(1 / 8) as part, suppress(GaveUpError):
+                if not self._greedy_is_exact() and (steps := self._thorough(within, part)):
+                    return steps
+            self._transaction.roll_back(savepoint)
+        return None
+
     def _domains(self, slots: list[Slots]) -> Iterator[list[Slots]]:
-        """The slots in each domain that might do: with room now first, then the tightest."""
+        """The slots in each domain of a pod affinity: with room now first, then the tightest."""
         goal, view = self._goal, self._view
         gang = goal.needs(goal.counts)
         keys = ((ask, each.domain(ask, gang)) for ask in goal.ordered for each in view.filters(ask))
@@ -173,7 +227,8 @@ class Planner:
         goal, view = self._goal, self._view
         if goal.least == 1 or not view.first_way_suffices():
             return view.first_way_suffices()
-        local = all(isinstance(each, NodeFilter | Quota) for each in view.filters(goal.asks[0]))
+        filters = view.filters(goal.asks[0])
+        local = all(isinstance(each, NodeFilter | Quota | OneDomain) for each in filters)
         return len(goal.asks) == 1 and local
 
     def _within(self, places: Places, slots: list[Slots]) -> list[Slots]:

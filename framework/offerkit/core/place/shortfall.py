@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.capacity import GPU_SHARE, WHOLE_GPUS, Demand
-from offerkit.core.state.holds import Members, room_by
+from offerkit.core.state.holds import room_by
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.table import Columns, Costs, Rows
 
@@ -28,17 +28,19 @@ def shortfall(
     return scores
 
 
-def shortfall_on(node: NodeState, members: list[Ask]) -> float:
-    """The `shortfall` of one node, for executors of several shapes."""
+def shortfall_on(node: NodeState, members: list[Ask], lead: Ask) -> float:
+    """The `shortfall` of one node, for executors of several shapes. Lent room counts as free."""
     asked: Counter[str] = Counter()
     for ask in members:
         asked.update(ask.demand.columns)
-    free, total = node.available.columns(), node.total().columns()
+    borrowers = node.borrowers(lead)
+    free = (node.available_without(borrowers) if borrowers else node.available).columns()
+    total = node.total().columns()
     names = (name for name in asked if name not in (WHOLE_GPUS, GPU_SHARE) and total.get(name))
     return sum(max(asked[name] - free.get(name, 0), 0) / total[name] for name in names)
 
 
-def soonest(columns: Columns, ask: Ask, among: Mask, now: float) -> Members | None:
+def soonest_node(columns: Columns, ask: Ask, among: Mask, now: float) -> NodeState | None:
     """Of the nodes that lack least, the one that run times say will have room first, if they do."""
     times: list[tuple[float, int, NodeState]] = []
     rows = among.nonzero()[0]
@@ -47,4 +49,4 @@ def soonest(columns: Columns, ask: Ask, among: Mask, now: float) -> Members | No
         if (at := room_by(columns.rows[row], [ask], now)) is None:
             break
         times.append((at, len(times), columns.rows[row]))
-    return {min(times)[2]: [ask]} if times else None
+    return min(times)[2] if times else None

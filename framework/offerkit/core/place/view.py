@@ -22,6 +22,7 @@ class View(ABC):
     """It serves one goal, and changes nothing outside the transaction that it is given."""
 
     evicts: ClassVar[bool] = False
+    minds_wishes: ClassVar[bool] = False  # Preferred domains, and keeping clear of maintenance.
 
     def __init__(self, cluster: ClusterState, pipeline: Pipeline, among: Mask) -> None:
         self.cluster = cluster

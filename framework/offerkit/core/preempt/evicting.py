@@ -45,17 +45,18 @@ class EvictingView(View):
         among: Mask,
         waived: Collection[Bar],
         seats: dict[Queue, int],
+        only_borrowers: bool,
     ) -> None:
         super().__init__(free.cluster, free.filters, among)
         self._free = free
         self._pieces = pieces
         self._evictable = evictable
-        self._waived = waived
+        self._terms = (waived, only_borrowers)
         self._seats = seats  # How many applications must leave each level.
 
     def begin(self, transaction: Transaction, goal: Goal) -> None:
         cluster, pieces = self.cluster, self._pieces
-        self.rights = Rights(goal, pieces, Shortage(cluster, goal), self._waived)
+        self.rights = Rights(goal, pieces, Shortage(cluster, goal), *self._terms)
         if (queue := goal.asks[0].run.queue).reaches_out:
             masks = [self.pipeline.eligibility(a.group.shape).mask & self.among for a in goal.asks]
             self.rights.surely_short = self.rights.shortage.certain(goal, masks)

@@ -43,6 +43,7 @@ class Status(NamedTuple):
     priority: int
     willing: bool
     bar: Bar | None  # One that holds against every preemptor.
+    lender: str | None = None  # The id of the run that may recall it.
 
 
 class Cost(NamedTuple):
@@ -129,7 +130,9 @@ class Pieces:
             bar = Bar.FOREIGN
         elif until := self._recent.protected_until(allocation):
             bar, self.protection_ends = Bar.PROTECTED, min(until, self.protection_ends)
-        return Status(ask.run.queue, ask.priority, ask.group.preemptible, bar)
+        return Status(
+            ask.run.queue, ask.priority, ask.group.preemptible, bar, allocation.attempt.borrowed
+        )
 
     def single(self, allocation: Allocation) -> Piece:
         if allocation not in self._made:

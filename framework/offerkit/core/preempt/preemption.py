@@ -112,7 +112,8 @@ class Preemption:
         with self._new_round() as round_:
             classes += self._withdraw_stale_nominations()
             heap = [
-                (a.order, a, a.equivalents) for a in {each.asks[0] for each in classes if each.asks}
+                (a.turn(now), a, a.equivalents)
+                for a in {each.asks[0] for each in classes if each.asks}
             ]
             heapq.heapify(heap)
             tried: set[object] = set()  # Gangs.
@@ -128,7 +129,7 @@ class Preemption:
                     if not self._serve(ask, round_):
                         continue  # The rest of its class would fare no better.
                 if behind := next(equivalents.after(ask), None):
-                    heapq.heappush(heap, (behind.order, behind, equivalents))
+                    heapq.heappush(heap, (behind.turn(now), behind, equivalents))
         self._search_at(round_.pieces.protection_ends)
 
     def _serve(self, ask: Ask, round_: Round) -> bool:

@@ -1,4 +1,4 @@
-"""Whom a preemptor may evict: by priority, to win a guarantee back, or as a borrower."""
+"""Whom a preemptor may evict: by priority, by a guarantee, as a lender, or as a borrower."""
 
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
@@ -27,12 +27,19 @@ class Rights:
     """Those of one preemptor, given its victims so far. `waived` bars are for explanations."""
 
     def __init__(
-        self, goal: Goal, pieces: Pieces, shortage: Shortage, waived: Collection[Bar] = ()
+        self,
+        goal: Goal,
+        pieces: Pieces,
+        shortage: Shortage,
+        waived: Collection[Bar] = (),
+        only_borrowers: bool = False,
     ) -> None:
         self._goal = goal
         self._queue = goal.asks[0].run.queue
         self._priority = min(ask.priority for ask in goal.asks)
         self._own = {owner for ask in goal.asks for owner in owners_of(ask)}
+        self._runs = {ask.run.record.id for kind in goal.kinds for ask, _ in kind}
+        self._only_borrowers = only_borrowers
         self._pieces = pieces
         self.waived = waived
         self.hoping = False  # It allows what later members may yet make lawful.
@@ -95,6 +102,10 @@ class Rights:
 
     def _against(self, status: Status, short: Resources, hoping: bool = False) -> list[Objection]:
         found = [Objection(status.bar)] if status.bar else []
+        if status.lender in self._runs:
+            return [each for each in found if each.bar is not Bar.PROTECTED]
+        if self._only_borrowers:
+            return [Objection(Bar.PRIORITY, status.queue.path)]
         by_priority = [] if status.willing else [Objection(Bar.UNWILLING)]
         if status.priority >= self._priority:
             by_priority.append(Objection(Bar.PRIORITY, status.queue.path))
@@ -155,7 +166,9 @@ class Rights:
 
     def anew(self, pieces: Iterable[Piece], places: Places) -> "Rights":
         """The same preemptor's at the same moment, with just these victims and places."""
-        other = Rights(self._goal, self._pieces, self.shortage.afresh(), self.waived)
+        other = Rights(
+            self._goal, self._pieces, self.shortage.afresh(), self.waived, self._only_borrowers
+        )
         other._before = self._before
         for piece in pieces:
             other.victims.add(piece)

@@ -1,24 +1,32 @@
 """Finding the evictions that would start an ask, and no more than it needs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from functools import partial, reduce
+from itertools import chain
+
+import numpy as np
 
 from offerkit.core.lifecycle.attempts import Attempts
+from offerkit.core.place.bounds import slots_in
 from offerkit.core.place.budget import FIRST_BUDGET, Budget
 from offerkit.core.place.free import FreeRoom
-from offerkit.core.place.goal import Goals, places_of
+from offerkit.core.place.goal import Goal, Goals, places_of
 from offerkit.core.place.planner import Planner
 from offerkit.core.preempt.evictable import Evictable
 from offerkit.core.preempt.evicting import EvictingView
-from offerkit.core.preempt.pieces import Bar, Pieces
+from offerkit.core.preempt.pieces import Bar, Cost, Pieces
 from offerkit.core.preempt.recent import RecentEvictions
 from offerkit.core.preempt.seats import full_levels
 from offerkit.core.preempt.sparing import Eviction, Sparing
 from offerkit.core.state.asks import Ask
-from offerkit.core.state.attributes import Mask
+from offerkit.core.state.attributes import NO_DOMAIN, Mask
 from offerkit.core.state.gangs import forming
 from offerkit.core.state.holds import ReservationGroup
+from offerkit.core.state.nodes import NodeState
+from offerkit.core.state.topology import level_of, levels_of
 
 _AT_ONCE = 1000  # Executors of an ask that is no gang.
+_DOMAINS_COMPARED = 3
 
 
 class Round:
@@ -56,18 +64,73 @@ class Round:
         steps: int = FIRST_BUDGET,
         waived: Collection[Bar] = (),
         among: Mask | None = None,
+        only_borrowers: bool = False,
     ) -> tuple[Eviction | None, bool]:
-        """The victims and nodes for an ask or its gang, and whether the search gave up."""
-        transaction, accounts = self._transaction, self._cluster.accounts
+        """The victims and nodes for an ask or its gang, and whether the search gave up.
+
+        With a `topology`, the likeliest domains are compared by what their victims cost.
+        """
         goal = self._goals.of(ask, min(len(ask.pending), _AT_ONCE))
         among = self.open_to(ask) if among is None else among
+        search = partial(self._find, ask, goal, steps, waived, only_borrowers)
+        best, gave_up = search(among)
+        if not (best and best.pieces and ask.topology):
+            return best, gave_up
+        rivals = (search(among & nodes)[0] for nodes in self._domains(ask, goal, among))
+        return min([*filter(None, rivals), best], key=partial(self._dearness, ask)), False
+
+    def _domains(self, ask: Ask, goal: Goal, among: Mask) -> list[Mask]:
+        """Of each level that the ask names, those that have the least and lowest work to lose."""
+        assert ask.topology is not None
+        cluster, columns = self._cluster, self._cluster.table.columns
+        allowed = among & self._free.filters.eligibility(ask.group.shape).mask
+        free = slots_in(columns, columns.available, ask, allowed, goal.most)
+        gains = slots_in(columns, columns.total, ask, allowed, goal.most) - free
+        top = [
+            max((a.ask.priority for a in n.allocations.values()), default=0) for n in columns.rows
+        ]
+        victims = np.array([len(node.allocations) for node in columns.rows])
+        masks: list[Mask] = []
+        for label in filter(None, (ask.topology.preferred, ask.topology.required)):
+            level, ranked = level_of(cluster, label), []
+            lacking = goal.most - level.sums(free)
+            order = np.lexsort((victims / np.maximum(gains, 1), np.array(top), level.codes))
+            order = order[gains[order] > 0]
+            for rows in (
+                np.split(order, np.diff(level.codes[order]).nonzero()[0] + 1) if order.size else ()
+            ):
+                code = int(level.codes[rows[0]])
+                rows = rows[: gains[rows].cumsum().searchsorted(lacking[code]) + 1]
+                short = max(lacking[code] - gains[rows].sum(), 0)
+                ranked.append((code == NO_DOMAIN, short, top[rows[-1]], victims[rows].sum(), code))
+            masks += (level.codes == each[-1] for each in sorted(ranked)[:_DOMAINS_COMPARED])
+        return masks
+
+    def _dearness(self, ask: Ask, eviction: Eviction) -> tuple[object, ...]:
+        cost = reduce(Cost.plus, (piece.cost for piece in eviction.pieces), Cost())
+        rows = [node.row for _, node in places_of(eviction.plan)]
+        spans = [len(set(level.codes[rows].tolist())) for level in levels_of(self._cluster, ask)]
+        return (-len(rows), *cost[:3], *spans, *cost[3:])
+
+    def _find(
+        self,
+        ask: Ask,
+        goal: Goal,
+        steps: int,
+        waived: Collection[Bar],
+        only_borrowers: bool,
+        among: Mask,
+    ) -> tuple[Eviction | None, bool]:
+        transaction, accounts = self._transaction, self._cluster.accounts
         seats = full_levels(ask)
         with transaction.nested():
             for level in ask.run.queue.chain:
                 # It takes the place of what it evicts, and not one that is kept for another.
                 transaction.on_undo(accounts.assume_no_limit_hold(level))
                 transaction.on_undo(accounts.assume_any_applications(level))
-            view = EvictingView(self._free, self.pieces, self._evictable, among, waived, seats)
+            view = EvictingView(
+                self._free, self.pieces, self._evictable, among, waived, seats, only_borrowers
+            )
             with transaction.nested():
                 plan, gave_up = Planner(transaction, goal, view, Budget(steps)).search()
                 pieces = list(view.rights.victims.chosen)
@@ -82,17 +145,23 @@ class Round:
         return eviction, eviction is None
 
     def open_to(self, ask: Ask) -> Mask:
-        """The nodes that are unreserved, or reserved by a lower priority or past a guarantee."""
+        """The nodes that are unreserved, or reserved by a lower priority or past a guarantee.
 
-        def is_open(group: ReservationGroup) -> bool:
-            theirs, amounts = group.lead.run.queue, group.lead.demand.amounts
-            if theirs is ask.run.queue:
-                return group.lead.priority < ask.priority
-            return not any(level.is_owed(amounts) for level in theirs.apart_from(ask.run.queue))
+        A first gang may hold the whole cluster, so it closes only the nodes that it has gained.
+        """
+
+        def closed_by(group: ReservationGroup) -> Iterable[NodeState]:
+            lead, theirs = group.lead, group.lead.run.queue
+            if theirs is ask.run.queue and lead.priority != ask.priority:
+                return group.members if lead.priority > ask.priority else ()
+            levels = theirs.apart_from(ask.run.queue)
+            if levels and not any(level.is_owed(lead.demand.amounts) for level in levels):
+                return ()
+            return filter(group.has_room_on, group.members) if group.first else group.members
 
         holds, columns = self._cluster.holds, self._cluster.table.columns
         if (key := (ask.run.queue, ask.priority)) not in self._open:
-            closed = (group for group in holds.reservations.values() if not is_open(group))
-            self._open[key] = ~columns.only(node for group in closed for node in group.members)
+            closed = chain.from_iterable(map(closed_by, holds.reservations.values()))
+            self._open[key] = ~columns.only(closed)
         own = holds.reservation_of(ask)
         return self._open[key] | ~columns.reserved | columns.only(own.members if own else ())

@@ -1,4 +1,7 @@
-"""When an ask may reserve: after `reservations.delay`, and that long after a timeout."""
+"""When an ask may reserve: after `reservations.delay`, and that long after a timeout.
+
+A gang whose reservation has gained nothing is stalled: it no longer counts on the work in its way.
+"""
 
 from collections.abc import Callable, Collection
 from functools import partial
@@ -7,20 +10,24 @@ from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.state import State
 
+_GROWTH, _LONGEST = 4, 7 * 86400.0
+
 
 class Delays:
     def __init__(self, cluster: ClusterState, on_due: Callable[[Ask], None]) -> None:
         self._cluster = cluster
         self._clock = cluster.clock
         self._on_due = on_due
-        self._cooldown_until: dict[str, float] = {}  # By ask.
+        self._cooldown_until: dict[str, float] = {}  # By ask, as is the next.
+        self._stalled_since: dict[str, float] = {}
 
     def dump(self, state: State) -> None:
-        state.rested = self._cooldown_until
+        state.rested, state.stalled = self._cooldown_until, self._stalled_since
 
     def load(self, state: State, asks: Collection[str]) -> None:
         self._cooldown_until = dict(state.rested)
-        for key in state.rested.keys() - asks:
+        self._stalled_since = dict(state.stalled)
+        for key in sorted((state.rested.keys() | state.stalled.keys()) - set(asks)):
             self._end_cooldown(key)
 
     def is_due(self, ask: Ask) -> bool:
@@ -44,6 +51,29 @@ class Delays:
             if ask.pending:
                 self.await_due(ask)
 
+    def stall(self, lead: Ask, since: float) -> None:
+        """Cools a gang down, and has it take whatever ran at `since` without a limit to stay."""
+        for ask in lead.gang.members() if lead.gang else [lead]:
+            if ask.pending:
+                self._stalled_since[ask.id] = since
+                self._cluster.outbox.note("stalled", ask.id, since)
+        self.cool_down(lead)
+
+    @property
+    def any_stalled(self) -> bool:
+        return bool(self._stalled_since)
+
+    def stalled(self, ask: Ask) -> float | None:
+        return self._stalled_since.get(ask.id)
+
+    def patience(self, ask: Ask) -> float | None:
+        """For a gang's new reservation: longer than the work that outlasted its last."""
+        since = self.stalled(ask)
+        return None if since is None else self.longer(self._clock.now - since)
+
+    def longer(self, patience: float) -> float:
+        return max(min(_GROWTH * patience, _LONGEST), self._cluster.settings.reservations.timeout)
+
     def forget(self, ask: Ask) -> None:
         """Forgets when an ask that no longer waits would have reserved."""
         self._clock.timers.cancel(("reserve", ask.id))
@@ -53,3 +83,5 @@ class Delays:
     def _end_cooldown(self, key: str) -> None:
         if self._cooldown_until.pop(key, None) is not None:
             self._cluster.outbox.note("rested", key, None)
+        if self._stalled_since.pop(key, None) is not None:
+            self._cluster.outbox.note("stalled", key, None)

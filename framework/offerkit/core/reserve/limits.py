@@ -117,15 +117,15 @@ class LimitReservations:
                 if self._open_levels(ask) and self._delays.is_due(ask):
                     first.setdefault(ask.run.queue, []).append(ask)
             for asks in first.values():
-                asks.sort(key=lambda ask: ask.order)
+                asks.sort(key=lambda ask: ask.turn(self._clock.now))
             listed = list(first.values())
             for asks in sorted(listed, key=self._rank) if len(listed) > 1 else listed:
                 for ask in asks:
                     self._reserve_for(ask)
 
     def _rank(self, asks: list[Ask]) -> tuple[object, ...]:
-        table, ask = self._cluster.table, asks[0]
-        return ([standing(table, level, ask) for level in ask.run.queue.chain], ask.order)
+        ask = asks[0]
+        return ([standing(self._cluster, level, ask) for level in ask.run.queue.chain], ask.order)
 
     def _open_levels(self, ask: Ask) -> list[Queue]:
         """Those with limits that keep no place, or one for a lower priority of the ask's queue."""

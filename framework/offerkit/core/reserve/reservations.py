@@ -1,42 +1,30 @@
 """When an ask or a gang that does not fit yet reserves nodes, and when that ends."""
 
 import heapq
-from collections import defaultdict
+import math
 from collections.abc import Iterator, Mapping
-from functools import partial
 
 from offerkit.core.filter.pipeline import Pipeline
+from offerkit.core.pending.precedence import Precedence
 from offerkit.core.pending.queue import PendingQueue
+from offerkit.core.place.effort import Efforts
 from offerkit.core.place.gates import Gates
 from offerkit.core.place.shortfall import shortfall_on
 from offerkit.core.reserve.delays import Delays
+from offerkit.core.reserve.first_gangs import FirstGangs
+from offerkit.core.reserve.groups import Groups
 from offerkit.core.reserve.limits import LimitReservations
-from offerkit.core.reserve.selection import Lacks, NodeSelector
+from offerkit.core.reserve.overtaking import await_overtaking
+from offerkit.core.reserve.selection import NodeSelector
 from offerkit.core.state.asks import Ask, EquivalenceClass
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.gangs import Gang, forming
-from offerkit.core.state.holds import Members, Rank, ReservationGroup
+from offerkit.core.state.holds import Rank, ReservationGroup
 from offerkit.core.state.nodes import NodeState
-from offerkit.model.reservations import Reservation
 from offerkit.model.state import State
 
-_Candidates = list[tuple[Rank, Ask, EquivalenceClass]]  # A heap.
-
-
-def _rank(ask: Ask, large: bool) -> Rank:
-    order = ask.order
-    return Rank(order.negated_priority, not (large or forming(ask)), order.sequence, order.place)
-
-
-def _top_up(heap: _Candidates, upcoming: Iterator[EquivalenceClass]) -> bool:
-    """Adds classes as far as one that no later one can beat. Returns whether the heap has any."""
-    for each in upcoming:
-        if each.asks:
-            heapq.heappush(heap, (_rank(each.asks[0], each.large), each.asks[0], each))
-            if not each.gang or each.gang.is_forming():
-                break
-    return bool(heap)
+_Candidate = tuple[tuple[object, ...], Ask, EquivalenceClass]
 
 
 class Reservations:
@@ -45,6 +33,7 @@ class Reservations:
         cluster: ClusterState,
         filters: Pipeline,
         gates: Gates,
+        efforts: Efforts,
         pending: PendingQueue,
         selector: NodeSelector,
     ) -> None:
@@ -55,35 +44,27 @@ class Reservations:
         self._gates = gates
         self._pending = pending
         self._selector = selector
-        self._delays = Delays(cluster, self._fall_due)
-        self.limits = LimitReservations(cluster, gates, pending, selector, self._delays)
-        self._far_reaching: set[ReservationGroup] = set()  # A change on any node may end these.
-        # Since the last review: the nodes that changed, and the groups that a change may concern.
-        self._disturbed: set[NodeState] = set()
-        self._doubted: set[ReservationGroup] = set()
-        self._search = False  # Something happened that may allow a new reservation.
+        self.delays = delays = Delays(cluster, self._fall_due)
+        self._groups = Groups(cluster, filters, pending, self._time_out)
+        self._firsts = FirstGangs(cluster, gates, efforts, selector, self._groups, delays)
+        self.limits = LimitReservations(cluster, gates, pending, selector, delays)
+        self.release = self._groups.release
+        self._disturbed: set[NodeState] = set()  # Since the last review.
+        self._grown: set[NodeState] = set()  # Since the last `follow_room`, as is the next.
+        self._released = False
         self._unserved = False  # The last search left an ask without nodes.
         self._news = False  # Since then, more has happened than that offers came round again.
+        # A holder has started, and what it had gathered may be due to its queue.
+        self.hands_over = False
+        self._overtaking: object = None  # What the timer for that was set from.
 
     def dump(self, state: State) -> None:
-        state.reservations = [group.records[node] for node, group in self._holds.reserved.items()]
-        self._delays.dump(state)
-        self.limits.dump(state)
+        for part in (self._groups, self.delays, self.limits):
+            part.dump(state)
 
     def load(self, state: State, asks: Mapping[str, Ask]) -> None:
-        """Takes up the stored reservations, and ends those of suspended asks."""
-        by_lead: dict[str, list[Reservation]] = defaultdict(list)
-        for record in state.reservations:
-            by_lead[record.ask].append(record)
-        for lead, records in by_lead.items():
-            if not any(asks[key].suspended for r in records for key in (lead, *r.members)):
-                node = self._cluster.table.ensure
-                members = {node(r.node): [asks[key] for key in r.members] for r in records}
-                self._hold(asks[lead], members, records)
-            else:
-                self._close(records, "withdrawn")
-        self._delays.load(state, asks)
-        self.limits.load(state, asks)
+        for part in (self._groups, self.delays, self.limits):
+            part.load(state, asks)
 
     # Ending
 
@@ -93,11 +74,14 @@ class Reservations:
             self.forget(ask)
         self.limits.end(ask)
         if group := self._holds.reservation_of(ask):
+            if group.first and outcome != "withdrawn":
+                self._cluster.fairness.pass_line(group.lead)
             self.release(group, outcome)
+            self.hands_over = outcome == "started" and len(self._pending.queues) > 1
 
     def forget(self, ask: Ask) -> None:
         """Forgets when an ask that no longer waits would have reserved."""
-        self._delays.forget(ask)
+        self.delays.forget(ask)
 
     def follow(self, gang: Gang, ask: Ask) -> None:
         """Takes in a change of one member, and ends a reservation for one that is lost."""
@@ -107,49 +91,42 @@ class Reservations:
             if not gang.is_forming() or (held and not gang.wants(ask)):
                 self.release(group, "withdrawn")
             elif gang.gate(self._clock.now):
-                self._doubted.add(group)
-
-    def release(self, group: ReservationGroup, outcome: str) -> None:
-        self._close(list(group.records.values()), outcome)
-        self._holds.unreserve(group)
-        self._far_reaching.discard(group)
-        self._cluster.occupancy.watch(group)
-        self._clock.renewals.cancel(("reservation", group.lead.id))
-        self._pending.update(group.lead)
-        self._search = True
-
-    def _close(self, records: list[Reservation], outcome: str) -> None:
-        for record in records:
-            record.end, record.outcome = self._clock.now, outcome
-            self._cluster.outbox.record(record)
+                self._groups.doubted.add(group)
 
     def note(self, dirty: Dirty) -> None:
         self._disturbed |= dirty.disturbed
+        if self._holds.firsts or self.delays.any_stalled:
+            self._grown |= dirty.grown
+            self._released |= Change.RELEASED in dirty.changes or Change.FREED in dirty.changes
         self._news |= bool(dirty.changes or dirty.watchers or dirty.joined)
-        self._search |= self._unserved and Change.EFFORT in dirty.changes
+        self._groups.search |= self._unserved and Change.EFFORT in dirty.changes
         for queue in (*dirty.eased, *dirty.charged, *(ask.run.queue for ask in dirty.joined)):
             self.limits.touch(queue)
         if not self._holds.reservations:
             return
         groups = self._holds.reservations.values()
-        self._doubted.update(each for each in dirty.watchers if isinstance(each, ReservationGroup))
+        self._groups.doubted.update(
+            each for each in dirty.watchers if isinstance(each, ReservationGroup)
+        )
         selected = self._pending.selected_by(dirty.terms) if dirty.terms else ()
-        self._doubted.update(filter(None, map(self._holds.reservation_of, selected)))
+        self._groups.doubted.update(filter(None, map(self._holds.reservation_of, selected)))
         if (
             dirty.changes & self._filters.regrouped_by - {Change.REPULSION}
             or Change.VOLUMES in dirty.changes
         ):
-            self._doubted.update(groups)
+            self._groups.doubted.update(groups)
         if dirty.charged:
-            self._doubted.update(g for g in groups if g.lead.run.queue.limited_by in dirty.charged)
+            self._groups.doubted.update(
+                g for g in groups if g.lead.run.queue.limited_by in dirty.charged
+            )
 
     def review(self, everything: bool) -> None:
         """Ends the reservations whose node no longer passes, or that the cap no longer allows."""
         self.limits.review(everything)
-        if not (everything or self._disturbed or self._doubted or self._far_reaching):
+        if not (everything or self._disturbed or self._groups.doubted or self._groups.far_reaching):
             return
         groups = self._holds.reservations.values()
-        doubted = set(groups) if everything else self._doubted | self._far_reaching
+        doubted = set(groups) if everything else self._groups.doubted | self._groups.far_reaching
         failed = {
             g for g in doubted if self._holds.reservations.get(g.owner) is g and not self._passes(g)
         }
@@ -157,116 +134,167 @@ class Reservations:
             if (group := node.reservation) and group not in doubted:
                 places = ((ask, node) for ask in group.members[node])
                 failed.update(() if self._selector.each_passes(places) else [group])
-        self._disturbed, self._doubted = set(), set()
+        self._disturbed, self._groups.doubted = set(), set()
         for group in [group for group in groups if group in failed] if failed else ():
             self.release(group, "the node stopped passing")
         if everything:
-            self._search = True
+            self._groups.search = True
             for group in groups:
-                self._holds.rerank(group, self._rank(group.lead))
-            most = self._selector.most() if self._cluster.settings.reservations.enabled else 0
-            while len(self._holds.reserved) > most:
-                self.release(max(groups, key=lambda group: group.rank), "over the cap")
+                self._holds.rerank(group, self._groups.rank(group.lead))
+            enabled = self._cluster.settings.reservations.enabled
+            for group in sorted(groups, key=lambda group: group.rank, reverse=True):
+                over = self._holds.slots_taken > self._selector.most() and not group.first
+                if over or not enabled:
+                    self.release(group, "over the cap")
 
     def _passes(self, group: ReservationGroup) -> bool:
         """Checks all of a reservation, and has it watch what that rests on."""
         lead, selector, occupancy = group.lead, self._selector, self._cluster.occupancy
         occupancy.read.clear()
-        if self._gates.blocked(lead) or not selector.each_passes(group.places()):
+        if not group.whole or self._gates.blocked(lead) or not selector.each_passes(group.places()):
             return False
-        if group.owner is lead.gang and selector.has_joint_rules(lead):
-            places = list(group.places())
-            if not (selector.all_pass(lead, places) if group.whole else selector.might_fit(lead)):
-                return False
+        joint = group.owner is lead.gang and selector.has_joint_rules(lead)
+        if joint and not selector.all_pass(lead, list(group.places())):
+            return False
         occupancy.watch(group, occupancy.read)
         if any(map(self._filters.reaches_far, group.asks)):
-            self._far_reaching.add(group)
+            self._groups.far_reaching.add(group)
         return True
 
     def _time_out(self, group: ReservationGroup) -> None:
         """Renews a reservation whose nodes are emptying, or are known to. Any other cools down."""
-        now, members = self._clock.now, group.members
-        lacking = sum(shortfall_on(node, asks) for node, asks in members.items())
+        now, lead, members = self._clock.now, group.lead, group.members
+        lacking = sum(shortfall_on(node, asks, lead) for node, asks in members.items())
         nearer = lacking < sum(record.score for record in group.records.values())
-        renew = self._passes(group) and (nearer or (group.met_by(now) or 0) > now)
+        of_gang, passes, patience = group.owner is lead.gang, self._passes(group), group.patience
+        renew = nearer or (group.met_by(now) or 0) > now or (of_gang and self._is_harmless(group))
+        if passes and of_gang and nearer and not self._rests_on_foreign_work(group):
+            patience = self.delays.longer(now - group.since)
         self.release(group, "timed out")
-        if renew:
-            self._begin(group.lead, members, group.whole)
-        else:
-            self.limits.end(group.lead)
-            self._delays.cool_down(group.lead)
+        if passes and renew:
+            self._groups.begin(lead, members, group.first, patience)
+            self._grown.update(self._cluster.table.nodes.values() if group.first else ())
+            self._released = True
+            return
+        self.limits.end(lead)
+        self.delays.stall(lead, group.since) if of_gang else self.delays.cool_down(lead)
+
+    def _is_harmless(self, group: ReservationGroup) -> bool:
+        """Whether it keeps nothing idle, or nothing else waits."""
+        return all(
+            each.gang is group.owner or not each.possible for each in self._pending
+        ) or not any(
+            all(node.available.amounts.get(name, 0) > 0 for name in ask.demand.amounts)
+            for ask, node in group.places()
+        )
+
+    def _rests_on_foreign_work(self, group: ReservationGroup) -> bool:
+        soonest = self._selector.soonest(group.lead, group.members)
+        return bool((soonest.blocked_since(-math.inf) & soonest.held).any())
 
     # Beginning
 
+    def follow_room(self) -> None:
+        """Moves the first gangs to better nodes, and lets stalled ones reserve again."""
+        grown, released, self._grown, self._released = self._grown, self._released, set(), False
+        if grown and self._holds.firsts:
+            self._firsts.follow(grown, guess=released)
+        if released and self.delays.any_stalled and self._cluster.settings.reservations.enabled:
+            self._serve_first_gangs(Precedence(self._cluster, self._pending, self._gates))
+
     def retry_unserved(self) -> None:
         """Has the next `reserve` search again, if the last left an ask without nodes."""
-        self._search |= self._unserved and self._news
+        self._groups.search |= self._unserved and self._news
 
     def reserve(self, joined: list[Ask]) -> None:
-        """Gives the free slots to the asks that have waited long enough, best rank first."""
+        """Serves the asks that have waited long enough: the first gangs, then the free slots."""
         if not self._cluster.settings.reservations.enabled:
             return
         for ask in joined:
             if ask.equivalents and not ask.reserving:
-                if self._delays.is_due(ask):
-                    self._search = True
+                if self.delays.is_due(ask):
+                    self._groups.search = True
                 else:
-                    self._delays.await_due(ask)
+                    self.delays.await_due(ask)
         self.limits.reserve()
-        if self._search:
-            self._unserved = self._news = False
-            self._serve_candidates()
-            self._search = False
+        self.search()
+        if self._cluster.queues.short_first:
+            self._await_overtaking()
+
+    def search(self) -> None:
+        self.hands_over = False
+        if self._groups.search and self._pending:
+            self._news, precedence = False, Precedence(self._cluster, self._pending, self._gates)
+            self._unserved = self._serve_first_gangs(precedence) | precedence.leaves_some_out()
+            self._serve_candidates(precedence)
+        self._groups.search = False
+
+    def _await_overtaking(self) -> None:
+        leads = [each.lead for each in self._holds.reservations.values()]
+        leads += (each.lead for each in self.limits.holds.values())
+        holders, heads = (
+            [lead for lead in leads if lead.run.queue.short_first],
+            self._pending.heads,
+        )
+        basis = (holders, bool(holders) and len(heads.rows) and heads.version)
+        if basis != self._overtaking:
+            self._overtaking = basis
+            await_overtaking(self._cluster, heads, holders, self._overtaken)
+
+    def _overtaken(self) -> None:
+        self._overtaking, self._groups.search = None, True
+        for node, group in self._holds.reserved.items():
+            if group.lead.run.queue.short_first:
+                self._cluster.accounts.reopen(node)
+        for hold in self.limits.holds.values():
+            self._cluster.dirty.ease(hold.level)
 
     def _fall_due(self, ask: Ask) -> None:
         self.limits.touch(ask.run.queue)
-        if ask.equivalents and not self._search:
-            self._search = self._selector.slots_for(self._rank(ask)) > 0
+        if ask.equivalents and not self._groups.search:
+            self._groups.search = (
+                bool(forming(ask)) or self._selector.slots_for(self._groups.rank(ask)) > 0
+            )
 
-    def _rank(self, ask: Ask) -> Rank:
-        return _rank(ask, self._filters.eligibility(ask.group.shape).large)
+    def _serve_first_gangs(self, precedence: Precedence) -> bool:
+        return self._firsts.serve(self._pending.heads.classes[precedence.candidates(gangs=True)])
 
-    def _serve_candidates(self) -> None:
+    def _serve_candidates(self, precedence: Precedence) -> None:
         best = Rank(-max(self._pending.priorities, default=0), False, 0, 0)
         if not self._selector.slots_for(best):
             return
-        upcoming = iter(self._pending.heads.to_reserve())
-        heap: _Candidates = []
+
+        def candidate(ask: Ask, equivalents: EquivalenceClass) -> _Candidate:
+            small = not (equivalents.large or forming(ask))
+            key = (-ask.priority, small, precedence.place(ask), ask.turn(self._clock.now), ask.id)
+            return key, ask, equivalents
+
+        upcoming = iter(self._pending.heads.classes[precedence.candidates(gangs=False)])
+        heap: list[_Candidate] = []
         tried: set[Gang] = set()
-        while _top_up(heap, upcoming) and self._selector.slots_for(heap[0][0]):
-            rank, ask, equivalents = heapq.heappop(heap)
+        while _top_up(heap, (candidate(each.asks[0], each) for each in upcoming if each.asks)):
+            _, ask, equivalents = heapq.heappop(heap)
+            if not self._selector.slots_for(rank := self._groups.rank(ask)):
+                return
             if (gang := forming(ask)) and (gang in tried or gang in self._holds.reservations):
                 continue
-            if self._delays.is_due(ask) and not self._holds.reservation_of(ask):
+            if self.delays.is_due(ask) and not self._holds.reservation_of(ask):
                 if gang and not self._filters.gate(ask):
                     tried.add(gang)
-                found = self._selector.select(ask, rank)
-                if isinstance(found, Lacks):
+                if (found := self._selector.select(ask, rank, self.delays.stalled(ask))) is None:
                     self._unserved = True
-                    if found is Lacks.SLOTS:
-                        return  # Those behind the gang must not take the slots that it waits for.
                     continue  # The rest of its class would fare no better.
                 for group in found.displaced:
                     self.release(group, "displaced")
-                self._begin(ask, found.members, found.whole)
+                self._groups.begin(ask, found.members, patience=self.delays.patience(ask))
             if behind := next(equivalents.after(ask), None):
-                heapq.heappush(heap, (_rank(behind, equivalents.large), behind, equivalents))
+                heapq.heappush(heap, candidate(behind, equivalents))
 
-    def _begin(self, ask: Ask, members: Members, whole: bool) -> None:
-        records, now = [], self._clock.now
-        for node, asks in members.items():
-            run, ids = asks[0].run.record, tuple(member.id for member in asks)
-            where = (run.id, run.application.name, asks[0].group.name, node.name)
-            records.append(Reservation(*where, now, shortfall_on(node, asks), ask.id, ids, whole))
-            self._cluster.outbox.record(records[-1])
-        self._hold(ask, members, records)
 
-    def _hold(self, ask: Ask, members: Members, records: list[Reservation]) -> None:
-        # Members that reserved alone are restored so, though their gang has since lost its minimum.
-        owner = ask if ask.gang in self._holds.reservations else forming(ask) or ask
-        group = ReservationGroup(ask, owner, self._rank(ask), members, records)
-        self._holds.reserve(group)
-        self._doubted.add(group)  # Its first review finds what it must watch.
-        self._pending.update(ask)
-        until = records[0].start + self._cluster.settings.reservations.timeout
-        self._clock.renewals.set(("reservation", ask.id), until, partial(self._time_out, group))
+def _top_up(heap: list[_Candidate], upcoming: Iterator[_Candidate]) -> bool:
+    """Adds classes as far as one that no later one can beat. Returns whether the heap has any."""
+    for each in upcoming:
+        heapq.heappush(heap, each)
+        if not each[2].gang or each[2].gang.is_forming():
+            break
+    return bool(heap)

@@ -1,20 +1,25 @@
 """Choosing the room of a new reservation, and checking that held room would still do."""
 
-from collections.abc import Iterable
-from enum import Enum, auto
-from itertools import islice
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from offerkit.core.filter.pipeline import Pipeline
+from offerkit.core.pending.queue import PendingQueue
+from offerkit.core.place.bounds import ROUNDING
 from offerkit.core.place.budget import Budget, Outcome
 from offerkit.core.place.effort import Efforts, Purpose
 from offerkit.core.place.emptied import EmptiedView
 from offerkit.core.place.gates import Gates
-from offerkit.core.place.goal import Goals, Places, places_of
+from offerkit.core.place.goal import Goal, Goals, Places, places_of
 from offerkit.core.place.planner import Planner, plan
-from offerkit.core.place.shortfall import soonest
+from offerkit.core.place.shortfall import soonest_node
 from offerkit.core.place.transaction import Transaction
-from offerkit.core.state.asks import Ask, Plan
+from offerkit.core.place.windows import cut_short_on
+from offerkit.core.reserve.free_times import FreeTimesCache
+from offerkit.core.reserve.soonest import Soonest
+from offerkit.core.state.asks import Ask, Assignment, Plan
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import forming
@@ -24,26 +29,26 @@ from offerkit.core.state.nodes import NO_ROW, NodeState
 
 class Selection(NamedTuple):
     members: Members
-    whole: bool  # False if the cap leaves some of a gang without room.
     displaced: list[ReservationGroup]  # These must end first.
-
-
-class Lacks(Enum):
-    """Why an ask gets no reservation."""
-
-    NODES = auto()  # No unreserved node would do, or the ask is blocked.
-    SLOTS = auto()  # Nodes would do for its gang, once others' reservations have ended.
 
 
 class NodeSelector:
     def __init__(
-        self, cluster: ClusterState, filters: Pipeline, goals: Goals, gates: Gates, efforts: Efforts
+        self,
+        cluster: ClusterState,
+        filters: Pipeline,
+        goals: Goals,
+        gates: Gates,
+        efforts: Efforts,
+        pending: PendingQueue,
     ) -> None:
         self._cluster = cluster
         self._filters = filters
         self._goals = goals
         self._gates = gates
         self._efforts = efforts
+        self._pending = pending
+        self._free_times = FreeTimesCache(cluster)
 
     def most(self) -> int:
         """The cap on reserved nodes."""
@@ -51,54 +56,104 @@ class NodeSelector:
 
     def slots_for(self, rank: Rank) -> int:
         """The slots that are free, or that this rank could take from others."""
-        return self.most() - len(self._cluster.holds.reserved) + self._cluster.holds.weaker(rank)
+        return self.most() - self._cluster.holds.slots_taken + self._cluster.holds.weaker(rank)
 
     def _weaker(self, rank: Rank) -> list[ReservationGroup]:
         """The reservations that this rank may displace, weakest first."""
         groups = (
             self._cluster.holds.reservations.values() if self._cluster.holds.weaker(rank) else ()
         )
-        weaker = [group for group in groups if rank.displaces(group.rank)]
+        weaker = [group for group in groups if rank.displaces(group.rank) and not group.first]
         return sorted(weaker, key=lambda group: group.rank, reverse=True)
 
     def _view(self, among: Mask | None = None) -> EmptiedView:
         everywhere = ~self._cluster.table.columns.only([])
         return EmptiedView(self._cluster, self._filters, everywhere if among is None else among)
 
-    def select(self, ask: Ask, rank: Rank) -> Selection | Lacks:
-        """The nodes to reserve. A gang gets all it needs or all that the cap allows, at once.
+    def may_reserve(self, ask: Ask) -> bool:
+        return not (self._gates.blocked(ask) or self._goals.of(ask).nominated)
+
+    def may_move(self, ask: Ask) -> bool:
+        return forming(ask) is not None and not self._goals.of(ask).nominated
+
+    def eligible(self, ask: Ask) -> Mask:
+        return self._filters.eligibility(ask.group.shape).mask
+
+    def turf(self, ask: Ask) -> Mask:
+        """The nodes that some member of the ask's gang could ever use."""
+        return np.asarray(np.any(list(map(self.eligible, self._goals.of(ask).asks)), axis=0))
+
+    def soonest(
+        self, ask: Ask, held: Collection[NodeState] = (), dear: Collection[NodeState] = ()
+    ) -> Soonest:
+        goal = self._goals.of(ask)
+        return Soonest(
+            self._cluster, self._filters, self._free_times, goal, held, dear, self._is_contended()
+        )
+
+    def _is_contended(self) -> bool:
+        return len(self._pending.queues) > 1
+
+    def _fewest_nodes(self, goal: Goal) -> int:
+        columns = self._cluster.table.columns
+        largest = columns.total.max(axis=1, initial=1).clip(1)
+        wanted = goal.least_of_columns(goal.counts, goal.least)
+        return int(np.ceil(wanted / largest / ROUNDING).max())
+
+    def select(self, ask: Ask, rank: Rank, stalled: float | None) -> Selection | None:
+        """The nodes to reserve within the cap. A gang gets all that it needs at once, or none.
 
         That way no two gangs can deadlock.
         """
-        cluster, gang = self._cluster, forming(ask)
-        if self._gates.blocked(ask) or (goal := self._goals.of(ask)).nominated:
-            return Lacks.NODES
+        cluster, gang, goal = self._cluster, forming(ask), self._goals.of(ask)
+        if (gang and self._fewest_nodes(goal) > self.slots_for(rank)) or not self.may_reserve(ask):
+            return None
         columns, budget = cluster.table.columns, Budget(self._efforts.steps(ask, Purpose.RESERVING))
-        usable, free = ~columns.reserved, self.most() - len(cluster.holds.reserved)
+        usable, free = ~columns.reserved, self.most() - cluster.holds.slots_taken
         weaker, displaced = self._weaker(rank), []
+        if gang:
+            soonest = self.soonest(ask)
+            among = np.ones_like(usable) if stalled is None else ~soonest.blocked_since(stalled)
         while True:
-            outcome = plan(goal, self._view(usable), budget) if free else Outcome()
-            chosen = _by_node(outcome.plan or [])
-            if chosen and min(len(chosen), self.most()) <= free:
+            outcome = Outcome()
+            if free:
+                outcome = (
+                    soonest.plan(usable & among, budget) if gang else self._one_node(ask, usable)
+                )
+            chosen = by_node(outcome.plan or [])
+            if chosen and len(chosen) <= free:
                 break
             if not weaker or (free and not chosen and not gang):
-                if gang and not chosen and columns.reserved.any():
-                    outcome = plan(goal, self._view(), budget)
                 self._efforts.record(ask, Purpose.RESERVING, outcome.gave_up)
-                return Lacks.SLOTS if gang and outcome.plan else Lacks.NODES
+                return None
             # At least as many as the nodes that it lacks, since each search is dear.
-            wanted = max(min(len(chosen), self.most()), free + 1)
+            wanted = max(len(chosen), free + 1)
             while weaker and free < wanted:
                 displaced.append(weaker.pop(0))
                 usable |= columns.only(displaced[-1].members)
                 free += len(displaced[-1].members)
         self._efforts.record(ask, Purpose.RESERVING, False)
-        if not gang and self._filters.eligibility(ask.group.shape).large:
-            chosen = (
-                soonest(columns, ask, self._filters.passing(ask) & usable, cluster.clock.now)
-                or chosen
-            )
-        return Selection(dict(islice(chosen.items(), free)), len(chosen) <= free, displaced)
+        return Selection(chosen, displaced)
+
+    def _one_node(self, ask: Ask, usable: Mask) -> Outcome:
+        """The node that lacks least, or for a large ask one that is sure to be free sooner."""
+        cluster, goal = self._cluster, self._goals.of(ask)
+        large, shunned = (
+            self._filters.eligibility(ask.group.shape).large,
+            cut_short_on(cluster, ask),
+        )
+        if large and self._is_contended():
+            own = self._free_times.of(ask, 1).sole_queue == ask.run.queue.path
+            shunned = own if shunned is None else shunned | own
+        if shunned is not None and (rest := plan(goal, self._view(usable & ~shunned))).plan:
+            usable, outcome = usable & ~shunned, rest
+        else:
+            outcome = plan(goal, self._view(usable))
+        if outcome.plan and large and not ask.topology:
+            among = self._filters.passing(ask) & usable
+            if node := soonest_node(cluster.table.columns, ask, among, cluster.clock.now):
+                return Outcome([(ask, [Assignment(node, (), ())])])
+        return outcome
 
     def without_limits(self, ask: Ask) -> Plan | None:
         """Where the ask or its gang would go once nodes had emptied, and its queue too."""
@@ -127,18 +182,14 @@ class NodeSelector:
         with Transaction(self._cluster.accounts) as transaction:
             return Planner(transaction, goal, self._view(), Budget()).holds(places)
 
-    def might_fit(self, ask: Ask) -> bool:
-        """Whether the ask's gang may fit anywhere once nodes have emptied."""
-        outcome = plan(self._goals.of(ask), self._view())
-        return outcome.gave_up or outcome.plan is not None
-
     def has_joint_rules(self, ask: Ask) -> bool:
         """Whether the places of the ask's gang can fail together though each passes."""
-        return bool(forming(ask) and (self._goals.of(ask).ordered or ask.run.queue.by_model))
+        joint = ask.topology or ask.run.queue.by_model
+        return bool(forming(ask) and (joint or self._goals.of(ask).ordered))
 
 
-def _by_node(found: Plan) -> Members:
+def by_node(found: Plan) -> Members:
     members: Members = {}
     for ask, node in places_of(found):
         members.setdefault(node, []).append(ask)
-    return members
+    return dict(sorted(members.items(), key=lambda item: item[0].row))

@@ -47,6 +47,7 @@ class Accounts:
         self._assumed = count()
         self.allocations: dict[str, Allocation] = {}  # By attempt.
         self.stopping: dict[str, Allocation] = {}  # Of those.
+        self.borrowed: dict[str, dict[Allocation, None]] = {}  # Of those, by `Attempt.borrowed`.
         self.overdrawn = 0  # Placements that did not fit. Any is a fault of the core.
 
     # Allocations
@@ -87,6 +88,8 @@ class Accounts:
             attempt = allocation.attempt
             self.allocations[attempt.id] = allocation
             by_node.setdefault(allocation.node, []).append(allocation)
+            if attempt.borrowed:
+                self.borrowed.setdefault(attempt.borrowed, {})[allocation] = None
             if attempt.id not in occupancy.reported:
                 presence = (
                     _with_ports(ask.presence, attempt.ports) if attempt.ports else ask.presence
@@ -123,6 +126,10 @@ class Accounts:
         """Gives back the room of an attempt that has ended."""
         ask, node, key, dirty = allocation.ask, allocation.node, allocation.attempt.id, self._dirty
         del self.allocations[key]
+        if (lender := allocation.attempt.borrowed) in self.borrowed:
+            self.borrowed[lender].pop(allocation, None)
+            if not self.borrowed[lender]:
+                del self.borrowed[lender]
         if self.stopping.pop(key, None) is None:
             _activate(ask, -1)
         ask.run.on_nodes -= 1
@@ -139,8 +146,16 @@ class Accounts:
             _invalidate_holds(queue)
             for level in queue.chain:
                 level.allocations.pop(key, None)
-        if queue.fair:
+        if queue.fair or (ask.topology and not ask.per_node):
             dirty.reranked[ask.run] = None
+
+    def forgive(self, lender: str) -> list[Allocation]:
+        """Lets a run's borrowers keep their room, and returns them."""
+        staying = [each for each in self.borrowed.pop(lender) if not each.attempt.stop]
+        for each in staying:
+            each.attempt.borrowed = None
+            self._touch(each.node)
+        return staying
 
     def _list_under_limits(self, allocations: Iterable[Allocation]) -> None:
         for allocation in allocations:
@@ -180,6 +195,8 @@ class Accounts:
         elif queue.limited_by:
             self._dirty.charged[queue.limited_by] = None
         ask.run.nominated += change
+        if ask.topology and not ask.run.nominated:
+            self._dirty.reranked[ask.run] = None  # Its other groups are free of that domain.
         if ask.run.nominated == (change > 0):
             self.seat(ask.run)
 
@@ -294,7 +311,7 @@ class Accounts:
         if expected:
             node.uncounted.clear()
         else:
-            node.uncounted = node.allocations.keys() - offer.counted
+            node.uncounted, node.returning = node.allocations.keys() - offer.counted, []
             node.rebalance()
             self._follow_offer(node, before)
 
@@ -303,7 +320,7 @@ class Accounts:
     ) -> None:
         """Takes the sum of one pool's offers, which never overlap a launch."""
         node.reported_free, node.reported_ports, before = free, ports, node.balance
-        node.offered, node.offered_at, node.uncounted = True, now, set()
+        node.offered, node.offered_at, node.uncounted, node.returning = True, now, set(), []
         node.rebalance()
         self._follow_offer(node, before)
 

@@ -15,7 +15,7 @@ from offerkit.model.applications import Group
 from offerkit.model.neighbours import Identity, Presence
 from offerkit.model.outside import Workload
 from offerkit.model.resources import add_amounts
-from offerkit.model.runs import Attempt, Executor, Run, RunState
+from offerkit.model.runs import Attempt, Executor, ExecutorState, Run, RunState
 
 if TYPE_CHECKING:
     from offerkit.core.state.gangs import Gang
@@ -25,12 +25,15 @@ if TYPE_CHECKING:
 
 BY_ORDER = attrgetter("order")
 
+# In a `short-first` queue: the wait that a new ask starts with, and what no time limit counts as.
+HEAD_START, _LONGEST_SPAN = 60.0, 30 * 86400.0
+
 
 class Order(NamedTuple):
     """An ask's place in its queue. The lowest goes first."""
 
     negated_priority: int
-    share: float  # The run's dominant share in a fair queue, and 0 in any other.
+    share: float  # The run's dominant share in a fair queue. See `Ask.turn` for `short-first`.
     sequence: int  # The run's.
     place: int  # The group's, in its run.
 
@@ -47,6 +50,7 @@ class LiveRun:
         "on_nodes",
         "queue",
         "record",
+        "span",
         "usage",
     )
 
@@ -63,6 +67,7 @@ class LiveRun:
         # The groups whose result is the run's.
         leaders = [ask for ask in self.asks.values() if ask.group.leader]
         self.deciding = leaders or list(self.asks.values())
+        self.span = max((_span(ask.group) for ask in self.deciding), default=_LONGEST_SPAN)
 
     @property
     def is_let_in(self) -> bool:
@@ -94,6 +99,7 @@ class Ask:
         "reserving",
         "run",
         "suspended",
+        "topology",
         "waiting_since",
         "workload",
     )
@@ -111,6 +117,7 @@ class Ask:
         limit = group.max_runtime
         self.max_hold_time = None if limit is None else limit + group.grace_period
         rules = group.shape.rules
+        self.topology = rules.topology
         identity = workload.identity if workload else _identity(run.record, group)
         self.presence = Presence(identity, rules.anti_affinity, rules.host_ports)
 
@@ -138,6 +145,32 @@ class Ask:
     def gang(self) -> Gang | None:
         return self.named_gang or self.run.gang
 
+    @property
+    def span(self) -> float:
+        """How long its run may last, for `short-first`."""
+        return _span(self.group) if self.workload else self.run.span
+
+    @property
+    def was_recalled(self) -> bool:
+        """Whether its next executor has been evicted from lent room."""
+        attempts = self.executors[self.pending[0]].attempts if self.pending else ()
+        return any(each.borrowed and each.state is ExecutorState.PREEMPTED for each in attempts)
+
+    def turn(self, now: float) -> Order:
+        """Its `order` at this time. Within its class, time changes nothing."""
+        if not self.run.queue.short_first:
+            return self.order
+        priority, _, sequence, place = self.order
+        return Order(
+            priority, -(now - self.run.record.submitted + HEAD_START) / self.span, sequence, place
+        )
+
+    def overtakes(self, other: Ask, now: float) -> bool:
+        """Whether it is ahead of another run's ask in a `short-first` queue."""
+        queue = self.run.queue
+        rivals = queue.short_first and queue is other.run.queue and self.run is not other.run
+        return rivals and self.turn(now) < other.turn(now)
+
     def follow(self) -> None:
         """Tells its gangs that its active, finished or pending executors have changed."""
         if self.named_gang:
@@ -148,6 +181,10 @@ class Ask:
     def slot(self, executor: Executor) -> int:
         """The executor's place in `executors`. An external one is alone, whatever its index."""
         return 0 if self.workload else executor.index
+
+
+def _span(group: Group) -> float:
+    return min(group.max_runtime or _LONGEST_SPAN, _LONGEST_SPAN)
 
 
 def _identity(run: Run, group: Group) -> Identity:
@@ -162,6 +199,7 @@ class EquivalenceClass:
 
     __slots__ = (
         "asks",
+        "borrows",
         "bounded",
         "candidate_nodes",
         "gang",
@@ -179,6 +217,7 @@ class EquivalenceClass:
         self.slot = slot
         self.asks: list[Ask] = []
         self.possible = self.large = False  # As in `Eligibility`.
+        self.borrows = False  # Under `reservations.lend`.
         self.bounded = 0  # Asks with a `max_hold_time`, which may backfill.
         self.candidate_nodes: list[NodeState] | None = None  # When set, no other node can fit.
 

@@ -13,6 +13,8 @@ from offerkit.model.selectors import Requirement, Term
 T = TypeVar("T", bound=Hashable)
 Mask = NDArray[np.bool_]  # One entry for each row of the node table.
 
+NO_DOMAIN = 0  # The code of the nodes that lack a level's label.
+
 _MOST_LABELS = 1024  # Users choose the keys that are asked for.
 
 
@@ -43,6 +45,28 @@ class Attribute(Generic[T]):
         return listed.take(self.codes)
 
 
+class Level:
+    """The domains that a path of labels makes, in order of name. Each row has its domain's code."""
+
+    def __init__(self, path: tuple[str, ...], rows: list[NodeState]) -> None:
+        self.label = path[-1] if path else ""
+        labelled = (row.node.labels for row in rows)
+        names = [
+            tuple(each.get(key, "") for key in path) if not path or self.label in each else None
+            for each in labelled
+        ]
+        listed = sorted({name for name in names if name is not None})
+        codes = {None: NO_DOMAIN} | {name: code for code, name in enumerate(listed, 1)}
+        self.codes = np.array([codes[name] for name in names], np.intp)
+        self.names = ["", *("/".join(filter(None, name)) for name in listed)]
+
+    def sums(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """The sum of each domain's rows, and 0 for the nodes that are in none."""
+        sums = np.bincount(self.codes, values, len(self.names)).astype(float, copy=False)
+        sums[NO_DOMAIN] = 0
+        return sums
+
+
 class NodeAttributes:
     """Each column is made when it is first asked for."""
 
@@ -50,9 +74,11 @@ class NodeAttributes:
         self._rows = rows
         self._fields: dict[str, Attribute[Any]] = {}
         self._labels: dict[str, Attribute[str | None]] = {}
+        self._levels: dict[tuple[str, ...], Level] = {}
 
     def update(self, state: NodeState) -> None:
         """Follows a change of one node."""
+        self._levels.clear()
         for name, column in self._fields.items():
             column.set(state.row, getattr(state.node, name))
         for key, column in self._labels.items():
@@ -75,6 +101,14 @@ class NodeAttributes:
                 self._labels.clear()
             self._labels[key] = Attribute(row.node.labels.get(key) for row in self._rows)
         return self._labels[key]
+
+    def level(self, path: tuple[str, ...]) -> Level:
+        """The domains of the last label, inside the others'. No label makes all nodes one."""
+        if path not in self._levels:
+            if len(self._levels) >= _MOST_LABELS:
+                self._levels.clear()
+            self._levels[path] = Level(path, self._rows)
+        return self._levels[path]
 
     def has_label(self, key: str) -> Mask:
         return ~self.label(key).among([None])

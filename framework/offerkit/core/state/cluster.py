@@ -3,6 +3,7 @@
 from offerkit.core.state.accounts import Accounts
 from offerkit.core.state.clock import Clock
 from offerkit.core.state.dirty import Change, Dirty
+from offerkit.core.state.fairness import Fairness
 from offerkit.core.state.histogram import ShapeHistogram
 from offerkit.core.state.holds import Holds
 from offerkit.core.state.occupancy import Occupancy
@@ -29,6 +30,7 @@ class ClusterState:
         self.accounts = Accounts(self.table, self.queues, self.occupancy, self.dirty)
         self.holds = Holds(self.accounts)
         self.quarantine = Quarantine(self.clock, self.outbox, self.dirty, self.table, self.accounts)
+        self.fairness = Fairness(self.clock, self.outbox, self.queues)
         self.histogram = ShapeHistogram()
         self.volumes: dict[str, VolumeChanged] = {}
         self.budgets: dict[str, BudgetChanged] = {}

@@ -1,7 +1,7 @@
 """The one registry of room that is held for an ask. `reserve` decides what is held, and how long.
 
               counts against the queue    can be lent    takes a slot    ends
-reservation   no                          yes            yes             renewed while it empties
+reservation   no                          yes            mostly          renewed while it empties
 nomination    yes                         no             no              at a deadline
 
 A reservation of a place under a queue's limits is in `limit_holds`.
@@ -11,16 +11,17 @@ import math
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from offerkit.core.state.accounts import Accounts
-from offerkit.core.state.asks import Ask
+from offerkit.core.state.asks import Allocation, Ask
 from offerkit.core.state.gangs import Gang, forming
 from offerkit.core.state.limit_holds import holds_of
 from offerkit.core.state.nodes import NodeState
 from offerkit.model.reservations import Promise, Reservation
+from offerkit.model.runs import RunState
 
 Members = dict[NodeState, list[Ask]]  # One entry in a list for each executor.
 
@@ -79,7 +80,9 @@ class ReservationGroup(Hold):
         self.rank = rank
         self.members = members
         self.records = dict(zip(members, records, strict=True))
-        self.whole = records[0].whole  # False if the cap left some of the gang without room.
+        self.whole, self.first = records[0].whole, records[0].first
+        self.patience, self.yields_below = records[0].patience, records[0].yields_below
+        self.since = max(record.start for record in records)  # When it began, or last moved.
         # For each node: its revision, the time then if the answer rests on that, and `room_by`.
         self._room_by: dict[NodeState, tuple[int, float | None, float | None]] = {}
         self.asks = {ask for asks in members.values() for ask in asks}
@@ -95,7 +98,7 @@ class ReservationGroup(Hold):
         for node, asks in self.members.items():
             known = self._room_by.get(node)
             if known is None or known[0] != node.revision or known[1] not in (None, now):
-                time = room_by(node, asks, now)
+                time = room_by(node, asks, now, node.borrowers(self.lead))
                 # The run time of an attempt that has yet to start counts from now.
                 starting = any(a.attempt.running_since is None for a in node.allocations.values())
                 known = (node.revision, now if starting or time == now else None, time)
@@ -105,31 +108,51 @@ class ReservationGroup(Hold):
             latest = max(latest, known[2])
         return latest
 
-    def yields_to(self, ask: Ask) -> bool:
-        """Whether the room is the ask's own, or a lower priority's of the same queue."""
+    def has_room_on(self, node: NodeState) -> bool:
+        """Whether one of its nodes has its room, but for its borrowers."""
+        return _has_room(node, self.members[node], node.borrowers(self.lead))
+
+    def is_met(self) -> bool:
+        return all(map(self.has_room_on, self.members))
+
+    def yields_to(self, ask: Ask, now: float) -> bool:
+        """Whether the room is the ask's own, or the ask goes before the holder in their queue."""
         if self.owner is ask or self.owner is ask.gang:
             return True
         # A member may have reserved alone, before its gang lost its minimum.
         if ask.gang and ask.gang is self.lead.gang and ask.gang.is_forming():
             return True
-        return ask.priority > self.lead.priority and ask.run.queue is self.lead.run.queue
+        lead, run = self.lead, ask.run
+        if run.queue is not lead.run.queue or ask.priority != lead.priority:
+            return run.queue is lead.run.queue and ask.priority > lead.priority
+        if run.queue.short_first:
+            return ask.overtakes(lead, now)
+        if run.record.sequence >= self.yields_below:
+            return False
+        return run.record.state is RunState.PENDING or (ask.was_recalled and not run.on_nodes)
 
     def usable_by(self, ask: Ask, now: float) -> bool:
         """Whether it yields to the ask, or the ask will have ended before it is met (backfill)."""
-        if self.yields_to(ask):
+        if self.yields_to(ask, now):
             return True
         time = ask.max_hold_time
         return time is not None and now + time <= (self.met_by(now) or -1)
 
 
-def room_by(node: NodeState, members: list[Ask], now: float) -> float | None:
+def _has_room(node: NodeState, members: list[Ask], gone: Sequence[Allocation]) -> bool:
+    capacity = node.available_without(gone)
+    return all(capacity.try_take(ask.demand) for ask in members)
+
+
+def room_by(
+    node: NodeState, members: list[Ask], now: float, gone: Sequence[Allocation] = ()
+) -> float | None:
     """When the node will have room for these at the latest, if run times say so."""
-    timed = ((each.ends_by(now), key, each) for key, each in node.allocations.items())
+    timed = ((a.ends_by(now), key, a) for key, a in node.allocations.items() if a not in gone)
     ends = sorted((end, key, each) for end, key, each in timed if end is not None)
 
     def has_room(count: int) -> bool:
-        capacity = node.available_without([each for _, _, each in ends[:count]])
-        return all(capacity.try_take(ask.demand) for ask in members)
+        return _has_room(node, members, [*gone, *(each for _, _, each in ends[:count])])
 
     count = bisect_left(range(len(ends) + 1), True, key=has_room)
     return None if count > len(ends) else ends[count - 1][0] if count else now
@@ -148,6 +171,8 @@ class Holds:
         self.reservations: dict[object, ReservationGroup] = {}  # By owner.
         self.reserved: dict[NodeState, ReservationGroup] = {}
         self.nominations: dict[Ask, Nomination] = {}
+        self.firsts: dict[ReservationGroup, None] = {}  # Those that take no slots.
+        self.slots_taken = 0
         self._slots: Counter[tuple[int, bool]] = Counter()  # By what `Rank.displaces` compares.
 
     def weaker(self, rank: Rank) -> int:
@@ -156,7 +181,11 @@ class Holds:
         return sum(nodes for theirs, nodes in self._slots.items() if own < theirs)
 
     def _count(self, group: ReservationGroup, sign: int) -> None:
+        if group.first:
+            self.firsts.setdefault(group) if sign > 0 else self.firsts.pop(group)
+            return
         key = (group.rank.negated_priority, group.rank.small)
+        self.slots_taken += sign * len(group.members)
         self._slots[key] += sign * len(group.members)
         if not self._slots[key]:
             del self._slots[key]

@@ -59,7 +59,7 @@ class LimitHold:
         ours, theirs = ask.run.queue, self.lead.run.queue
         if self.is_for(ask) or ask.nomination:
             return True
-        if ours is theirs and ask.priority > self.lead.priority:
+        if ours is theirs and (ask.priority > self.lead.priority or ask.overtakes(self.lead, now)):
             return True
         kept = set(map(resource_in, self.record.amounts))
         asked = ask.demand.amounts

@@ -44,6 +44,7 @@ class NodeState:
         "reported_free",
         "reported_ports",
         "reservation",
+        "returning",
         "revision",
         "row",
         "uncounted",
@@ -63,6 +64,7 @@ class NodeState:
         self.offered = False
         self.offered_at: float | None = None  # Kept only of exclusive offers.
         self.uncounted: set[str] = set()  # Attempts that `reported_free` does not reflect.
+        self.returning: list[Demand] = []  # Of ended attempts, which the next offer will give back.
         self.balance = dict(_UNLIMITED_PODS)
         self.nominated: list[Ask] = []  # One entry for each executor.
         self.reservation: ReservationGroup | None = None
@@ -101,6 +103,12 @@ class NodeState:
         """The ask of each of our executors here, with what an open transaction assumes."""
         staying = (each.ask for each in self.allocations.values() if each not in self.departing)
         return [*staying, *(ask for ask, _ in self.planned)]
+
+    def borrowers(self, holder: Ask) -> list[Allocation]:
+        """Those that are in room which the holder's run has lent."""
+        run = holder.run.record.id
+        lent = (each for each in self.allocations.values() if each.attempt.borrowed == run)
+        return [each for each in lent if each not in self.departing]
 
     def total(self) -> Capacity:
         """What the node has when empty, as a copy."""
@@ -154,7 +162,7 @@ class NodeState:
         """Whether a standing offer only confirms what our own accounts had come to."""
         return (
             self.offered
-            and not self.nominated
+            and not (self.nominated or self.returning)
             and offer.resources.items() <= self.balance.items()
             and len(self.balance) == len(offer.resources) + (PODS not in offer.resources)
             and offer.counted.issuperset(self.allocations)
@@ -199,6 +207,8 @@ class NodeState:
             add_amounts(self.balance, demand.amounts)
         elif not self.offered:
             self._expect_back(allocation)
+        else:
+            self.returning.append(demand)
 
     def _expect_back(self, allocation: Allocation) -> None:
         """Counts the room as reported free: with no offer in hand, that is the best guess."""

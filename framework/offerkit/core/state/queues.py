@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -35,7 +35,7 @@ def resource_in(counted: str) -> str:
     return counted if model_in(counted) is None else GPU
 
 
-def dominant_share(usage: Amounts, totals: Amounts) -> float:
+def dominant_share(usage: Mapping[str, float], totals: Amounts) -> float:
     return max((usage.get(name, 0) / total for name, total in totals.items()), default=0.0)
 
 
@@ -51,6 +51,7 @@ class Queue:
         self.parent = parent
         self.number = -1  # Its place in `Queues.numbered`, if it is known.
         self.recounted: set[Queue] = set()  # `Queues.recounted`, if it is known.
+        self.unsettled: set[Queue] = set()  # Likewise.
         if parent:
             unset = (key for key in INHERITED if getattr(settings, key) is None)
             settings = replace(settings, **{key: getattr(parent.settings, key) for key in unset})
@@ -60,6 +61,7 @@ class Queue:
         # From the top of the tree down to this queue.
         self.chain: tuple[Queue, ...] = (*parent.chain, self) if parent else (self,)
         self.fair = settings.order == "fair"
+        self.short_first = settings.order == "short-first"
         self.guaranteed = {name: amount for name, amount in settings.guaranteed.items() if amount}
         self.limits = {APPLICATIONS: settings.max_applications} if settings.max_applications else {}
         self.limits |= settings.max
@@ -81,6 +83,7 @@ class Queue:
 
     def count(self, amounts: Amounts, model: str, change: int) -> None:
         self.recounted.add(self)
+        self.unsettled.add(self)
         for queue in self.chain:
             usage = queue.usage
             for name, amount in amounts.items():  # Inline, as every placement comes by twice.
@@ -116,12 +119,14 @@ class Queues:
         """Makes the tree anew, empty. Every run must then `join` again."""
         self.by_path = {queue.path: queue for queue in _walk(settings, None)}
         self.numbered = list(self.by_path.values())  # Each after its parent.
-        self.recounted: set[Queue] = set()  # Leaves whose use has changed since the bench looked.
+        self.recounted: set[Queue] = set()  # Their use has changed since `Standings` looked,
+        self.unsettled = set(self.numbered)  # or since `Fairness` did.
         for number, queue in enumerate(self.numbered):
-            queue.number, queue.recounted = number, self.recounted
+            queue.number, queue.recounted, queue.unsettled = number, self.recounted, self.unsettled
         self.unknown: dict[str, Queue] = {}  # Each lasts as long as some run names it.
         self.priorities: Counter[int] = Counter()  # Of all that runs.
         self.reach_out = any(queue.reaches_out for queue in self.by_path.values())
+        self.short_first = any(queue.short_first for queue in self.numbered)
         self.count_runs = any(queue.counts_runs for queue in self.by_path.values())
 
     def leaf(self, path: str) -> Queue:

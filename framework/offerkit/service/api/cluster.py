@@ -48,7 +48,10 @@ def overview(service: Service) -> Response:
 
 @router.get("/v1/queues")
 def queues(service: Service) -> Response:
-    """`share` is a queue's largest share of any resource, `fair_share` what its weight earns."""
+    """`share` is a queue's largest share of any resource, `fair_share` what its weight earns.
+
+    `recent_share` is `share` with its remembered use, and decides whose turn it is.
+    """
     return reply({"queues": describe_queues(service.loop.inbox.look(Views.queues).result())})
 
 

@@ -1,0 +1,71 @@
+"""Which queues may reserve, so that holding room does not win a queue more than its share."""
+
+import numpy as np
+
+from offerkit.core.pending.heads import Heads, Slots, order_keys
+from offerkit.core.pending.queue import PendingQueue
+from offerkit.core.place.gates import Gates
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.cluster import ClusterState
+
+_LIMITED_TRIED = 8
+
+
+class Precedence:
+    """As of one moment. A queue may reserve once its turn has come: now, or in vain.
+
+    It has come in vain if the last start went to a queue behind it, to a later run of its own, or
+    to a queue that wants no more.
+    """
+
+    def __init__(self, cluster: ClusterState, pending: PendingQueue, gates: Gates) -> None:
+        self._heads: Heads = pending.heads
+        rows = self._heads.rows
+        self._slots = (rows["open"] & rows["possible"]).nonzero()[0]
+        self._rows = rows = rows[self._slots]
+        self._places = np.zeros(len(cluster.queues.numbered) + 1, np.intp)  # Equals share one.
+        self._entitled = np.ones(len(rows), bool)
+        if (rows["queue"] != rows["queue"][:1]).any():
+            self._rank(pending)
+            self._entitle(cluster, gates)
+
+    def _rank(self, pending: PendingQueue) -> None:
+        standings = pending.standings
+        keys = standings.rows()[standings.chains].reshape(len(self._places), -1)
+        order = np.lexsort(keys.T[::-1])
+        self._places[order[1:]] = np.diff(keys[order], axis=0).any(axis=1).cumsum()
+
+    def _entitle(self, cluster: ClusterState, gates: Gates) -> None:
+        rows, places = self._rows, self._places[self._rows["queue"]]
+        # A queue at its limit has no use for a turn.
+        first = places.argsort(kind="stable")[:_LIMITED_TRIED].tolist()
+        able = (n for n in first if not gates.blocked(self._heads.classes[self._slots[n]].asks[0]))
+        self._entitled = places <= places[next(able, places.argmax())]
+        for path, sequence in cluster.fairness.last_turn.items():
+            queue = cluster.queues.by_path.get(path)
+            if queue and (own := rows["queue"] == queue.number).any():
+                self._entitled |= places < self._places[queue.number]
+                self._entitled |= own & (rows["sequence"] < sequence)
+            else:
+                self._entitled[:] = True
+
+    def leaves_some_out(self) -> bool:
+        return not self._entitled.all()
+
+    def place(self, ask: Ask) -> int:
+        """The rank of the ask's queue. The lowest goes first."""
+        return int(self._places[ask.run.queue.number])
+
+    def candidates(self, gangs: bool) -> Slots:
+        """The classes that may reserve, by `Rank`, as if every gang were forming.
+
+        With `gangs`, only theirs, and those that hold room too.
+        """
+        rows = self._rows
+        kept = self._entitled & (rows["gang"] if gangs else ~rows["reserving"])
+        rows = rows[kept]
+        *within, priority = order_keys(rows)
+        small = ~(rows["large"] | rows["gang"])
+        order = np.lexsort((*within, self._places[rows["queue"]], small, priority))
+        ranked: Slots = self._slots[kept][order]
+        return ranked

@@ -1,0 +1,155 @@
+"""The first gang in line, which reserves all that it needs whatever `max_fraction` says.
+
+Gangs that cannot use each other's nodes are each first on their own.
+"""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from offerkit.core.place.budget import Budget
+from offerkit.core.place.effort import Efforts, Purpose
+from offerkit.core.place.gates import Gates
+from offerkit.core.reserve.delays import Delays
+from offerkit.core.reserve.groups import Groups
+from offerkit.core.reserve.selection import NodeSelector, by_node
+from offerkit.core.reserve.soonest import Soonest
+from offerkit.core.state.asks import Ask, EquivalenceClass
+from offerkit.core.state.attributes import Mask
+from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.gangs import Gang, forming
+from offerkit.core.state.holds import Members, ReservationGroup
+from offerkit.core.state.nodes import NodeState
+from offerkit.core.state.table import Costs
+
+# Ages are a poor guide, and room that has been gathered is lost in a move.
+_WORTH_A_GUESS = 0.5
+
+
+class FirstGangs:
+    def __init__(
+        self,
+        cluster: ClusterState,
+        gates: Gates,
+        efforts: Efforts,
+        selector: NodeSelector,
+        groups: Groups,
+        delays: Delays,
+    ) -> None:
+        self._cluster = cluster
+        self._holds = cluster.holds
+        self._gates = gates
+        self._efforts = efforts
+        self._selector = selector
+        self._groups = groups
+        self._delays = delays
+
+    def serve(self, classes: Iterable[EquivalenceClass]) -> bool:
+        """Makes gangs first, in this order. Returns whether any found no nodes."""
+        tried: set[Gang] = set()
+        closed: dict[object, Mask] = {}
+        unserved = False
+        for equivalents in classes:
+            if not equivalents.asks or (gang := forming(ask := equivalents.asks[0])) is None:
+                continue
+            own = self._holds.reservations.get(gang)
+            if gang in tried or (own and own.first) or not self._delays.is_due(ask):
+                continue
+            # The first gangs that it must leave alone, and whether they leave it any node.
+            ahead = tuple(each for each in self._holds.firsts if not self._outranks(ask, each))
+            if (key := (ahead, ask.group.shape)) not in closed:
+                turfs = [self._selector.turf(each.lead) for each in ahead]
+                closed[key] = np.any([~self._selector.eligible(ask), *turfs], axis=0)
+            if not closed[key].all() and not self._gates.filter_gate(ask):
+                tried.add(gang)
+                unserved |= not self._make_first(own.lead if own else ask, own, ahead)
+        return unserved
+
+    def _outranks(self, ask: Ask, group: ReservationGroup) -> bool:
+        """Age alone does not: gathered room would be lost."""
+        return ask.priority > group.lead.priority or ask.overtakes(
+            group.lead, self._cluster.clock.now
+        )
+
+    def _make_first(
+        self, ask: Ask, own: ReservationGroup | None, ahead: Collection[ReservationGroup]
+    ) -> bool:
+        if not self._selector.may_reserve(ask):
+            return False
+        soonest, usable = self._choices(ask, own, ahead)
+        outcome = soonest.plan(usable, Budget(self._efforts.steps(ask, Purpose.RESERVING)))
+        self._efforts.record(ask, Purpose.RESERVING, outcome.gave_up)
+        if outcome.plan is None:
+            return False
+        members = by_node(outcome.plan)
+        turf = self._selector.turf(ask)
+        for other in list(self._holds.firsts):
+            if other not in ahead and any(turf[node.row] for node in other.members):
+                self._groups.release(other, "displaced")
+        self._displace(members, own)
+        if own:
+            self._groups.move(own, members)
+        else:
+            self._groups.begin(ask, members, first=True, patience=self._delays.patience(ask))
+        return True
+
+    def _choices(
+        self, ask: Ask, own: ReservationGroup | None, ahead: Iterable[ReservationGroup]
+    ) -> tuple[Soonest, Mask]:
+        """It may take others' nodes, but not a higher priority's, and those ahead in line last."""
+        now, turn = self._cluster.clock.now, ask.turn(self._cluster.clock.now)
+        barred: list[NodeState] = []
+        dear: list[NodeState] = []
+        for other in self._holds.reservations.values():
+            if other is not own and other.lead.priority > ask.priority:
+                barred += other.members
+            elif other is not own and not (other.rank.small or other.first):
+                apart = other.lead.run.queue is not ask.run.queue
+                dear += other.members if apart or other.lead.turn(now) < turn else ()
+        soonest = self._selector.soonest(ask, own.members if own else (), dear)
+        usable = ~self._cluster.table.columns.only(barred)
+        for other in ahead:
+            usable &= ~self._selector.turf(other.lead)
+        if (stalled := self._delays.stalled(ask)) is not None:
+            usable &= ~soonest.blocked_since(stalled)
+        return soonest, usable
+
+    def _displace(self, members: Members, own: ReservationGroup | None) -> None:
+        for node in members:
+            if node.reservation and node.reservation is not own:
+                self._groups.release(node.reservation, "displaced")
+
+    def follow(self, grown: Collection[NodeState], guess: bool) -> None:
+        """Moves to nodes that will be free sooner: for sure, or with `guess` by far, by ages."""
+        for group in list(self._holds.firsts):
+            others = [node for node in grown if node not in group.members]
+            if others and group in self._holds.firsts:
+                self._move(group, self._cluster.table.columns.only(others), guess)
+
+    def _move(self, group: ReservationGroup, grown: Mask, guess: bool) -> None:
+        ask = group.lead
+        if not self._selector.may_move(ask):
+            return
+        soonest, usable = self._choices(ask, group, ())
+        for other in self._holds.firsts:
+            if other is not group:
+                usable &= ~self._cluster.table.columns.only(other.members)
+        held, left, sure = soonest.held, soonest.left, soonest.sure()
+        last = left[held].max(initial=0)
+        hopeful = grown & usable & soonest.open_to()
+        if not (hopeful & (left < last * np.where(sure, 1, _WORTH_A_GUESS * guess))).any():
+            return
+        among = (usable & sure) | held
+        pick = next(soonest.picks(among), None)
+        guessed = next(soonest.picks(usable | held), None) if guess else None
+        if guessed and guessed.left < _WORTH_A_GUESS * (pick.left if pick else last):
+            among, pick = usable | held, guessed
+        if pick and (pick.nodes != held).any() and pick.left <= last:
+            members = by_node(soonest.plan(among, Budget()).plan or [])
+            if members and _latest_first(left, members) < _latest_first(left, group.members):
+                self._displace(members, group)
+                self._groups.move(group, members)
+
+
+def _latest_first(left: Costs, nodes: Iterable[NodeState]) -> list[float]:
+    return sorted(left[[node.row for node in nodes]].tolist(), reverse=True)

@@ -1,0 +1,55 @@
+"""The domains of a level of the topology, such as racks, and those that a run is in."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.attributes import NO_DOMAIN, Level, Mask
+from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.gangs import forming
+
+
+def level_of(cluster: ClusterState, label: str) -> Level:
+    """The domains of a label. Under `topology.levels`, a rack's name may repeat in each block."""
+    levels = cluster.settings.topology.levels
+    path = levels[: levels.index(label) + 1] if label in levels else (label,)
+    return cluster.table.columns.attributes.level(path)
+
+
+def required_level(cluster: ClusterState, ask: Ask) -> Level | None:
+    label = ask.topology and ask.topology.required
+    return level_of(cluster, label) if label else None
+
+
+def levels_of(cluster: ClusterState, ask: Ask) -> list[Level]:
+    """Those of the settings and those that the ask names, the widest first."""
+    named = (ask.topology.required, ask.topology.preferred) if ask.topology else ()
+    labels = dict.fromkeys([*cluster.settings.topology.levels, *filter(None, named)])
+    return sorted((level_of(cluster, each) for each in labels), key=lambda level: len(level.names))
+
+
+def _nodes_of_run(ask: Ask) -> Iterator[str]:
+    # A forming gang may still start anywhere, since it starts whole.
+    nominations_count = ask.run.nominated and not forming(ask)
+    for member in (ask, *ask.run.asks.values()):  # A trial's variant of an ask is not in its run.
+        yield from member.per_node
+        if nominations_count and member.nomination:
+            yield from (node.name for node in member.nomination.nodes)
+
+
+def is_placed(ask: Ask) -> bool:
+    """Whether any of the ask's run is on a node, or is sure to be."""
+    return next(_nodes_of_run(ask), None) is not None
+
+
+def domains_of_run(cluster: ClusterState, ask: Ask, level: Level, planned: bool = True) -> Mask:
+    """For each domain, whether the ask's run is in it; without `planned`, in fact."""
+    nodes = filter(None, map(cluster.table.nodes.get, _nodes_of_run(ask)))
+    if not planned:
+        nodes = filter(lambda n: any(a.ask.run is ask.run for a in n.allocations.values()), nodes)
+    inside: NDArray[np.bool_] = np.zeros(len(level.names), bool)
+    inside[level.codes[[node.row for node in nodes]]] = True
+    inside[NO_DOMAIN] = False
+    return inside
