@@ -73,7 +73,9 @@ class Engine:
 
         `report` has the nodes, offers, the connection and the status of all that runs.
         """
+        self.wiring.reservations.unchanged = {node.name: node for node in state.nodes}
         step = self.step(report, state.now)
+        self.wiring.reservations.unchanged = {}
         if not any(isinstance(command, Accept) for command in step.commands):
             # Hearing all that again is no change that would call for a search for victims.
             self.wiring.preemption.load(state)

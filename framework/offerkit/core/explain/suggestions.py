@@ -15,6 +15,7 @@ from offerkit.core.place.planner import plan
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.gangs import SubmittedGang, forming
 from offerkit.core.state.holds import ReservationGroup
+from offerkit.core.state.limit_holds import holds_of
 from offerkit.model.applications import Group
 from offerkit.model.durations import show_duration
 from offerkit.model.ports import ANY_PORT
@@ -104,6 +105,10 @@ class Suggestions:
         columns = self._cluster.table.columns
         lost = own.members if own and self._is_contested(own) else ()
         self._among = columns.offered & ~columns.only(lost)
+        for rival in rivals if holds_of(ask) else ():  # Its place keeps these off the nodes.
+            if (head := rival.asks[0]).run is not ask.run:
+                mask = wiring.filters.eligibility(head.group.shape).mask
+                self._among &= ~columns.fitting(columns.available, head.demand, mask)
 
     def _is_contested(self, reservation: ReservationGroup) -> bool:
         """Whether another ask could take the room while a changed application is submitted anew."""

@@ -86,6 +86,9 @@ class FirstGangs:
         for other in list(self._holds.firsts):
             if other not in ahead and any(turf[node.row] for node in other.members):
                 self._groups.release(other, "displaced")
+        for other in list(self._holds.reservations.values()):
+            if other is not own and other.lead.gang is ask.gang:  # From before it lost its minimum.
+                self._groups.release(other, "moved")
         self._displace(members, own)
         if own:
             self._groups.move(own, members)

@@ -22,9 +22,11 @@ from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.gangs import Gang, forming
 from offerkit.core.state.holds import Rank, ReservationGroup
 from offerkit.core.state.nodes import NodeState
+from offerkit.model.nodes import Node
 from offerkit.model.state import State
 
 _Candidate = tuple[tuple[object, ...], Ask, EquivalenceClass]
+_FREEING = (Change.RELEASED, Change.FREED)
 
 
 class Reservations:
@@ -52,6 +54,7 @@ class Reservations:
         self._disturbed: set[NodeState] = set()  # Since the last review.
         self._grown: set[NodeState] = set()  # Since the last `follow_room`, as is the next.
         self._released = False
+        self.unchanged: dict[str, Node] = {}  # While resuming: hearing of these again is no news.
         self._unserved = False  # The last search left an ask without nodes.
         self._news = False  # Since then, more has happened than that offers came round again.
         # A holder has started, and what it had gathered may be due to its queue.
@@ -96,8 +99,9 @@ class Reservations:
     def note(self, dirty: Dirty) -> None:
         self._disturbed |= dirty.disturbed
         if self._holds.firsts or self.delays.any_stalled:
-            self._grown |= dirty.grown
-            self._released |= Change.RELEASED in dirty.changes or Change.FREED in dirty.changes
+            known = self.unchanged
+            self._grown.update(n for n in dirty.grown if not known or known.get(n.name) != n.node)
+            self._released |= not (known or dirty.changes.isdisjoint(_FREEING))
         self._news |= bool(dirty.changes or dirty.watchers or dirty.joined)
         self._groups.search |= self._unserved and Change.EFFORT in dirty.changes
         for queue in (*dirty.eased, *dirty.charged, *(ask.run.queue for ask in dirty.joined)):
