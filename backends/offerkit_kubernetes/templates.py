@@ -113,6 +113,7 @@ def as_admitted(group: Group, merged: Raw, admitted: Raw) -> Group:
         gpu_models=own.gpu_models,
         constraints=own.constraints,
         max_per_node=own.max_per_node,
+        topology=own.topology,
     )
     process = replace(group.process, blocks=group.process.blocks | {BLOCK: {TEMPLATE: merged}})
     shape = replace(shape, ports=group.shape.ports, rules=rules)

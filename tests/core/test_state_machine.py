@@ -98,10 +98,13 @@ class Scheduling(RuleBasedStateMachine):
         faults=faults,
         policy=st.sampled_from(["binpack", "spread", "usable-gpu"]),
         fraction=st.sampled_from([0.1, 0.5]),
+        lend=st.booleans(),
+        levels=st.sampled_from([[], ["rack"]]),
     )
-    def start(self, exclusive, faults, policy, fraction):
+    def start(self, exclusive, faults, policy, fraction, lend, levels):
         queues = spelling.queues(QUEUES)
         queues[0]["order"], queues[1]["queues"][1]["weight"] = "fair", 2
+        queues[1]["order"] = "short-first"
         self.world = World(
             list(map(spelling.node, NODES)),
             exclusive=exclusive,
@@ -109,7 +112,8 @@ class Scheduling(RuleBasedStateMachine):
             queues=queues,
             preemption={"delay": 5},
             scoring={"policy": policy},
-            reservations={"max_fraction": fraction, "timeout": 150},
+            reservations={"max_fraction": fraction, "timeout": 150, "lend": lend},
+            topology={"levels": levels},
         )
         self.cluster = self.world.cluster
         self.apps = {}
@@ -141,11 +145,12 @@ class Scheduling(RuleBasedStateMachine):
         listed=st.lists(groups, min_size=1, max_size=3),
         priority=st.sampled_from([0, 0, 1, 2]),
         queue=queue_names,
+        within=st.sampled_from([None, None, "rack"]),
     )
-    def submit(self, listed, priority, queue):
+    def submit(self, listed, priority, queue, within=None):
         name = f"a{self.world.driver.submitted}"
         made = dict(split(f"g{n}", **fields) for n, fields in enumerate(listed))
-        self.apps[name] = App(name, list(made), queue, priority)
+        self.apps[name] = App(name, list(made), queue, priority, within=within)
         more = {group.name: keys for group, keys in made.items()}
         self.world.submit(spelling.application(self.apps[name], more))
 

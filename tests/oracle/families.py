@@ -319,9 +319,18 @@ def everything(maker):
     return _in_a_tree(maker.begin(rules=0.7), 5, owed=0.65, borrowers=0.3)
 
 
+def racks(maker):
+    """One of three other families, whose gang is an application that requires one rack."""
+    while True:
+        scenario = maker.choice([rules, priorities, everything])(maker)
+        if not scenario.gang.pods:
+            scenario.gang.within = "rack"
+            return scenario
+
+
 FAMILIES = {
     family.__name__: family
-    for family in (packing, rules, priorities, neighbours, queues, borrowers, everything)
+    for family in (packing, rules, priorities, neighbours, queues, borrowers, everything, racks)
 }
 
 

@@ -30,6 +30,7 @@ class PlacementModel:
             self._add_ports(node)
             self._add_devices(node)
         self._add_clashes()
+        self._add_topology()
         self._add_limits()
 
     def whether(self, expression, least):
@@ -110,6 +111,17 @@ class PlacementModel:
             for each in self.scenario.running:
                 if clash(*place, each.group, each.node):
                     self.model.add(used + self.stays(each) <= 1)
+
+    def _add_topology(self):
+        if key := self.gang.within:
+            chosen = {node.domain(key): self.model.new_bool_var("") for node in self.scenario.nodes}
+            self.model.add_exactly_one(chosen.values())
+            self.model.add(chosen.get(None, 0) == 0)
+            for each in self.scenario.running:
+                if each.app.name == self.gang.name:
+                    self.model.add(chosen[each.node.domain(key)] == 1)
+            for (_, node), used in self.used.items():
+                self.model.add_implication(used, chosen[node.domain(key)])
 
     def amount_limits(self):
         """Yields each as its resource, its size, and the executors and nodes that it counts."""

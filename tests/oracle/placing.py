@@ -145,6 +145,9 @@ def fault(scenario, present, new):
             return f"{node.name} is out of {lacking}"
         if group.max_per_node and sum(e.group is group for e in here) > group.max_per_node:
             return f"{each} passes max_per_node"
+        own = (other.node for other in everyone if other.app is each.app)
+        if each.app.within and not all(together(each.app.within, node, at) for at in own):
+            return f"{each} is not in one {each.app.within} with the rest"
         for other in everyone:
             if other is not each and clash(group, node, other.group, other.node):
                 return f"{each} clashes with {other}"

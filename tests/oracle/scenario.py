@@ -69,6 +69,7 @@ class App:
     pods: bool = False
     any_of: int = 0  # The minimum of a gang of pods, which any of them may make up.
     foreign: bool = False  # Another scheduler placed it.
+    within: str | None = None  # The label of which all its executors must share one value.
 
     @property
     def minimum(self):

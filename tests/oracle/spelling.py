@@ -72,7 +72,8 @@ def _group(plain, more):
 def application(app, more=None):
     """`more` has further keys of a workload file, by the name of their group."""
     entries = [_group(group, (more or {}).get(group.name, {})) for group in app.groups]
-    made = world.app(app.name, *entries, queue=app.queue, priority=app.priority)
+    topology = app.within and {"required": app.within}
+    made = world.app(app.name, *entries, queue=app.queue, priority=app.priority, topology=topology)
     groups = []
     for plain, group in zip(app.groups, made.groups, strict=True):
         # A pod template brings these two; a workload file has no key for them.

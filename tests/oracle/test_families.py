@@ -16,6 +16,7 @@ PLANS = {
     "queues": (240, {"preempts": 100, "waits": 50, "by guarantee": 70, "under a limit": 10}),
     "borrowers": (220, {"preempts": 100, "waits": 40, "by borrower": 50}),
     "everything": (220, {"preempts": 100, "waits": 40, "by guarantee": 50, "by borrower": 10}),
+    "racks": (300, {"fits": 30, "preempts": 60, "waits": 40, "under a limit": 20}),
 }
 
 

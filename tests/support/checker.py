@@ -65,6 +65,9 @@ class Checker:
         name = kill.preempted.removeprefix("preempted for ")
         self.evicted_for[name], self.evictions[kill.attempt] = self.world.now, name
         self.has_suffered.add(self.launches[kill.attempt].run)
+        lender = self.world.history.runs.get(self.launches[kill.attempt].attempt.borrowed)
+        if lender and lender.application.name == name:
+            return  # Nothing protects a borrower from its lender.
         assert self.world.now >= self.protected_until.get(kill.attempt, 0), kill
 
     def on_nodes(self):

@@ -1,5 +1,7 @@
 """A world whose core is run as the service runs it: supervised, and through the real store."""
 
+from msgspec.structs import replace
+
 from offerkit.model.requests import Submit
 from offerkit.service.database import Database
 from offerkit.service.store import RecordStore
@@ -20,8 +22,19 @@ class Supervised:
 
     def restart(self):
         self.supervisor = self._start()
+        self._follow_records()
         self.world.cluster.connect()
         self.world.wait(0)
+
+    def _follow_records(self):
+        """Has the world's history watch the new core's records, in place of the old one's."""
+        history, state = self.world.history, self.view.state(self.world.now)
+        for attempt in (each for executor in state.executors for each in executor.attempts):
+            if placement := history.placements.get(attempt.id):
+                history.placements[attempt.id] = replace(placement, attempt=attempt)
+        history.runs.update((run.id, run) for run in state.runs)
+        ended = [record for record in history.reservations.values() if record.end is not None]
+        history.reservations = {id(record): record for record in (*ended, *state.reservations)}
 
     def step(self, inputs, now):
         if submitted := [item.run for item in inputs if isinstance(item, Submit)]:

@@ -47,6 +47,7 @@ from offerkit.model.resources import DEFAULT_GPU_VENDOR, GPU, MEMORY, check_gpu_
 from offerkit.model.shapes import Rules, Shape, Topology, make_shape
 
 _BLOCKS = ("fake", "kubernetes", "mesos")
+_RULE_FIELDS = set(map(to_snake, RULE_KEYS))
 
 
 def _read_port(name: str, text: str) -> int:
@@ -160,7 +161,9 @@ class GroupEntry(Schema):
             constraints=self.constraints,
             max_per_node=self.max_per_node,
         )
-        spec = self.model_dump(include=set(map(to_snake, RULE_KEYS)), by_alias=True)
+        if _RULE_FIELDS.isdisjoint(self.model_fields_set):
+            return rules
+        spec = self.model_dump(include=_RULE_FIELDS, by_alias=True)
         return add_pod_rules(rules, {to_camel(key): value for key, value in spec.items()})
 
     def to_group(self, topology: Topology | None = None) -> Group:

@@ -27,6 +27,7 @@ class Allocator:
         self._efforts = wiring.efforts
         self._pending = wiring.pending
         self._runs = wiring.runs
+        self._reservations = wiring.reservations
         self._offers = wiring.offers
         self._turns = Turns(wiring.cluster)
         self._queued: dict[Ask, Order] = {}
@@ -147,6 +148,7 @@ class Allocator:
             gave_up = gave_up and not self._gates.never(ask, max(steps, FIRST_BUDGET))
         self._efforts.record(ask, Purpose.PLACING, gave_up)
         self._pending.park_gang(gang)
+        self._reservations.turn_in_vain(ask)
 
     def _has_wishes(self, ask: Ask) -> bool:
         """Whether some nodes that fit it are not to be taken while others have room."""

@@ -106,6 +106,6 @@ class Cycle:
                 self._allocator.consider(wiring.pending.due())
             if not self._allocator.take_turn():
                 break
-            if wiring.reservations.hands_over:
+            if wiring.reservations.urgent:
                 wiring.reservations.search()
         wiring.offers.accept(wiring.attempts.take_launches())

@@ -105,6 +105,8 @@ class Suggestions:
         columns = self._cluster.table.columns
         lost = own.members if own and self._is_contested(own) else ()
         self._among = columns.offered & ~columns.only(lost)
+        if lost and not self._keeps_place:  # Whoever takes them may use up the limit too.
+            self._among = columns.only([])
         for rival in rivals if holds_of(ask) else ():  # Its place keeps these off the nodes.
             if (head := rival.asks[0]).run is not ask.run:
                 mask = wiring.filters.eligibility(head.group.shape).mask

@@ -119,8 +119,7 @@ class PendingQueue:
     def _open(self, key: Hashable, first: Ask) -> EquivalenceClass:
         opened = self._classes[key] = self.heads.open(key, first)
         self.queues[opened.queue] += 1
-        eligibility = self._filters.eligibility(first.group.shape)
-        opened.possible, opened.large = eligibility.possible, eligibility.large
+        self._classify(opened, first)
         opened.borrows = may_borrow(self._cluster, first)
         if opened.gang:
             opened.gang.classes[opened] = None
@@ -199,8 +198,16 @@ class PendingQueue:
             self.activate(equivalents)
 
     def activate_all(self) -> None:
+        """Has every class judged and tried anew, after a change of the nodes or the settings."""
         for equivalents in self:
+            self._classify(equivalents, equivalents.asks[0])
             self.activate(equivalents)
+
+    def _classify(self, equivalents: EquivalenceClass, head: Ask) -> None:
+        eligibility = self._filters.eligibility(head.group.shape)
+        if (equivalents.possible, equivalents.large) != (eligibility.possible, eligibility.large):
+            equivalents.possible, equivalents.large = eligibility.possible, eligibility.large
+            self.heads.stale.add(equivalents)
 
     def park(self, equivalents: EquivalenceClass) -> None:
         """Leaves a class alone until a node gains room for it, or a filter may let it through.
@@ -216,10 +223,6 @@ class PendingQueue:
         equivalents.candidate_nodes = []
         self._active.pop(equivalents, None)
         head = equivalents.asks[0]
-        eligibility = self._filters.eligibility(head.group.shape)
-        if (equivalents.possible, equivalents.large) != (eligibility.possible, eligibility.large):
-            equivalents.possible, equivalents.large = eligibility.possible, eligibility.large
-            self.heads.stale.add(equivalents)
         # Nominated room shows as taken, so an ask that may use some must look at any change.
         columns = {} if head.nomination or (head.gang and head.workload) else head.demand.columns
         return [columns.get(name, 0) if equivalents.possible else NEVER for name in WAKE_ON]

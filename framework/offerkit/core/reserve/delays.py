@@ -10,8 +10,6 @@ from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.state import State
 
-_GROWTH, _LONGEST = 4, 7 * 86400.0
-
 
 class Delays:
     def __init__(self, cluster: ClusterState, on_due: Callable[[Ask], None]) -> None:
@@ -65,14 +63,6 @@ class Delays:
 
     def stalled(self, ask: Ask) -> float | None:
         return self._stalled_since.get(ask.id)
-
-    def patience(self, ask: Ask) -> float | None:
-        """For a gang's new reservation: longer than the work that outlasted its last."""
-        since = self.stalled(ask)
-        return None if since is None else self.longer(self._clock.now - since)
-
-    def longer(self, patience: float) -> float:
-        return max(min(_GROWTH * patience, _LONGEST), self._cluster.settings.reservations.timeout)
 
     def forget(self, ask: Ask) -> None:
         """Forgets when an ask that no longer waits would have reserved."""

@@ -3,6 +3,7 @@
 Gangs that cannot use each other's nodes are each first on their own.
 """
 
+import math
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -24,6 +25,7 @@ from offerkit.core.state.table import Costs
 
 # Ages are a poor guide, and room that has been gathered is lost in a move.
 _WORTH_A_GUESS = 0.5
+_GROWTH, _DAY, _WEEK = 4, 86400.0, 7 * 86400.0
 
 
 class FirstGangs:
@@ -93,8 +95,21 @@ class FirstGangs:
         if own:
             self._groups.move(own, members)
         else:
-            self._groups.begin(ask, members, first=True, patience=self._delays.patience(ask))
+            self._groups.begin(ask, members, first=True, patience=self.patience(ask, members))
         return True
+
+    def patience(self, ask: Ask, members: Members, last_gain_took: float = 0) -> float:
+        """How long a gang's hold on these nodes may gain nothing before the gang stalls.
+
+        It grows, so that any work that ends is outlasted at last.
+        """
+        now, soonest = self._cluster.clock.now, self._selector.soonest(ask, members)
+        if (soonest.blocked_since(-math.inf) & soonest.held).any():
+            return 0.0  # Nothing says that foreign work ever ends.
+        if not last_gain_took and (stalled := self._delays.stalled(ask)) is not None:
+            last_gain_took = now - stalled
+        age = now - soonest.first_start()
+        return max(min(_GROWTH * last_gain_took, _WEEK), min(age, _DAY) if age < _WEEK else 0, 0)
 
     def _choices(
         self, ask: Ask, own: ReservationGroup | None, ahead: Iterable[ReservationGroup]

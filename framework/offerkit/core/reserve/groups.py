@@ -59,7 +59,7 @@ class Groups:
     def begin(
         self, ask: Ask, members: Members, first: bool = False, patience: float | None = None
     ) -> None:
-        """With `first`, it takes no slots. `patience` replaces `reservations.timeout`."""
+        """With `first`, it takes no slots. A gang may gain nothing for `patience` seconds."""
         terms = (first, patience, self._yields_below(ask, members) if first else 0)
         self._hold(ask, members, [self._record(ask, *each, terms) for each in members.items()])
 
@@ -111,8 +111,17 @@ class Groups:
         self._holds.reserve(group)
         self.doubted.add(group)  # Its first review finds what it must watch.
         self._pending.update(ask)
-        until = group.since + (group.patience or self._cluster.settings.reservations.timeout)
-        self._clock.renewals.set(("reservation", ask.id), until, partial(self._on_time_out, group))
+        self.await_time_out(group)
+
+    def await_time_out(self, group: ReservationGroup, later: bool = False) -> None:
+        """Sets its next timeout. A gang's may pass several times, and a restart keeps the beat."""
+        timeout, now = self._cluster.settings.reservations.timeout, self._clock.now
+        passed = (now - group.since) // timeout if later or group.patience is not None else 0
+        until = group.since + (passed + 1) * timeout
+        action = partial(self._on_time_out, group)
+        self._clock.renewals.set(
+            ("reservation", group.lead.id), until + timeout * (later and until <= now), action
+        )
 
     def _let_go(self, group: ReservationGroup) -> None:
         self._holds.unreserve(group)

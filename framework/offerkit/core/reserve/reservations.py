@@ -1,7 +1,6 @@
 """When an ask or a gang that does not fit yet reserves nodes, and when that ends."""
 
 import heapq
-import math
 from collections.abc import Iterator, Mapping
 
 from offerkit.core.filter.pipeline import Pipeline
@@ -26,6 +25,7 @@ from offerkit.model.nodes import Node
 from offerkit.model.state import State
 
 _Candidate = tuple[tuple[object, ...], Ask, EquivalenceClass]
+_EARLY_SEARCHES = 4  # In one cycle, since each ranks all that waits.
 _FREEING = (Change.RELEASED, Change.FREED)
 
 
@@ -57,8 +57,9 @@ class Reservations:
         self.unchanged: dict[str, Node] = {}  # While resuming: hearing of these again is no news.
         self._unserved = False  # The last search left an ask without nodes.
         self._news = False  # Since then, more has happened than that offers came round again.
-        # A holder has started, and what it had gathered may be due to its queue.
-        self.hands_over = False
+        # A search is due before the next turn, or queues behind would take room that is owed.
+        self.urgent = False
+        self._turns_left = _EARLY_SEARCHES
         self._overtaking: object = None  # What the timer for that was set from.
 
     def dump(self, state: State) -> None:
@@ -80,7 +81,7 @@ class Reservations:
             if group.first and outcome != "withdrawn":
                 self._cluster.fairness.pass_line(group.lead)
             self.release(group, outcome)
-            self.hands_over = outcome == "started" and len(self._pending.queues) > 1
+            self.urgent = outcome == "started" and len(self._pending.queues) > 1
 
     def forget(self, ask: Ask) -> None:
         """Forgets when an ask that no longer waits would have reserved."""
@@ -169,16 +170,18 @@ class Reservations:
         """Renews a reservation whose nodes are emptying, or are known to. Any other cools down."""
         now, lead, members = self._clock.now, group.lead, group.members
         lacking = sum(shortfall_on(node, asks, lead) for node, asks in members.items())
-        nearer = lacking < sum(record.score for record in group.records.values())
-        of_gang, passes, patience = group.owner is lead.gang, self._passes(group), group.patience
-        renew = nearer or (group.met_by(now) or 0) > now or (of_gang and self._is_harmless(group))
-        if passes and of_gang and nearer and not self._rests_on_foreign_work(group):
-            patience = self.delays.longer(now - group.since)
+        records, of_gang = group.records.values(), group.owner is lead.gang
+        moved = any(record.start < group.since for record in records)
+        gained = moved or lacking < sum(record.score for record in records)
+        passes, sure = self._passes(group), (group.met_by(now) or 0) > now
+        undecided = passes and of_gang and not (gained or sure)
+        if undecided and (now < group.since + (group.patience or 0) or self._is_harmless(group)):
+            self._groups.await_time_out(group, later=True)
+            return
         self.release(group, "timed out")
-        if passes and renew:
+        if passes and (gained or sure):
+            patience = self._firsts.patience(lead, members, now - group.since) if of_gang else None
             self._groups.begin(lead, members, group.first, patience)
-            self._grown.update(self._cluster.table.nodes.values() if group.first else ())
-            self._released = True
             return
         self.limits.end(lead)
         self.delays.stall(lead, group.since) if of_gang else self.delays.cool_down(lead)
@@ -191,10 +194,6 @@ class Reservations:
             all(node.available.amounts.get(name, 0) > 0 for name in ask.demand.amounts)
             for ask, node in group.places()
         )
-
-    def _rests_on_foreign_work(self, group: ReservationGroup) -> bool:
-        soonest = self._selector.soonest(group.lead, group.members)
-        return bool((soonest.blocked_since(-math.inf) & soonest.held).any())
 
     # Beginning
 
@@ -221,12 +220,20 @@ class Reservations:
                 else:
                     self.delays.await_due(ask)
         self.limits.reserve()
+        self._turns_left = _EARLY_SEARCHES
         self.search()
         if self._cluster.queues.short_first:
             self._await_overtaking()
 
+    def turn_in_vain(self, ask: Ask) -> None:
+        """Has a gang that did not fit in its turn reserve what that turn would have given it."""
+        contended = len(self._pending.queues) > 1 and self._cluster.settings.reservations.enabled
+        if contended and not self._holds.firsts and self.delays.is_due(ask) and self._turns_left:
+            self.urgent = self._groups.search = True
+            self._turns_left -= 1
+
     def search(self) -> None:
-        self.hands_over = False
+        self.urgent = False
         if self._groups.search and self._pending:
             self._news, precedence = False, Precedence(self._cluster, self._pending, self._gates)
             self._unserved = self._serve_first_gangs(precedence) | precedence.leaves_some_out()
@@ -290,7 +297,8 @@ class Reservations:
                     continue  # The rest of its class would fare no better.
                 for group in found.displaced:
                     self.release(group, "displaced")
-                self._groups.begin(ask, found.members, patience=self.delays.patience(ask))
+                patience = self._firsts.patience(ask, found.members) if gang else None
+                self._groups.begin(ask, found.members, patience=patience)
             if behind := next(equivalents.after(ask), None):
                 heapq.heappush(heap, candidate(behind, equivalents))
 

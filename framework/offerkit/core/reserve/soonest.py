@@ -103,6 +103,10 @@ class Soonest:
         ]
         return np.asarray(np.any(stuck, axis=0))
 
+    def first_start(self) -> float:
+        """That of the oldest work without a limit that must leave the held nodes, or infinity."""
+        return min(float(k.times.began[self.held].min(initial=np.inf)) for k in self._kinds)
+
     def _level(self) -> Level:
         goal = self._goal
         gang, applying = goal.needs(goal.counts), self.filters.applying

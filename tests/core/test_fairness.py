@@ -1,0 +1,113 @@
+import random
+from collections import Counter
+
+import pytest
+
+from offerkit.files.validation import validate
+from offerkit.model.requests import Reload
+from offerkit.model.settings import Settings
+from tests.support.racks import gang, racks
+from tests.support.supervised import Supervised
+from tests.support.world import World, app
+
+HOUR, DAY = 3600, 86400
+WEIGHTS = {"a": 1, "b": 2, "c": 7}
+TWO = [{"name": "a"}, {"name": "b"}]
+
+
+def recent(world):
+    return {queue.path: queue.recent_share for queue in world.core.view.queues()}
+
+
+@pytest.mark.parametrize("spread", [0, 0.5], ids=["equal times", "random times"])
+@pytest.mark.parametrize(
+    "sizes", [(8, 8, 8), (2, 4, 8), (8, 4, 2), (32, 8, 2), (2, 8, 32)], ids=str
+)
+def test_queues_that_always_have_work_get_gpu_hours_by_their_weights(sizes, spread):
+    queues = [{"name": name, "weight": weight} for name, weight in WEIGHTS.items()]
+    world, dice = World(racks(n=8), queues=queues), random.Random(1)
+    world.driver.on_step = lambda step: world.history.add(step, world.now)
+    jobs = []
+    for (queue, weight), gpus in zip(WEIGHTS.items(), sizes, strict=True):
+        for n in range(64 * 32 // gpus * (weight + 2) // 10):
+            fields = {
+                "queue": queue,
+                "runs_for": int(6 * HOUR * dice.uniform(1 - spread, 1 + spread)),
+            }
+            name = f"{queue}-{n}"
+            jobs.append(
+                gang(name, gpus // 8, **fields) if gpus > 8 else app(name, gpu=gpus, **fields)
+            )
+    world.submit(*jobs)
+    world.wait(8 * DAY)
+    used = Counter()
+    for each in world.history.placements.values():
+        seconds = (each.attempt.end or world.now) - each.attempt.start
+        used[each.run.application.queue] += len(each.attempt.gpus) * seconds
+    assert all(queue.pending_executors for queue in world.core.view.queues())
+    shares = [100 * used[queue] / used.total() for queue in WEIGHTS]
+    assert shares == pytest.approx([10, 20, 70], abs=5)
+
+
+def test_use_is_charged_as_it_ran_fades_by_half_and_outlasts_a_restart(tmp_path):
+    """A day on half the cluster makes a mean of a quarter, whatever the limit was."""
+    world = World(racks(n=2), queues=TWO)
+    core = Supervised(world, tmp_path)
+    world.submit(app("job", gpu=8, queue="a", runs_for=DAY, max_runtime=9 * DAY))
+    world.wait(DAY / 2)
+    core.restart()
+    world.wait(DAY / 2)
+    assert recent(world) == {"a": pytest.approx(0.95 * 0.25), "b": 0}
+    world.wait(DAY)
+    core.restart()
+    assert recent(world) == {"a": pytest.approx(0.95 * 0.125), "b": 0}
+
+
+@pytest.mark.parametrize(("half_life", "first"), [("1d", "of-b"), (0, "of-a")])
+def test_the_queue_that_used_less_goes_first_after_a_restart(exclusive, tmp_path, half_life, first):
+    world = World(racks(n=1), exclusive=exclusive, queues=TWO, fairness={"half_life": half_life})
+    core = Supervised(world, tmp_path)
+    world.submit(app("earlier", gpu=8, queue="a", runs_for=HOUR))
+    world.settle()
+    core.restart()
+    world.submit(app("of-a", gpu=8, queue="a"), app("of-b", gpu=8, queue="b"))
+    world.wait(2)
+    assert [name for name in ("of-a", "of-b") if world.live(name)] == [first]
+
+
+def test_explain_names_the_queues_that_go_first():
+    world = World(racks(n=1), queues=TWO)
+    world.submit(app("running", gpu=8, queue="a"))
+    world.submit(app("of-a", gpu=8, queue="a"), app("of-b", gpu=8, queue="b"))
+    assert "number 1 of 1 in queue a, whose turn comes after b\n" in world.explain("of-a").text
+    assert "number 1 of 1 in queue b\n" in world.explain("of-b").text
+
+
+def test_a_reload_keeps_what_a_queue_has_used():
+    world = World(racks(n=1), queues=TWO)
+    world.submit(app("job", gpu=8, queue="a", runs_for=DAY))
+    world.settle()
+    world.request(Reload(validate(Settings, {"queues": [{"name": "a", "weight": 3}]})))
+    assert recent(world) == {"a": pytest.approx(0.95 * 0.5)}
+    assert list(world.state().use) == ["a"]
+
+
+def test_a_guarantee_goes_before_remembered_use():
+    world = World(racks(n=1), queues=[{"name": "a", "guaranteed": {"gpu": 8}}, {"name": "b"}])
+    world.submit(app("earlier", gpu=8, queue="a", runs_for=DAY))
+    world.settle()
+    world.submit(app("of-b", gpu=8, queue="b"), app("of-a", gpu=8, queue="a"))
+    assert (world.where("of-a"), world.where("of-b")) == (["n-0"], [])
+
+
+def test_a_queue_whose_ask_is_stuck_does_not_keep_another_s_gang_from_reserving():
+    """Queue b uses nothing and always goes first, but the stream of c has passed the gang."""
+    world = World(racks(n=3, s=1), queues=[*TWO, {"name": "c"}])
+    world.fill("s-0", gpu=8, queue="a")
+    world.submit(app("stuck", gpu=8, queue="b", node_selector={"rack": "s"}))
+    for n in range(24):
+        world.submit(app(f"first-{n}", gpu=1, queue="c", runs_for=600))
+        world.wait(20)
+    world.submit(app("stream", gpu=1, count=2000, queue="c", runs_for=600), gang("g", 2, queue="a"))
+    world.wait(3 * HOUR)
+    assert len(world.live("g")) == 2

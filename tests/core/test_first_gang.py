@@ -1,0 +1,156 @@
+"""The first waiting gang holds all that it needs, under the default settings."""
+
+import pytest
+
+from tests.support.racks import gang, held_by, racks, timed
+from tests.support.supervised import Supervised
+from tests.support.world import World, app, nodes
+
+HOUR = 3600
+
+
+def test_the_first_gang_holds_all_it_needs_the_second_nothing_and_single_asks_their_slot():
+    world = World(racks(n=10))
+    world.submit(app("old", gpu=8, count=10, runs_for=100))
+    world.submit(gang("first", 6), gang("second", 2), app("single", gpu=8), app("last", gpu=8))
+    world.wait(5)
+    assert sorted(world.reserved().values()) == ["first"] * 6 + ["single"]
+    assert world.why("second").endswith("; it reserves after the gang first")
+
+
+def test_a_gang_that_cannot_use_the_first_one_s_nodes_is_first_on_its_own():
+    world = World(racks(a=3, b=3))
+    world.submit(app("old", gpu=8, count=6))
+    world.submit(*(gang(f"in-{r}", 3, node_selector={"rack": r}) for r in "ab"))
+    world.wait(5)
+    assert sorted(world.reserved().values()) == ["in-a"] * 3 + ["in-b"] * 3
+
+
+def test_a_higher_priority_takes_the_first_place():
+    world = World(racks(n=4), preemption={"enabled": False})
+    world.submit(app("old", gpu=8, count=4, runs_for=100), gang("low", 3, runs_for=50))
+    world.wait(5)
+    world.submit(gang("high", 3, priority=1, runs_for=50))
+    world.wait(5)
+    assert list(world.reserved().values()) == ["high"] * 3
+    world.settle()
+    assert (world.starts("high"), world.starts("low")) == ([100] * 3, [150] * 3)
+
+
+def test_limits_choose_the_nodes_and_short_work_backfills(exclusive):
+    world = World(racks(n=4), exclusive=exclusive)
+    for node, gpus, limit in (
+        ("n-0", 1, 9000),
+        ("n-1", 8, 2000),
+        ("n-2", 8, 5000),
+        ("n-3", 4, 1000),
+    ):
+        world.fill(node, gpu=gpus, **timed(limit))
+    world.submit(gang("g", 2))
+    world.wait(5)
+    assert held_by(world, "g") == ["n-1", "n-3"]
+    world.submit(app("long", gpu=4, count=2, **timed(3000)), app("short", gpu=4, **timed(1500)))
+    world.wait(5)
+    assert (world.where("long"), world.where("short")) == (["n-0"], ["n-3"])
+    world.settle()
+    assert world.starts("g") == [pytest.approx(2001, abs=1)] * 2
+
+
+def test_without_limits_the_nodes_with_the_youngest_tenants_are_held(exclusive):
+    world = World(racks(n=3), exclusive=exclusive)
+    world.fill("n-1", gpu=1)
+    world.wait(100)
+    world.fill("n-0", gpu=8)
+    world.fill("n-2", gpu=8)
+    world.submit(gang("g", 2))
+    world.wait(5)
+    assert held_by(world, "g") == ["n-0", "n-2"]
+
+
+def test_the_hold_takes_a_node_that_empties_before_small_work_can(exclusive, tmp_path):
+    world = World(racks(n=4), exclusive=exclusive)
+    core = Supervised(world, tmp_path)
+    world.fill("n-2", gpu=8, runs_for=100)
+    world.fill("n-3", gpu=8, runs_for=200)
+    world.wait(10)
+    world.fill("n-0", gpu=8)
+    world.fill("n-1", gpu=8)
+    world.submit(gang("g", 2), app("stream", gpu=1, count=100))
+    world.wait(5)
+    assert held_by(world, "g") == ["n-0", "n-1"]
+    core.restart()
+    world.wait(300)
+    assert (world.where("g"), world.where("stream")) == (["n-2", "n-3"], [])
+
+
+def test_a_gang_that_must_wait_for_another_leaves_idle_nodes_to_others():
+    """Holding the two empty nodes too would not start it a second sooner."""
+    world = World(racks(n=6))
+    world.submit(gang("running", 4, runs_for=1000), gang("next", 4))
+    world.wait(5)
+    assert held_by(world, "next") == world.where("running")
+    world.submit(app("small", gpu=8, count=2))
+    world.settle()
+    assert (world.starts("small"), world.starts("next")) == ([5, 5], [1000] * 4)
+
+
+def test_a_service_in_the_way_does_not_idle_the_cluster_and_its_end_lets_the_gang_start(tmp_path):
+    world = World(racks(n=3))
+    core = Supervised(world, tmp_path)
+    world.submit(app("service", gpu=1), gang("g", 3))
+    world.wait(5)
+    world.submit(app("stream", gpu=1, count=9000, runs_for=HOUR))
+    world.wait(3 * HOUR)
+    core.restart()
+    for _ in range(24):
+        world.wait(HOUR)
+        assert (len(world.live("stream")), held_by(world, "g")) == (23, [])
+    assert world.why("g").endswith("when work without a time limit has left its way")
+    world.kill("service")
+    ended = world.now
+    world.wait(HOUR)
+    assert [start - ended for start in world.starts("g")] == [pytest.approx(HOUR, abs=5)] * 3
+
+
+def test_foreign_work_that_stays_does_not_idle_the_cluster():
+    world = World(nodes("n", count=2, cpu=8))
+    for node in ("n-0", "n-1"):
+        world.cluster.occupy(node, f"agent-{node}", {"cpu": 100})
+    world.submit(app("g", cpu=8, count=2, min=2))
+    world.wait(5)
+    world.submit(app("stream", cpu=1, count=1000, runs_for=HOUR))
+    world.wait(24 * HOUR)
+    assert (world.starts("stream")[0], len(world.live("stream"))) == (2 * HOUR + 2, 14)
+
+
+@pytest.mark.parametrize("hours", [3, 10, 50])
+def test_a_gang_starts_under_a_stream_of_jobs_that_outlast_the_timeout(hours):
+    world = World(racks(n=4))
+    for n in range(4):
+        world.submit(app(f"first-{n}", gpu=8, runs_for=hours * HOUR))
+        world.wait(hours * HOUR / 4 - 10)
+    world.submit(gang("g", 3), app("stream", gpu=8, count=1000, runs_for=hours * HOUR))
+    world.wait(hours * HOUR)
+    assert world.starts("g") == [1.5 * hours * HOUR - 20] * 3
+
+
+def test_a_row_of_gangs_that_take_every_node_does_not_starve_older_work(tmp_path):
+    world = World(racks(n=2))
+    core = Supervised(world, tmp_path)
+    world.submit(app("old", gpu=8, count=2, runs_for=100), app("small", gpu=1, runs_for=10))
+    world.submit(*(gang(f"g{n}", 2, runs_for=100) for n in range(5)))
+    world.wait(150)
+    core.restart()
+    world.settle()
+    assert world.starts("small") == [200]
+    assert [world.starts(f"g{n}")[0] for n in range(5)] == [100, 210, 310, 410, 510]
+
+
+def test_the_first_gang_does_not_keep_an_equal_from_preempting():
+    world = World(racks(n=3))
+    world.submit(app("fixed", gpu=8, priority=9), app("low", gpu=8, count=2))
+    world.submit(gang("stuck", 3, priority=5))
+    world.wait(10)
+    world.submit(app("equal", gpu=8, priority=5))
+    world.wait(100)
+    assert world.starts("equal") == [40]
