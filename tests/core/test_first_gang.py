@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.oracle.spelling import REQUIRED as DURING_SCHEDULING
 from tests.support.racks import gang, held_by, racks, timed
 from tests.support.supervised import Supervised
 from tests.support.world import World, app, nodes
@@ -100,16 +101,18 @@ def test_a_service_in_the_way_does_not_idle_the_cluster_and_its_end_lets_the_gan
     world.submit(app("service", gpu=1), gang("g", 3))
     world.wait(5)
     world.submit(app("stream", gpu=1, count=9000, runs_for=HOUR))
-    world.wait(3 * HOUR)
+    world.wait(13 * HOUR)
     core.restart()
-    for _ in range(24):
+    world.wait(11 * HOUR - 10)
+    assert world.live("stream") == []
+    for _ in range(5):
         world.wait(HOUR)
         assert (len(world.live("stream")), held_by(world, "g")) == (23, [])
     assert world.why("g").endswith("when work without a time limit has left its way")
+    world.wait(HOUR / 2)
     world.kill("service")
-    ended = world.now
     world.wait(HOUR)
-    assert [start - ended for start in world.starts("g")] == [pytest.approx(HOUR, abs=5)] * 3
+    assert world.starts("g") == [30 * HOUR + 2] * 3  # The stream began with the stall, at 24h2s.
 
 
 def test_foreign_work_that_stays_does_not_idle_the_cluster():
@@ -154,3 +157,59 @@ def test_the_first_gang_does_not_keep_an_equal_from_preempting():
     world.submit(app("equal", gpu=8, priority=5))
     world.wait(100)
     assert world.starts("equal") == [40]
+
+
+def apart(key):
+    term = {"topologyKey": key, "labelSelector": {"matchLabels": {"kind": "small"}}}
+    return {"affinity": {"podAntiAffinity": {DURING_SCHEDULING: [term]}}}
+
+
+PORT = {"ports": {"rpc": 31000}}
+
+
+@pytest.mark.parametrize("limits", [{}, timed(HOUR)], ids=["no limits", "limits"])
+@pytest.mark.parametrize(
+    ("own", "theirs"),
+    [(PORT, PORT), (apart("host"), {}), (apart("rack"), {})],
+    ids=["a port", "apart by node", "apart by rack"],
+)
+def test_a_gang_starts_though_a_stream_breaks_its_rules(exclusive, tmp_path, own, theirs, limits):
+    """The stream takes no GPU, so holding the gang's amounts alone would not keep it away."""
+    listed = [
+        nodes(name, cpu=64, gpu=gpu, ports="31000", labels={"rack": "r", "host": name})
+        for name, gpu in (("a", 8), ("b", 8), ("c", 0))
+    ]
+    world = World(*listed, exclusive=exclusive)
+    core = Supervised(world, tmp_path)
+    small = {"cpu": 1, "labels": {"kind": "small"}, "runs_for": HOUR} | theirs | limits
+    world.fill("a", **small)
+    world.submit(gang("g", 2, **own))
+    world.wait(5)
+    assert held_by(world, "g") == ["a", "b"]
+    assert world.explain("g").waiting[0].start.text.startswith("in about" if limits else "unknown")
+    core.restart()
+    for n in range(4):
+        world.wait(1000)
+        world.submit(app(f"small-{n}", **small))
+    assert world.starts("g") == [pytest.approx(HOUR, abs=7)] * 2
+
+
+def test_a_gang_outlasts_jobs_of_two_weeks_at_its_second_try():
+    world = World(racks(n=2))
+    world.submit(app("old", gpu=8, runs_for=14 * 24 * HOUR), gang("g", 2))
+    world.driver.expect(
+        app(f"later-{n}", gpu=8, runs_for=14 * 24 * HOUR, submit_at=n * 8 * 24 * HOUR)
+        for n in range(1, 9)
+    )
+    world.settle()
+    assert world.starts("g") == [(8 + 14) * 24 * HOUR + 2] * 2
+
+
+def test_a_gang_that_a_guarantee_covers_goes_before_one_that_it_would_evict(exclusive):
+    queues = [{"name": "a"}, {"name": "b", "guaranteed": {"gpu": 16}}]
+    world = World(racks(n=3), exclusive=exclusive, queues=queues)
+    world.submit(gang("old", 3, queue="b", runs_for=1000), gang("of-a", 3, queue="a"))
+    world.wait(10)
+    world.submit(gang("of-b", 2, queue="b", runs_for=100))
+    world.wait(2000)
+    assert (world.starts("of-b"), world.starts("of-a")) == ([1000] * 2, [1100] * 3)

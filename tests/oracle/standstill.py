@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 
 from tests.oracle import placing, solver
 from tests.oracle.scenario import Executor, Scenario, levels
@@ -73,11 +74,22 @@ class Standstill:
                     queue.max_applications -= 1
         return queues
 
+    def _kept_clear(self, run, groups):
+        """The nodes on which these would clash with a first gang's reserved places."""
+        by_name, names = {node.name: node for node in self.nodes}, set()
+        for held in self.state.reservations:
+            if held.first and held.run != run.id and held.node in by_name:
+                for theirs, own, node in product(self.runs[held.run][1].groups, groups, self.nodes):
+                    if placing.clash(own, node, theirs, by_name[held.node]):
+                        names.add(node.name)
+        return names
+
     def _scenario(self, run, app, ask, queues):
         reserved = {each.node for each in self.state.reservations if each.run != run.id}
         reserved |= {
             each.node for each in self.state.reservations if each.group not in {g.name for g in ask}
         }
+        reserved |= self._kept_clear(run, ask)
         nodes = {n.name: replace(n, closed=n.closed or n.name in reserved) for n in self.nodes}
         groups = {group: replace(group, count=count, min=count) for group, count in ask.items()}
         gang, running = replace(app, groups=list(groups.values())), []

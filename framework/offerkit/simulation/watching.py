@@ -94,6 +94,6 @@ def _kind(ask: Waiting) -> Hashable:
     """The same for reasons that differ only in their counts and their nodes."""
     if ask.summary_covers == "obstacles":
         commonest = [(each.reason, each.subject) for each in ask.obstacles[:1]]
-        return (*commonest, bool(ask.reserved))
+        return (*commonest, bool(ask.reserved), ask.summary.count(";"))
     # Only to keep the list short: the beginning names the queue, or what else is in the way.
     return re.sub(r"\b\d[\d.,]*", "", ask.summary.partition(" on ")[0].partition(";")[0])

@@ -27,4 +27,5 @@ FILTERS = (
     "affinity:Affinity",
     "anti_affinity:AntiAffinity",
     "spread:TopologySpread",
+    "kept_clear:KeptClear",
 )

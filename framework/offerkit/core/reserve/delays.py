@@ -50,12 +50,11 @@ class Delays:
                 self.await_due(ask)
 
     def stall(self, lead: Ask, since: float) -> None:
-        """Cools a gang down, and has it take whatever ran at `since` without a limit to stay."""
+        """Has a gang take whatever ran at `since` without a limit to stay."""
         for ask in lead.gang.members() if lead.gang else [lead]:
             if ask.pending:
                 self._stalled_since[ask.id] = since
                 self._cluster.outbox.note("stalled", ask.id, since)
-        self.cool_down(lead)
 
     @property
     def any_stalled(self) -> bool:

@@ -14,7 +14,7 @@ from offerkit.core.place.gates import Gates
 from offerkit.core.reserve.delays import Delays
 from offerkit.core.reserve.groups import Groups
 from offerkit.core.reserve.selection import NodeSelector, by_node
-from offerkit.core.reserve.soonest import Soonest
+from offerkit.core.reserve.soonest import Bias, Soonest
 from offerkit.core.state.asks import Ask, EquivalenceClass
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.cluster import ClusterState
@@ -25,7 +25,7 @@ from offerkit.core.state.table import Costs
 
 # Ages are a poor guide, and room that has been gathered is lost in a move.
 _WORTH_A_GUESS = 0.5
-_GROWTH, _DAY, _WEEK = 4, 86400.0, 7 * 86400.0
+_TIMEOUTS, _GROWTH, _LONGEST = 12, 4, 30 * 86400.0  # Of its patience.
 
 
 class FirstGangs:
@@ -69,6 +69,12 @@ class FirstGangs:
 
     def _outranks(self, ask: Ask, group: ReservationGroup) -> bool:
         """Age alone does not: gathered room would be lost."""
+        if ask.run.queue is not group.lead.run.queue:
+            owed = [
+                self._selector.is_owed(*each) for each in ((ask, group.lead), (group.lead, ask))
+            ]
+            if owed[0] != owed[1]:
+                return owed[0]  # It could evict the other as soon as that had started.
         return ask.priority > group.lead.priority or ask.overtakes(
             group.lead, self._cluster.clock.now
         )
@@ -98,18 +104,20 @@ class FirstGangs:
             self._groups.begin(ask, members, first=True, patience=self.patience(ask, members))
         return True
 
-    def patience(self, ask: Ask, members: Members, last_gain_took: float = 0) -> float:
+    def patience(self, ask: Ask, members: Members) -> float:
         """How long a gang's hold on these nodes may gain nothing before the gang stalls.
 
-        It grows, so that any work that ends is outlasted at last.
+        It grows with each stall, so that work that ends is outlasted at last.
         """
-        now, soonest = self._cluster.clock.now, self._selector.soonest(ask, members)
+        soonest = self._selector.soonest(ask, Bias(first=True, held=members))
         if (soonest.blocked_since(-math.inf) & soonest.held).any():
             return 0.0  # Nothing says that foreign work ever ends.
-        if not last_gain_took and (stalled := self._delays.stalled(ask)) is not None:
-            last_gain_took = now - stalled
-        age = now - soonest.first_start()
-        return max(min(_GROWTH * last_gain_took, _WEEK), min(age, _DAY) if age < _WEEK else 0, 0)
+        stalled = self._delays.stalled(ask)
+        outlasted = 0 if stalled is None else self._cluster.clock.now - stalled
+        return max(self.least_patience(), min(_GROWTH * outlasted, _LONGEST))
+
+    def least_patience(self) -> float:
+        return _TIMEOUTS * self._cluster.settings.reservations.timeout
 
     def _choices(
         self, ask: Ask, own: ReservationGroup | None, ahead: Iterable[ReservationGroup]
@@ -124,7 +132,10 @@ class FirstGangs:
             elif other is not own and not (other.rank.small or other.first):
                 apart = other.lead.run.queue is not ask.run.queue
                 dear += other.members if apart or other.lead.turn(now) < turn else ()
-        soonest = self._selector.soonest(ask, own.members if own else (), dear)
+        # A queue that is behind must not lose what its last gang had gathered.
+        gathered = self._groups.left if self._selector.is_contended() and not own else ()
+        bias = Bias(first=True, held=own.members if own else (), gathered=gathered, dear=dear)
+        soonest = self._selector.soonest(ask, bias)
         usable = ~self._cluster.table.columns.only(barred)
         for other in ahead:
             usable &= ~self._selector.turf(other.lead)
@@ -139,6 +150,7 @@ class FirstGangs:
 
     def follow(self, grown: Collection[NodeState], guess: bool) -> None:
         """Moves to nodes that will be free sooner: for sure, or with `guess` by far, by ages."""
+        guess = guess and not self._selector.is_contended()
         for group in list(self._holds.firsts):
             others = [node for node in grown if node not in group.members]
             if others and group in self._holds.firsts:

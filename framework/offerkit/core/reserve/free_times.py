@@ -1,9 +1,11 @@
 """When each node may have room for a gang's members: by time limits, or else by tenants' ages."""
 
 import math
+from copy import copy
 
 import numpy as np
 
+from offerkit.core.reserve.clashing import Clashing
 from offerkit.core.state.asks import Allocation, Ask
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.capacity import Demand
@@ -40,6 +42,20 @@ class FreeTimes:
         for row in (columns.stamps != self._stamps).nonzero()[0].tolist():
             self._cells[:, row], self.sole_queue[row] = self._cells_of(columns.rows[row])
         self._stamps[:] = columns.stamps
+
+    def awaiting(self, others: Clashing) -> "FreeTimes":
+        """A copy in which each of these nodes also waits for the executors that are listed."""
+        if not others:
+            return self
+        times = copy(self)
+        times.ends, times.began = self.ends.copy(), self.began.copy()
+        for node, listed in others.items():
+            for start, limit in ((each.attempt.start, each.ask.max_hold_time) for each in listed):
+                if limit is None:
+                    times.began[node.row] = min(times.began[node.row], start)
+                else:
+                    times.ends[node.row] = max(times.ends[node.row], start + limit)
+        return times
 
     def left(self) -> Costs:
         """Seconds from now. Work without a limit is taken to go on for as long as it has run."""

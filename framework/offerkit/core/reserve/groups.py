@@ -32,6 +32,7 @@ class Groups:
         self._on_time_out = on_time_out
         self.doubted: set[ReservationGroup] = set()  # Since the last review.
         self.far_reaching: set[ReservationGroup] = set()  # A change on any node may end these.
+        self.left: set[NodeState] = set()  # By first gangs, in this cycle.
         self.search = False  # Something happened that may allow a new reservation.
 
     def dump(self, state: State) -> None:
@@ -111,20 +112,12 @@ class Groups:
         self._holds.reserve(group)
         self.doubted.add(group)  # Its first review finds what it must watch.
         self._pending.update(ask)
-        self.await_time_out(group)
-
-    def await_time_out(self, group: ReservationGroup, later: bool = False) -> None:
-        """Sets its next timeout. A gang's may pass several times, and a restart keeps the beat."""
-        timeout, now = self._cluster.settings.reservations.timeout, self._clock.now
-        passed = (now - group.since) // timeout if later or group.patience is not None else 0
-        until = group.since + (passed + 1) * timeout
-        action = partial(self._on_time_out, group)
-        self._clock.renewals.set(
-            ("reservation", group.lead.id), until + timeout * (later and until <= now), action
-        )
+        until = group.since + self._cluster.settings.reservations.timeout
+        self._clock.renewals.set(("reservation", ask.id), until, partial(self._on_time_out, group))
 
     def _let_go(self, group: ReservationGroup) -> None:
         self._holds.unreserve(group)
+        self.left.update(group.members if group.first else ())
         self.far_reaching.discard(group)
         self._cluster.occupancy.watch(group)
         self._clock.renewals.cancel(("reservation", group.lead.id))

@@ -132,13 +132,19 @@ class Reservations:
             return
         groups = self._holds.reservations.values()
         doubted = set(groups) if everything else self._groups.doubted | self._groups.far_reaching
+        doubted |= {
+            g
+            for g in self._holds.firsts
+            if g.clashing and not self._disturbed.isdisjoint(g.members)
+        }
         failed = {
             g for g in doubted if self._holds.reservations.get(g.owner) is g and not self._passes(g)
         }
         for node in self._disturbed:
             if (group := node.reservation) and group not in doubted:
                 places = ((ask, node) for ask in group.members[node])
-                failed.update(() if self._selector.each_passes(places) else [group])
+                passes = self._selector.each_passes(places) or (group.first and self._passes(group))
+                failed.update(() if passes else [group])
         self._disturbed, self._groups.doubted = set(), set()
         for group in [group for group in groups if group in failed] if failed else ():
             self.release(group, "the node stopped passing")
@@ -156,11 +162,14 @@ class Reservations:
         """Checks all of a reservation, and has it watch what that rests on."""
         lead, selector, occupancy = group.lead, self._selector, self._cluster.occupancy
         occupancy.read.clear()
-        if not group.whole or self._gates.blocked(lead) or not selector.each_passes(group.places()):
+        if not group.whole or self._gates.blocked(lead):
             return False
         joint = group.owner is lead.gang and selector.has_joint_rules(lead)
-        if joint and not selector.all_pass(lead, list(group.places())):
-            return False
+        with selector.once_cleared(group):
+            if not selector.each_passes(group.places()):
+                return False
+            if joint and not selector.all_pass(lead, list(group.places())):
+                return False
         occupancy.watch(group, occupancy.read)
         if any(map(self._filters.reaches_far, group.asks)):
             self._groups.far_reaching.add(group)
@@ -174,17 +183,18 @@ class Reservations:
         moved = any(record.start < group.since for record in records)
         gained = moved or lacking < sum(record.score for record in records)
         passes, sure = self._passes(group), (group.met_by(now) or 0) > now
-        undecided = passes and of_gang and not (gained or sure)
-        if undecided and (now < group.since + (group.patience or 0) or self._is_harmless(group)):
-            self._groups.await_time_out(group, later=True)
-            return
+        patience = max((group.patience or 0) - (now - group.since), 0)
+        waits_on = of_gang and (patience or self._is_harmless(group))
         self.release(group, "timed out")
-        if passes and (gained or sure):
-            patience = self._firsts.patience(lead, members, now - group.since) if of_gang else None
-            self._groups.begin(lead, members, group.first, patience)
+        if passes and (gained or sure or waits_on):
+            if of_gang and (gained or sure):
+                patience = self._firsts.patience(lead, members)
+            self._groups.begin(lead, members, group.first, patience if of_gang else None)
             return
         self.limits.end(lead)
-        self.delays.stall(lead, group.since) if of_gang else self.delays.cool_down(lead)
+        if of_gang:
+            self.delays.stall(lead, now - self._firsts.least_patience())
+        self.delays.cool_down(lead)
 
     def _is_harmless(self, group: ReservationGroup) -> bool:
         """Whether it keeps nothing idle, or nothing else waits."""
@@ -198,11 +208,16 @@ class Reservations:
     # Beginning
 
     def follow_room(self) -> None:
-        """Moves the first gangs to better nodes, and lets stalled ones reserve again."""
+        """Moves the first gangs to better nodes, and lets others become first."""
         grown, released, self._grown, self._released = self._grown, self._released, set(), False
         if grown and self._holds.firsts:
             self._firsts.follow(grown, guess=released)
-        if released and self.delays.any_stalled and self._cluster.settings.reservations.enabled:
+        # An end may bring a queue under its guarantee, and its gang then goes first.
+        owed = (
+            self._holds.firsts and self._cluster.queues.reach_out and self._selector.is_contended()
+        )
+        enabled = self._cluster.settings.reservations.enabled
+        if released and enabled and (owed or self.delays.any_stalled):
             self._serve_first_gangs(Precedence(self._cluster, self._pending, self._gates))
 
     def retry_unserved(self) -> None:
@@ -222,6 +237,7 @@ class Reservations:
         self.limits.reserve()
         self._turns_left = _EARLY_SEARCHES
         self.search()
+        self._groups.left.clear()
         if self._cluster.queues.short_first:
             self._await_overtaking()
 

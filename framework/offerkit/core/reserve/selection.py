@@ -1,6 +1,7 @@
 """Choosing the room of a new reservation, and checking that held room would still do."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,9 @@ from offerkit.core.place.planner import Planner, plan
 from offerkit.core.place.shortfall import soonest_node
 from offerkit.core.place.transaction import Transaction
 from offerkit.core.place.windows import cut_short_on
+from offerkit.core.reserve.clashing import clashing, without
 from offerkit.core.reserve.free_times import FreeTimesCache
-from offerkit.core.reserve.soonest import Soonest
+from offerkit.core.reserve.soonest import Bias, Soonest
 from offerkit.core.state.asks import Ask, Assignment, Plan
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.cluster import ClusterState
@@ -76,6 +78,11 @@ class NodeSelector:
     def may_move(self, ask: Ask) -> bool:
         return forming(ask) is not None and not self._goals.of(ask).nominated
 
+    def is_owed(self, ask: Ask, rival: Ask) -> bool:
+        """Whether a guarantee that the rival's queue is not under has room for the ask's gang."""
+        total = self._goals.of(ask).total
+        return any(level.is_owed(total) for level in ask.run.queue.apart_from(rival.run.queue))
+
     def eligible(self, ask: Ask) -> Mask:
         return self._filters.eligibility(ask.group.shape).mask
 
@@ -83,15 +90,11 @@ class NodeSelector:
         """The nodes that some member of the ask's gang could ever use."""
         return np.asarray(np.any(list(map(self.eligible, self._goals.of(ask).asks)), axis=0))
 
-    def soonest(
-        self, ask: Ask, held: Collection[NodeState] = (), dear: Collection[NodeState] = ()
-    ) -> Soonest:
-        goal = self._goals.of(ask)
-        return Soonest(
-            self._cluster, self._filters, self._free_times, goal, held, dear, self._is_contended()
-        )
+    def soonest(self, ask: Ask, bias: Bias) -> Soonest:
+        bias = bias._replace(contended=self.is_contended())
+        return Soonest(self._cluster, self._filters, self._free_times, self._goals.of(ask), bias)
 
-    def _is_contended(self) -> bool:
+    def is_contended(self) -> bool:
         return len(self._pending.queues) > 1
 
     def _fewest_nodes(self, goal: Goal) -> int:
@@ -112,7 +115,7 @@ class NodeSelector:
         usable, free = ~columns.reserved, self.most() - cluster.holds.slots_taken
         weaker, displaced = self._weaker(rank), []
         if gang:
-            soonest = self.soonest(ask)
+            soonest = self.soonest(ask, Bias())
             among = np.ones_like(usable) if stalled is None else ~soonest.blocked_since(stalled)
         while True:
             outcome = Outcome()
@@ -142,7 +145,7 @@ class NodeSelector:
             self._filters.eligibility(ask.group.shape).large,
             cut_short_on(cluster, ask),
         )
-        if large and self._is_contended():
+        if large and self.is_contended():
             own = self._free_times.of(ask, 1).sole_queue == ask.run.queue.path
             shunned = own if shunned is None else shunned | own
         if shunned is not None and (rest := plan(goal, self._view(usable & ~shunned))).plan:
@@ -161,6 +164,15 @@ class NodeSelector:
         with Transaction(accounts) as transaction:
             transaction.on_undo(*map(accounts.assume_unused, ask.run.queue.chain))
             return plan(self._goals.of(ask), self._view()).plan
+
+    @contextmanager
+    def once_cleared(self, group: ReservationGroup) -> Iterator[None]:
+        """Assumes the end of those who clash with a first gang, and notes who they are."""
+        among = self._cluster.table.columns.only(group.members) if group.first else None
+        found = clashing(self._cluster, self._filters, group.kinds, among) if group.first else {}
+        group.clashing = list(dict.fromkeys(each for listed in found.values() for each in listed))
+        with without(self._cluster, found):
+            yield
 
     def each_passes(self, places: Iterable[tuple[Ask, NodeState]]) -> bool:
         """Whether each node passes its ask's filters, but for those that members may lift."""

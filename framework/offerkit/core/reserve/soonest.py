@@ -14,6 +14,7 @@ from offerkit.core.place.goal import Goal
 from offerkit.core.place.locality import able_domains
 from offerkit.core.place.planner import plan
 from offerkit.core.place.windows import cut_short_on
+from offerkit.core.reserve.clashing import clashing, without
 from offerkit.core.reserve.free_times import NOT_SOON, FreeTimes, FreeTimesCache
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.attributes import NO_DOMAIN, Level, Mask
@@ -32,6 +33,16 @@ class _Kind(NamedTuple):
     slots: Slots  # On the emptied nodes.
     times: FreeTimes
     left: Costs
+
+
+class Bias(NamedTuple):
+    """What weighs on a choice, beside the nodes' times."""
+
+    first: bool = False  # It may wait for those whom its rules clash with.
+    contended: bool = False  # Other queues wait too.
+    held: Collection[NodeState] = ()  # These win among equals,
+    gathered: Collection[NodeState] = ()  # these over any that is not free,
+    dear: Collection[NodeState] = ()  # and these come last.
 
 
 class Pick(NamedTuple):
@@ -53,7 +64,7 @@ class _RankedView(EmptiedView):
 
 
 class Soonest:
-    """One gang's choices at one moment. It takes `dear` nodes last, and `held` among equals."""
+    """One gang's choices at one moment."""
 
     def __init__(
         self,
@@ -61,32 +72,34 @@ class Soonest:
         filters: Pipeline,
         cache: FreeTimesCache,
         goal: Goal,
-        held: Collection[NodeState] = (),
-        dear: Collection[NodeState] = (),
-        contended: bool = False,
+        bias: Bias,
     ) -> None:
         self.cluster, self.filters, self._cache, self._goal = cluster, filters, cache, goal
-        columns = cluster.table.columns
-        self.held, self._dear = columns.only(held), columns.only(dear) * NOT_SOON
-        self._contended = contended
-        self._kinds = [self._kind(kind) for kind in goal.largest_first[:_KINDS_TIMED]]
+        self._bias, self.held = bias, cluster.table.columns.only(bias.held)
+        self._clashing = clashing(cluster, filters, goal.asks) if bias.first else {}
+        with without(cluster, self._clashing):
+            self._kinds = [self._kind(kind) for kind in goal.largest_first[:_KINDS_TIMED]]
         self.left: Costs = np.max([k.left * (k.slots > 0) for k in self._kinds], axis=0)
 
     def _kind(self, kind: int) -> _Kind:
         goal, columns, now = self._goal, self.cluster.table.columns, self.cluster.clock.now
-        ask, count = goal.asks[kind], min(goal.counts[kind], goal.least)
+        ask, count, bias = goal.asks[kind], min(goal.counts[kind], goal.least), self._bias
         applying = self.filters.applying(ask)
         passing = self.filters.passing(ask, [each for each in applying if each.monotone])
         slots = slots_in(columns, columns.total, ask, passing, count)
         for each in applying:
             each.cap(ask, slots)
-        times = self._cache.of(ask, max(int(slots.max(initial=1)), 1))
+        times = self._cache.of(ask, max(int(slots.max(initial=1)), 1)).awaiting(self._clashing)
         left = times.left()
+        shunned = columns.only(bias.dear) * 1
         if (doomed := cut_short_on(self.cluster, ask, now + left * times.is_sure())) is not None:
-            left = left + doomed * NOT_SOON
-        if self._contended:  # Holding what comes back to its queue anyway would gain that nothing.
-            left = left + (times.sole_queue == ask.run.queue.path) * NOT_SOON
-        return _Kind(ask, max(goal.counts[kind] - goal.spare, 0), slots, times, left + self._dear)
+            shunned += doomed
+        if bias.contended:  # Holding what comes back to its queue anyway would gain that nothing.
+            shunned += times.sole_queue == ask.run.queue.path
+        left[columns.only(bias.gathered) & (times.foreign == 0)] /= NOT_SOON
+        return _Kind(
+            ask, max(goal.counts[kind] - goal.spare, 0), slots, times, left + shunned * NOT_SOON
+        )
 
     def sure(self) -> Mask:
         """The nodes of which limits say when they will be free."""
@@ -102,10 +115,6 @@ class Soonest:
             ((k.times.began <= time) | (k.times.foreign > 0)) & (k.slots > 0) for k in self._kinds
         ]
         return np.asarray(np.any(stuck, axis=0))
-
-    def first_start(self) -> float:
-        """That of the oldest work without a limit that must leave the held nodes, or infinity."""
-        return min(float(k.times.began[self.held].min(initial=np.inf)) for k in self._kinds)
 
     def _level(self) -> Level:
         goal = self._goal
@@ -146,6 +155,10 @@ class Soonest:
 
     def plan(self, usable: Mask, budget: Budget) -> Outcome:
         """Places the gang on the emptied nodes of `usable`."""
+        with without(self.cluster, self._clashing):
+            return self._plan(usable, budget)
+
+    def _plan(self, usable: Mask, budget: Budget) -> Outcome:
         ranks = {kind.ask: self._order(kind).argsort() for kind in self._kinds}
         tried = 0
         for tried, pick in enumerate(self.picks(usable), 1):

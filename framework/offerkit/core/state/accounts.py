@@ -184,6 +184,14 @@ class Accounts:
         node.reservation = group
         self.reopen(node)
 
+    def follow_first(self, group: ReservationGroup) -> None:
+        """Records that a first gang's rules have begun or ceased to keep others away."""
+        self._dirty.changes.add(Change.FIRSTS)
+        for ask in group.kinds:
+            for term in ask.presence.anti_affinity:
+                self._dirty.changes.add(Change.REPULSION)
+                self._dirty.terms.add(term.seen_from(ask.presence.identity.namespace))
+
     def nominate(self, ask: Ask, node: NodeState, change: int) -> None:
         """Keeps room for one executor, or with -1 lets it go. It counts against the queue."""
         self._nominate(ask, node, change, self._dirty)

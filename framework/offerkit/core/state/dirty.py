@@ -25,6 +25,7 @@ class Change(StrEnum):
     FREED = auto()  # Work that is not ours has left a node.
     LIMITS = auto()  # A limit may have stopped applying. It concerns only `Dirty.eased`.
     REPULSION = auto()  # It concerns only the asks that `Dirty.terms` select.
+    FIRSTS = auto()  # A first gang's reservation has begun, moved or ended.
     VOLUMES = auto()
     BUDGETS = auto()
     RECORDS = auto()  # Anything that is stored.

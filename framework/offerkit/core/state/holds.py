@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from offerkit.core.state.accounts import Accounts
 from offerkit.core.state.asks import Allocation, Ask
+from offerkit.core.state.clashes import has_rules
 from offerkit.core.state.gangs import Gang, forming
 from offerkit.core.state.limit_holds import holds_of
 from offerkit.core.state.nodes import NodeState
@@ -86,6 +87,9 @@ class ReservationGroup(Hold):
         # For each node: its revision, the time then if the answer rests on that, and `room_by`.
         self._room_by: dict[NodeState, tuple[int, float | None, float | None]] = {}
         self.asks = {ask for asks in members.values() for ask in asks}
+        self.kinds = list({(a.group.name, a.group.shape): a for a, _ in self.places()}.values())
+        self.has_rules = any(map(has_rules, self.kinds))
+        self.clashing: list[Allocation] = []  # Its rules wait for these to end. `reserve` keeps it.
 
     def places(self) -> Iterator[tuple[Ask, NodeState]]:
         return ((ask, node) for node, asks in self.members.items() for ask in asks)
@@ -94,7 +98,10 @@ class ReservationGroup(Hold):
         """When every node will have its room at the latest, if run times say so."""
         if not self.whole:
             return None
-        latest = -math.inf
+        ends = [each.ends_by(now) for each in self.clashing]
+        if None in ends:
+            return None
+        latest = max(filter(None, ends), default=-math.inf)
         for node, asks in self.members.items():
             known = self._room_by.get(node)
             if known is None or known[0] != node.revision or known[1] not in (None, now):
@@ -183,6 +190,7 @@ class Holds:
     def _count(self, group: ReservationGroup, sign: int) -> None:
         if group.first:
             self.firsts.setdefault(group) if sign > 0 else self.firsts.pop(group)
+            self._accounts.follow_first(group)
             return
         key = (group.rank.negated_priority, group.rank.small)
         self.slots_taken += sign * len(group.members)
