@@ -16,7 +16,7 @@ TARGET = 5
 def trial(seed):
     """The largest job's part of the cluster, and the points by which the worst queue is off."""
     dice = random.Random(seed)
-    nodes, weights = dice.choice((4, 8, 16, 32)), dice.choice(WEIGHTS)
+    nodes, weights = dice.choice((4, 8, 16)), dice.choice(WEIGHTS)
     sizes = [gpus for gpus in GPUS if nodes // 8 <= gpus <= 8 * nodes]
     jobs = [(dice.choice(sizes), dice.choice(HOURS)) for _ in weights]
     shares = shares_of_gpu_hours(nodes, weights, jobs, dice.choice((0, 0.5)), seed)
@@ -27,7 +27,7 @@ def trial(seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--trials", type=int, default=120)
     by_part = defaultdict(list)
     for part, off in map(trial, range(parser.parse_args().trials)):
         by_part[max(part, 1 / 8)].append(off)

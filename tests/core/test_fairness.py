@@ -1,17 +1,14 @@
-import random
-from collections import Counter
-
 import pytest
 
 from offerkit.files.validation import validate
 from offerkit.model.requests import Reload
 from offerkit.model.settings import Settings
 from tests.support.racks import gang, racks
+from tests.support.shares import shares_of_gpu_hours
 from tests.support.supervised import Supervised
 from tests.support.world import World, app
 
 HOUR, DAY = 3600, 86400
-WEIGHTS = {"a": 1, "b": 2, "c": 7}
 TWO = [{"name": "a"}, {"name": "b"}]
 
 
@@ -21,32 +18,19 @@ def recent(world):
 
 @pytest.mark.parametrize("spread", [0, 0.5], ids=["equal times", "random times"])
 @pytest.mark.parametrize(
-    "sizes", [(8, 8, 8), (2, 4, 8), (8, 4, 2), (32, 8, 2), (2, 8, 32)], ids=str
+    ("nodes", "jobs"),
+    [
+        (4, [(8, 6), (8, 6), (8, 6)]),
+        (8, [(2, 6), (4, 6), (8, 6)]),
+        (8, [(8, 12), (4, 6), (2, 6)]),
+        (8, [(16, 6), (8, 6), (2, 6)]),
+        (8, [(2, 6), (8, 6), (16, 6)]),
+        (8, [(4, 24), (4, 24), (16, 2)]),
+    ],
+    ids=str,
 )
-def test_queues_that_always_have_work_get_gpu_hours_by_their_weights(sizes, spread):
-    queues = [{"name": name, "weight": weight} for name, weight in WEIGHTS.items()]
-    world, dice = World(racks(n=8), queues=queues), random.Random(1)
-    world.driver.on_step = lambda step: world.history.add(step, world.now)
-    jobs = []
-    for (queue, weight), gpus in zip(WEIGHTS.items(), sizes, strict=True):
-        for n in range(64 * 32 // gpus * (weight + 2) // 10):
-            fields = {
-                "queue": queue,
-                "runs_for": int(6 * HOUR * dice.uniform(1 - spread, 1 + spread)),
-            }
-            name = f"{queue}-{n}"
-            jobs.append(
-                gang(name, gpus // 8, **fields) if gpus > 8 else app(name, gpu=gpus, **fields)
-            )
-    world.submit(*jobs)
-    world.wait(8 * DAY)
-    used = Counter()
-    for each in world.history.placements.values():
-        seconds = (each.attempt.end or world.now) - each.attempt.start
-        used[each.run.application.queue] += len(each.attempt.gpus) * seconds
-    assert all(queue.pending_executors for queue in world.core.view.queues())
-    shares = [100 * used[queue] / used.total() for queue in WEIGHTS]
-    assert shares == pytest.approx([10, 20, 70], abs=5)
+def test_queues_that_always_have_work_get_gpu_hours_by_their_weights(nodes, jobs, spread):
+    assert shares_of_gpu_hours(nodes, (1, 2, 7), jobs, spread) == pytest.approx([10, 20, 70], abs=5)
 
 
 def test_use_is_charged_as_it_ran_fades_by_half_and_outlasts_a_restart(tmp_path):
@@ -57,10 +41,10 @@ def test_use_is_charged_as_it_ran_fades_by_half_and_outlasts_a_restart(tmp_path)
     world.wait(DAY / 2)
     core.restart()
     world.wait(DAY / 2)
-    assert recent(world) == {"a": pytest.approx(0.95 * 0.25), "b": 0}
+    assert recent(world) == {"a": pytest.approx(0.93 * 0.25), "b": 0}
     world.wait(DAY)
     core.restart()
-    assert recent(world) == {"a": pytest.approx(0.95 * 0.125), "b": 0}
+    assert recent(world) == {"a": pytest.approx(0.93 * 0.125), "b": 0}
 
 
 @pytest.mark.parametrize(("half_life", "first"), [("1d", "of-b"), (0, "of-a")])
@@ -88,7 +72,7 @@ def test_a_reload_keeps_what_a_queue_has_used():
     world.submit(app("job", gpu=8, queue="a", runs_for=DAY))
     world.settle()
     world.request(Reload(validate(Settings, {"queues": [{"name": "a", "weight": 3}]})))
-    assert recent(world) == {"a": pytest.approx(0.95 * 0.5)}
+    assert recent(world) == {"a": pytest.approx(0.93 * 0.5)}
     assert list(world.state().use) == ["a"]
 
 

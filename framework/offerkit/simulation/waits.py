@@ -74,8 +74,7 @@ class Waits:
         ]
         if placements or unplaced:
             used = self._gpu_hours(placements, self._history.origin)
-            # What ran before a snapshot is lost too.
-            lost = self._gpu_hours(lost_to_evictions(placements), -math.inf)
+            lost = self._gpu_hours(lost_to_evictions(placements), self._history.origin)
             self._jobs.append(_Job(run, size, start_of(placements), not placements, used, lost))
 
     def _unplaced(

@@ -27,7 +27,6 @@ class Allocator:
         self._efforts = wiring.efforts
         self._pending = wiring.pending
         self._runs = wiring.runs
-        self._reservations = wiring.reservations
         self._offers = wiring.offers
         self._turns = Turns(wiring.cluster)
         self._queued: dict[Ask, Order] = {}
@@ -136,10 +135,12 @@ class Allocator:
 
     def _serve_gang(self, ask: Ask, gang: Gang) -> None:
         """Starts the gang's minimum or nothing, and then activates or parks all its members."""
-        gave_up = False
+        gave_up, total = False, dict[str, int]()
         if not (gang.gate(self._cluster.clock.now) or self._gates.over_quota(ask)):
-            steps = self._efforts.steps(ask, Purpose.PLACING)
-            found, gave_up = self._search(ask, self._goals.of(ask), steps)
+            goal, steps = self._goals.of(ask), self._efforts.steps(ask, Purpose.PLACING)
+            found, gave_up = self._search(ask, goal, steps)
+            held = goal.nominated or any(each.asks[0].reserving for each in gang.classes)
+            total = {} if held else goal.total
             if found:
                 gang.memo.clear()
                 self._runs.launch(found)
@@ -147,8 +148,7 @@ class Allocator:
                 return
             gave_up = gave_up and not self._gates.never(ask, max(steps, FIRST_BUDGET))
         self._efforts.record(ask, Purpose.PLACING, gave_up)
-        self._pending.park_gang(gang)
-        self._reservations.turn_in_vain(ask)
+        self._pending.park_gang(gang, total)
 
     def _has_wishes(self, ask: Ask) -> bool:
         """Whether some nodes that fit it are not to be taken while others have room."""

@@ -34,7 +34,8 @@ class KeptClear(DynamicFilter):
         ]
 
     def applies(self, ask: Ask) -> bool:
-        return bool(self.cluster.holds.firsts and self._clashes(ask))
+        holds = self.cluster.holds
+        return bool((holds.firsts_with_rules or ask.presence.anti_affinity) and self._clashes(ask))
 
     def checks(self, ask: Ask) -> Iterator[Check]:
         queue, now = ask.run.queue, self.cluster.clock.now

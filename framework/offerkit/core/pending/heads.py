@@ -5,16 +5,18 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from offerkit.core.place.bounds import ROUNDING
 from offerkit.core.state.asks import HEAD_START, Ask, EquivalenceClass, Order
 from offerkit.core.state.capacity import GPU_SHARE, WHOLE_GPUS
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.table import Matrix
-from offerkit.model.resources import CPU, MEMORY
+from offerkit.model.resources import CPU, GPU, MEMORY
 
 Slots = NDArray[np.intp]
 
 WAKE_ON = (CPU, MEMORY, WHOLE_GPUS, GPU_SHARE)
+SUMMED = (CPU, MEMORY, GPU)
 NEVER = np.iinfo(np.int64).max
 FEW_CLASSES = 16  # Up to this, looking at each class beats comparing all at once.
 
@@ -52,6 +54,7 @@ class Heads:
         self.version = 0  # Rises when a row is written.
         self.classes = np.empty(0, object)
         self.needs = np.empty((0, len(WAKE_ON)), np.int64)  # The room that wakes a parked class.
+        self.totals = np.empty((0, len(SUMMED)))  # What a parked gang needs in all, or zeros.
         self._rows = np.empty(0, _HEAD)
         self._spare: list[int] = []
         self.stale: set[EquivalenceClass] = set()  # Their rows are written before the next read.
@@ -63,9 +66,10 @@ class Heads:
             self._spare = list(reversed(range(known, known + extra)))
             self.classes = np.concatenate([self.classes, np.empty(extra, object)])
             self.needs = np.vstack([self.needs, np.full((extra, len(WAKE_ON)), NEVER)])
+            self.totals = np.vstack([self.totals, np.zeros((extra, len(SUMMED)))])
             self._rows = np.concatenate([self._rows, np.zeros(extra, _HEAD)])
         opened = EquivalenceClass(key, self._spare.pop(), first)
-        self.classes[opened.slot] = opened
+        self.classes[opened.slot], self.totals[opened.slot] = opened, 0
         return opened
 
     def close(self, equivalents: EquivalenceClass) -> None:
@@ -101,6 +105,8 @@ class Heads:
         """The parked classes that one of these nodes may have room for."""
         columns = self._table.columns
         slots = self._within(columns.available, nodes, among)
+        if len(slots) > FEW_CLASSES and self.totals[slots].any():
+            slots = self._with_enough_in_all(slots)
         lent = self._cluster.settings.reservations.lend
         if len(slots) <= FEW_CLASSES or lent or not any(node.reservation for node in nodes):
             return slots
@@ -110,6 +116,31 @@ class Heads:
         for number in {n.reservation.lead.run.queue.number for n in nodes if n.reservation}:
             kept |= rows["queue"] == number
         return np.union1d(slots[kept], self._within(columns.unreserved, nodes, slots))
+
+    def _with_enough_in_all(self, slots: Slots) -> Slots:
+        """Leaves out the gangs for which all the room that they may use does not add up."""
+        columns, rows = self._table.columns, self.rows[slots]
+        summed = [columns.index[name] for name in SUMMED]
+        may_use = rows["bounded"] | (rows["span"] > 0)
+        if groups := self._cluster.holds.reservations.values():
+            may_use |= rows["negated_priority"] < -min(group.lead.priority for group in groups)
+            may_use |= rows["sequence"] < max(group.yields_below for group in groups)
+        reserved_too, unreserved = (
+            room[summed].clip(0).sum(axis=1, dtype=float) * ROUNDING
+            for room in (columns.available, columns.unreserved)
+        )
+        supply = np.where(may_use[:, None], reserved_too, unreserved)
+        enough: Slots = slots[(self.totals[slots] <= supply).all(axis=1)]
+        return enough
+
+    def fewest_nodes(self, slots: Slots) -> NDArray[np.float64]:
+        """For each parked gang, a number of nodes that it needs at least."""
+        columns = self._table.columns
+        largest = columns.total[[columns.index[name] for name in SUMMED]].max(axis=1, initial=1)
+        fewest: NDArray[np.float64] = (self.totals[slots] / largest / ROUNDING).max(
+            axis=1, initial=0
+        )
+        return fewest
 
     def _within(self, matrix: Matrix, nodes: list[NodeState], among: Slots | None) -> Slots:
         index = self._table.columns.index

@@ -6,6 +6,7 @@ from offerkit.core.pending.heads import Heads, Slots, order_keys
 from offerkit.core.pending.queue import PendingQueue
 from offerkit.core.place.gates import Gates
 from offerkit.core.state.asks import Ask
+from offerkit.core.state.attributes import Mask
 from offerkit.core.state.cluster import ClusterState
 
 _LIMITED_TRIED = 8
@@ -56,13 +57,23 @@ class Precedence:
         """The rank of the ask's queue. The lowest goes first."""
         return int(self._places[ask.run.queue.number])
 
-    def candidates(self, gangs: bool) -> Slots:
-        """The classes that may reserve, by `Rank`, as if every gang were forming.
+    def for_slots(self, most: int) -> Slots:
+        """The classes that may reserve, if no more than so many nodes are to be had."""
+        small_enough = self._heads.fewest_nodes(self._slots) <= most
+        return self._ranked(~self._rows["reserving"] & small_enough)
 
-        With `gangs`, only theirs, and those that hold room too.
-        """
+    def gangs(self, above: int | None) -> Slots:
+        """The gangs that may reserve or have. With `above`, only those that may outrank it."""
         rows = self._rows
-        kept = self._entitled & (rows["gang"] if gangs else ~rows["reserving"])
+        if above is None:
+            return self._ranked(rows["gang"])
+        return self._ranked(
+            rows["gang"] & ((rows["negated_priority"] < -above) | (rows["span"] > 0))
+        )
+
+    def _ranked(self, among: Mask) -> Slots:
+        """By `Rank`, as if every gang were forming, and by their queues' places."""
+        rows, kept = self._rows, self._entitled & among
         rows = rows[kept]
         *within, priority = order_keys(rows)
         small = ~(rows["large"] | rows["gang"])

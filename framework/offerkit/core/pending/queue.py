@@ -8,7 +8,7 @@ import numpy as np
 
 from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.pending.bench import Bench
-from offerkit.core.pending.heads import FEW_CLASSES, NEVER, WAKE_ON, Heads
+from offerkit.core.pending.heads import FEW_CLASSES, NEVER, SUMMED, WAKE_ON, Heads
 from offerkit.core.pending.standings import Standings
 from offerkit.core.pending.wait_times import WaitTimes
 from offerkit.core.place.borrowing import may_borrow
@@ -20,6 +20,7 @@ from offerkit.core.state.labels import IdentityIndex
 from offerkit.core.state.nodes import NO_ROW, NodeState
 from offerkit.core.state.queues import Queue, dominant_share
 from offerkit.model.neighbours import Identity, Nearby
+from offerkit.model.resources import Amounts
 
 _FEW_NODES = 16  # Above this, one scan of the table beats looking at each grown node.
 
@@ -221,20 +222,26 @@ class PendingQueue:
     def _set_aside(self, equivalents: EquivalenceClass) -> list[int]:
         """Takes a class out of the active ones, and returns the room that is to wake it."""
         equivalents.candidate_nodes = []
+        if equivalents.gang:
+            self.heads.totals[equivalents.slot] = 0
         self._active.pop(equivalents, None)
         head = equivalents.asks[0]
         # Nominated room shows as taken, so an ask that may use some must look at any change.
         columns = {} if head.nomination or (head.gang and head.workload) else head.demand.columns
         return [columns.get(name, 0) if equivalents.possible else NEVER for name in WAKE_ON]
 
-    def park_gang(self, gang: Gang) -> None:
-        """Parks a gang as one: its first class wakes for any node that has room for any member."""
+    def park_gang(self, gang: Gang, total: Amounts) -> None:
+        """Parks a gang as one: its first class wakes for any node that has room for any member.
+
+        It may sleep on while the cluster has less than `total` free.
+        """
         version = (gang.version, self._cluster.table.version, self._cluster.settings)
         if gang.parked is None or gang.parked[0] != version:
             needs = np.min([self._set_aside(each) for each in gang.classes], axis=0).tolist()
             self.heads.needs[[each.slot for each in gang.classes]] = NEVER
             gang.parked = (version, min(gang.classes, key=_head_order), needs)
         _, first, self.heads.needs[gang.parked[1].slot] = gang.parked
+        self.heads.totals[first.slot] = [total.get(name, 0) for name in SUMMED]
         first.candidate_nodes = None
         self._cluster.occupancy.watch(first, self._cluster.occupancy.read)
 

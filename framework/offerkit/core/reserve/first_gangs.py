@@ -67,6 +67,13 @@ class FirstGangs:
                 unserved |= not self._make_first(own.lead if own else ask, own, ahead)
         return unserved
 
+    def priority_to_beat(self) -> int | None:
+        """That of a first gang that could use every node, unless a guarantee may outrank it."""
+        if self._cluster.queues.reach_out:
+            return None
+        everywhere = (g.lead for g in self._holds.firsts if self._selector.turf(g.lead).all())
+        return max((lead.priority for lead in everywhere), default=None)
+
     def _outranks(self, ask: Ask, group: ReservationGroup) -> bool:
         """Age alone does not: gathered room would be lost."""
         if ask.run.queue is not group.lead.run.queue:

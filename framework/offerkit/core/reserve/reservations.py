@@ -25,7 +25,7 @@ from offerkit.model.nodes import Node
 from offerkit.model.state import State
 
 _Candidate = tuple[tuple[object, ...], Ask, EquivalenceClass]
-_EARLY_SEARCHES = 4  # In one cycle, since each ranks all that waits.
+_GANGS_TRIED = 8  # In vain, in one search for slots. The rest will each be first in time.
 _FREEING = (Change.RELEASED, Change.FREED)
 
 
@@ -57,9 +57,9 @@ class Reservations:
         self.unchanged: dict[str, Node] = {}  # While resuming: hearing of these again is no news.
         self._unserved = False  # The last search left an ask without nodes.
         self._news = False  # Since then, more has happened than that offers came round again.
-        # A search is due before the next turn, or queues behind would take room that is owed.
+        # A holder has started. Without a search before the next turn, queues behind its own
+        # would take what it had gathered.
         self.urgent = False
-        self._turns_left = _EARLY_SEARCHES
         self._overtaking: object = None  # What the timer for that was set from.
 
     def dump(self, state: State) -> None:
@@ -235,18 +235,10 @@ class Reservations:
                 else:
                     self.delays.await_due(ask)
         self.limits.reserve()
-        self._turns_left = _EARLY_SEARCHES
         self.search()
         self._groups.left.clear()
         if self._cluster.queues.short_first:
             self._await_overtaking()
-
-    def turn_in_vain(self, ask: Ask) -> None:
-        """Has a gang that did not fit in its turn reserve what that turn would have given it."""
-        contended = len(self._pending.queues) > 1 and self._cluster.settings.reservations.enabled
-        if contended and not self._holds.firsts and self.delays.is_due(ask) and self._turns_left:
-            self.urgent = self._groups.search = True
-            self._turns_left -= 1
 
     def search(self) -> None:
         self.urgent = False
@@ -284,11 +276,12 @@ class Reservations:
             )
 
     def _serve_first_gangs(self, precedence: Precedence) -> bool:
-        return self._firsts.serve(self._pending.heads.classes[precedence.candidates(gangs=True)])
+        gangs = precedence.gangs(above=self._firsts.priority_to_beat())
+        return self._firsts.serve(self._pending.heads.classes[gangs])
 
     def _serve_candidates(self, precedence: Precedence) -> None:
         best = Rank(-max(self._pending.priorities, default=0), False, 0, 0)
-        if not self._selector.slots_for(best):
+        if not (most := self._selector.slots_for(best)):
             return
 
         def candidate(ask: Ask, equivalents: EquivalenceClass) -> _Candidate:
@@ -296,20 +289,24 @@ class Reservations:
             key = (-ask.priority, small, precedence.place(ask), ask.turn(self._clock.now), ask.id)
             return key, ask, equivalents
 
-        upcoming = iter(self._pending.heads.classes[precedence.candidates(gangs=False)])
+        upcoming = iter(self._pending.heads.classes[precedence.for_slots(most)])
         heap: list[_Candidate] = []
         tried: set[Gang] = set()
+        failed = 0
         while _top_up(heap, (candidate(each.asks[0], each) for each in upcoming if each.asks)):
             _, ask, equivalents = heapq.heappop(heap)
             if not self._selector.slots_for(rank := self._groups.rank(ask)):
                 return
-            if (gang := forming(ask)) and (gang in tried or gang in self._holds.reservations):
+            gang = forming(ask)
+            if gang and (
+                gang in tried or gang in self._holds.reservations or failed >= _GANGS_TRIED
+            ):
                 continue
             if self.delays.is_due(ask) and not self._holds.reservation_of(ask):
                 if gang and not self._filters.gate(ask):
                     tried.add(gang)
                 if (found := self._selector.select(ask, rank, self.delays.stalled(ask))) is None:
-                    self._unserved = True
+                    self._unserved, failed = True, failed + bool(gang)
                     continue  # The rest of its class would fare no better.
                 for group in found.displaced:
                     self.release(group, "displaced")

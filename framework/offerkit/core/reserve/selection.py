@@ -99,7 +99,7 @@ class NodeSelector:
 
     def _fewest_nodes(self, goal: Goal) -> int:
         columns = self._cluster.table.columns
-        largest = columns.total.max(axis=1, initial=1).clip(1)
+        largest = columns.total.max(axis=1, initial=1)
         wanted = goal.least_of_columns(goal.counts, goal.least)
         return int(np.ceil(wanted / largest / ROUNDING).max())
 
@@ -108,8 +108,10 @@ class NodeSelector:
 
         That way no two gangs can deadlock.
         """
-        cluster, gang, goal = self._cluster, forming(ask), self._goals.of(ask)
-        if (gang and self._fewest_nodes(goal) > self.slots_for(rank)) or not self.may_reserve(ask):
+        cluster, gang = self._cluster, forming(ask)
+        if not self.may_reserve(ask):
+            return None
+        if gang and self._fewest_nodes(self._goals.of(ask)) > self.slots_for(rank):
             return None
         columns, budget = cluster.table.columns, Budget(self._efforts.steps(ask, Purpose.RESERVING))
         usable, free = ~columns.reserved, self.most() - cluster.holds.slots_taken

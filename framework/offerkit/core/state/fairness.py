@@ -19,7 +19,7 @@ T = TypeVar("T", float, NDArray[np.float64])
 
 # What runs now counts for this much beside the remembered mean. Without it, the queue that is
 # behind would take all that is free at one moment.
-PRESENT = 0.05
+PRESENT = 0.07
 
 
 def fading(age: T, half_life: float) -> T:

@@ -179,7 +179,7 @@ class Holds:
         self.reserved: dict[NodeState, ReservationGroup] = {}
         self.nominations: dict[Ask, Nomination] = {}
         self.firsts: dict[ReservationGroup, None] = {}  # Those that take no slots.
-        self.slots_taken = 0
+        self.firsts_with_rules = self.slots_taken = 0
         self._slots: Counter[tuple[int, bool]] = Counter()  # By what `Rank.displaces` compares.
 
     def weaker(self, rank: Rank) -> int:
@@ -190,6 +190,7 @@ class Holds:
     def _count(self, group: ReservationGroup, sign: int) -> None:
         if group.first:
             self.firsts.setdefault(group) if sign > 0 else self.firsts.pop(group)
+            self.firsts_with_rules += sign * group.has_rules
             self._accounts.follow_first(group)
             return
         key = (group.rank.negated_priority, group.rank.small)
