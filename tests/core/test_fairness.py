@@ -95,3 +95,11 @@ def test_a_queue_whose_ask_is_stuck_does_not_keep_another_s_gang_from_reserving(
     world.submit(app("stream", gpu=1, count=2000, queue="c", runs_for=600), gang("g", 2, queue="a"))
     world.wait(3 * HOUR)
     assert len(world.live("g")) == 2
+
+
+def test_a_queue_fills_the_cluster_in_its_turn_before_another_s_gang_reserves_it():
+    world = World(racks(n=4), queues=TWO)
+    world.submit(*(gang(f"g{n}", 4, queue="a", runs_for=HOUR) for n in range(20)))
+    world.submit(app("long", gpu=8, count=20, queue="b", runs_for=12 * HOUR))
+    world.wait(3 * HOUR)
+    assert len(world.live("long")) == 4

@@ -106,6 +106,5 @@ class Cycle:
                 self._allocator.consider(wiring.pending.due())
             if not self._allocator.take_turn():
                 break
-            if wiring.reservations.urgent:
-                wiring.reservations.search()
+            wiring.reservations.hand_over()
         wiring.offers.accept(wiring.attempts.take_launches())

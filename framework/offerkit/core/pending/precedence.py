@@ -8,6 +8,7 @@ from offerkit.core.place.gates import Gates
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.queues import Queue
 
 _LIMITED_TRIED = 8
 
@@ -19,7 +20,9 @@ class Precedence:
     to a queue that wants no more.
     """
 
-    def __init__(self, cluster: ClusterState, pending: PendingQueue, gates: Gates) -> None:
+    def __init__(
+        self, cluster: ClusterState, pending: PendingQueue, gates: Gates, only: Queue | None = None
+    ) -> None:
         self._heads: Heads = pending.heads
         rows = self._heads.rows
         self._slots = (rows["open"] & rows["possible"]).nonzero()[0]
@@ -29,6 +32,8 @@ class Precedence:
         if (rows["queue"] != rows["queue"][:1]).any():
             self._rank(pending)
             self._entitle(cluster, gates)
+        if only:
+            self._entitled &= rows["queue"] == only.number
 
     def _rank(self, pending: PendingQueue) -> None:
         standings = pending.standings

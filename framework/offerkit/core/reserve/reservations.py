@@ -21,6 +21,7 @@ from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.gangs import Gang, forming
 from offerkit.core.state.holds import Rank, ReservationGroup
 from offerkit.core.state.nodes import NodeState
+from offerkit.core.state.queues import Queue
 from offerkit.model.nodes import Node
 from offerkit.model.state import State
 
@@ -57,9 +58,7 @@ class Reservations:
         self.unchanged: dict[str, Node] = {}  # While resuming: hearing of these again is no news.
         self._unserved = False  # The last search left an ask without nodes.
         self._news = False  # Since then, more has happened than that offers came round again.
-        # A holder has started. Without a search before the next turn, queues behind its own
-        # would take what it had gathered.
-        self.urgent = False
+        self._heir: Queue | None = None  # That of a holder that has just started.
         self._overtaking: object = None  # What the timer for that was set from.
 
     def dump(self, state: State) -> None:
@@ -81,7 +80,8 @@ class Reservations:
             if group.first and outcome != "withdrawn":
                 self._cluster.fairness.pass_line(group.lead)
             self.release(group, outcome)
-            self.urgent = outcome == "started" and len(self._pending.queues) > 1
+            if outcome == "started" and self._selector.is_contended():
+                self._heir = ask.run.queue
 
     def forget(self, ask: Ask) -> None:
         """Forgets when an ask that no longer waits would have reserved."""
@@ -235,13 +235,22 @@ class Reservations:
                 else:
                     self.delays.await_due(ask)
         self.limits.reserve()
-        self.search()
+        self._search()
         self._groups.left.clear()
         if self._cluster.queues.short_first:
             self._await_overtaking()
 
-    def search(self) -> None:
-        self.urgent = False
+    def hand_over(self) -> None:
+        """Lets a queue whose holder has started keep what that had gathered, if it is due more."""
+        if heir := self._heir:
+            self._heir, precedence = (
+                None,
+                Precedence(self._cluster, self._pending, self._gates, heir),
+            )
+            self._serve_first_gangs(precedence)
+            self._serve_candidates(precedence)
+
+    def _search(self) -> None:
         if self._groups.search and self._pending:
             self._news, precedence = False, Precedence(self._cluster, self._pending, self._gates)
             self._unserved = self._serve_first_gangs(precedence) | precedence.leaves_some_out()

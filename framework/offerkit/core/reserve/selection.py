@@ -111,24 +111,26 @@ class NodeSelector:
         cluster, gang = self._cluster, forming(ask)
         if not self.may_reserve(ask):
             return None
-        if gang and self._fewest_nodes(self._goals.of(ask)) > self.slots_for(rank):
+        # Gangs hold room idle for longest, so the first ones' nodes count against the others.
+        firsts = sum(len(group.members) for group in cluster.holds.firsts) if gang else 0
+        if gang and self._fewest_nodes(self._goals.of(ask)) > self.slots_for(rank) - firsts:
             return None
         columns, budget = cluster.table.columns, Budget(self._efforts.steps(ask, Purpose.RESERVING))
-        usable, free = ~columns.reserved, self.most() - cluster.holds.slots_taken
+        usable, free = ~columns.reserved, self.most() - cluster.holds.slots_taken - firsts
         weaker, displaced = self._weaker(rank), []
         if gang:
             soonest = self.soonest(ask, Bias())
             among = np.ones_like(usable) if stalled is None else ~soonest.blocked_since(stalled)
         while True:
             outcome = Outcome()
-            if free:
+            if free > 0:
                 outcome = (
                     soonest.plan(usable & among, budget) if gang else self._one_node(ask, usable)
                 )
             chosen = by_node(outcome.plan or [])
             if chosen and len(chosen) <= free:
                 break
-            if not weaker or (free and not chosen and not gang):
+            if not weaker or (free > 0 and not chosen and not gang):
                 self._efforts.record(ask, Purpose.RESERVING, outcome.gave_up)
                 return None
             # At least as many as the nodes that it lacks, since each search is dear.
