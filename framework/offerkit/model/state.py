@@ -31,6 +31,7 @@ NoteField = Literal[
     "use",
     "last_turn",
     "last_gang",
+    "leads",
 ]
 NoteValue = float | list[float] | list[str] | LimitReservation | Use
 
@@ -107,6 +108,7 @@ class State(Struct, omit_defaults=True):
     use: dict[str, Use] = {}  # By queue, as are the next two, which hold a run's sequence.
     last_turn: dict[str, float] = {}
     last_gang: dict[str, float] = {}
+    leads: dict[str, float] = {}  # The share that a queue has had more than its waiting rivals.
 
     def workload_ids(self) -> frozenset[str]:
         """The outside workloads that have not ended."""

@@ -165,6 +165,7 @@ class RecordStore:
             finished=self._entries("finished", list[str]),
             stalled=self._entries("stalled", float),
             use=self._entries("use", Use),
+            leads=self._entries("leads", float),
             last_turn=self._entries("last_turn", float),
             last_gang=self._entries("last_gang", float),
         )

@@ -3,6 +3,7 @@
 from offerkit.core.engine.allocate import Allocator
 from offerkit.core.engine.wiring import Wiring
 from offerkit.core.offers.declines import paused
+from offerkit.core.pending.arrears import Arrears
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.dirty import Change
 
@@ -12,6 +13,7 @@ class Cycle:
         self._wiring = wiring
         self._cluster = wiring.cluster
         self._allocator = Allocator(wiring)
+        self._arrears = Arrears(wiring.cluster, wiring.pending)
         self._followers = (
             wiring.efforts,
             wiring.pending,
@@ -41,6 +43,7 @@ class Cycle:
             wiring.reservations.reserve(self._joined)
             if not self._has_work():
                 break
+        self._arrears.schedule()
         wiring.reports.send(self._joined)
         self._joined = []
         wiring.offers.answer(wiring.judge, placing=True)

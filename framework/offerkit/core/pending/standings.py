@@ -33,7 +33,7 @@ class Standings:
         self.chains = np.array([*chains, [ROOT] * depth])  # A short one repeats its leaf.
         self._weights = np.array([*(queue.settings.weight for queue in queues), 1.0])
         self._amounts = np.zeros((3, rows, len(totals)))  # Remembered, running, and counted now.
-        self._settled = np.zeros(rows)
+        self._settled, self._leads = np.zeros((2, rows))
         self._of_guarantee = np.ones(rows)
         tree.recounted.update(queues)
 
@@ -42,6 +42,7 @@ class Standings:
         for place, amounts in enumerate((use and use.past, use and use.running, queue.usage)):
             self._amounts[place, row] = [(amounts or {}).get(name, 0) for name in self._names]
         self._settled[row] = use.at if use else 0.0
+        self._leads[row] = self._cluster.fairness.leads.get(queue.path, 0.0)
         parts = (queue.usage.get(name, 0) / most for name, most in queue.guaranteed.items())
         self._of_guarantee[row] = min(parts, default=1)
 
@@ -60,7 +61,7 @@ class Standings:
             faded = fading(np.maximum(cluster.clock.now - self._settled, 0), half_life)
             used = blend(past, running, faded[:, None], used)
         beyond = self._of_guarantee >= 1
-        shares = (used / self._totals).max(axis=1, initial=0) / self._weights
+        shares = ((used / self._totals).max(axis=1, initial=0) + self._leads) / self._weights
         shares = np.where(beyond, shares, self._of_guarantee)
         self._rows = np.column_stack([beyond, shares, np.where(shares, 0, -self._weights)])
         self._as_of = cluster.clock.now

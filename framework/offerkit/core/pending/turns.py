@@ -58,6 +58,7 @@ def standing(cluster: ClusterState, level: Queue, ask: Ask, placed: int = 0) -> 
     half_life = cluster.settings.fairness.half_life
     used = share(leaf, table.totals, half_life)
     used = max(used, share(level, scarce, half_life)) if scarce else used
+    used += cluster.fairness.leads.get(level.path, 0.0)
     return _standing_at(level, used, beyond_guarantee=True)
 
 

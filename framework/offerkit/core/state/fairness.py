@@ -38,15 +38,18 @@ class Fairness:
         self._clock = clock
         self._outbox = outbox
         self._queues = queues
-        self.use: dict[str, Use] = {}  # By the queue's path, as are the next two.
+        self.use: dict[str, Use] = {}  # By the queue's path, as are the others.
+        self.leads: dict[str, float] = {}  # Added to its share. See `pending/arrears`.
         # The sequence of the last run that started something in its turn. There is at most one.
         self.last_turn: dict[str, float] = {}
         self.last_gang: dict[str, float] = {}  # That of the last gang that went past its line.
 
     def dump(self, state: State) -> None:
         state.use, state.last_turn, state.last_gang = self.use, self.last_turn, self.last_gang
+        state.leads = self.leads
 
     def load(self, state: State) -> None:
+        self.leads = dict(state.leads)
         self.use, self.last_turn = dict(state.use), dict(state.last_turn)
         self.last_gang = dict(state.last_gang)
         self.follow_queues()
@@ -93,6 +96,15 @@ class Fairness:
                 self.use[level.path] = use = Use(now, past, amounts)
                 self._outbox.note("use", level.path, use)
                 self._queues.recounted.add(level)
+
+    def set_lead(self, path: str, lead: float) -> None:
+        queue = self._queues.by_path.get(path)
+        lead = lead if queue else 0.0
+        if lead != self.leads.pop(path, 0.0):
+            self._outbox.note("leads", path, lead or None)
+            self._queues.recounted.update([queue] if queue else [])
+        if lead:
+            self.leads[path] = lead
 
     def take_turn(self, ask: Ask) -> None:
         """Records a start that went by turns, and not by held room."""
