@@ -59,6 +59,23 @@ def test_the_queue_that_used_less_goes_first_after_a_restart(exclusive, tmp_path
     assert [name for name in ("of-a", "of-b") if world.live(name)] == [first]
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_queue_that_waited_long_is_paid_back_beyond_what_fades(tmp_path, restarts):
+    """Fading alone evens them out after a day. The two leads of a quarter last 0.72 days more."""
+    world = World(racks(n=1), queues=TWO)
+    core = Supervised(world, tmp_path)
+    world.submit(app("long", gpu=8, queue="a", runs_for=10 * DAY))
+    world.submit(*(app(f"of-{q}", gpu=8, count=99, queue=q, runs_for=HOUR) for q in "ab"))
+    world.wait(10 * DAY + 60)
+    hours = 0
+    while world.live("of-b"):
+        if restarts and hours % 12 == 0:
+            core.restart()
+        world.wait(HOUR)
+        hours += 1
+    assert hours == pytest.approx(1.72 * 24, abs=1.5)
+
+
 def test_explain_names_the_queues_that_go_first():
     world = World(racks(n=1), queues=TWO)
     world.submit(app("running", gpu=8, queue="a"))
