@@ -1,7 +1,6 @@
 """When an ask or a gang that does not fit yet reserves nodes, and when that ends."""
 
-import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.pending.precedence import Precedence
@@ -15,18 +14,17 @@ from offerkit.core.reserve.groups import Groups
 from offerkit.core.reserve.limits import LimitReservations
 from offerkit.core.reserve.overtaking import await_overtaking
 from offerkit.core.reserve.selection import NodeSelector
-from offerkit.core.state.asks import Ask, EquivalenceClass
+from offerkit.core.reserve.slots import SlotFiller
+from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.gangs import Gang, forming
-from offerkit.core.state.holds import Rank, ReservationGroup
+from offerkit.core.state.holds import ReservationGroup
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.queues import Queue
 from offerkit.model.nodes import Node
 from offerkit.model.state import State
 
-_Candidate = tuple[tuple[object, ...], Ask, EquivalenceClass]
-_GANGS_TRIED = 8  # In vain, in one search for slots. The rest will each be first in time.
 _FREEING = (Change.RELEASED, Change.FREED)
 
 
@@ -50,6 +48,9 @@ class Reservations:
         self.delays = delays = Delays(cluster, self._fall_due)
         self._groups = Groups(cluster, filters, pending, self._time_out)
         self._firsts = FirstGangs(cluster, gates, efforts, selector, self._groups, delays)
+        self._slots = SlotFiller(
+            cluster, filters, pending, selector, self._groups, delays, self._firsts
+        )
         self.limits = LimitReservations(cluster, gates, pending, selector, delays)
         self.release = self._groups.release
         self._disturbed: set[NodeState] = set()  # Since the last review.
@@ -243,18 +244,16 @@ class Reservations:
     def hand_over(self) -> None:
         """Lets a queue whose holder has started keep what that had gathered, if it is due more."""
         if heir := self._heir:
-            self._heir, precedence = (
-                None,
-                Precedence(self._cluster, self._pending, self._gates, heir),
-            )
+            self._heir = None
+            precedence = Precedence(self._cluster, self._pending, self._gates, heir)
             self._serve_first_gangs(precedence)
-            self._serve_candidates(precedence)
+            self._serve_slots(precedence)
 
     def _search(self) -> None:
         if self._groups.search and self._pending:
             self._news, precedence = False, Precedence(self._cluster, self._pending, self._gates)
             self._unserved = self._serve_first_gangs(precedence) | precedence.leaves_some_out()
-            self._serve_candidates(precedence)
+            self._serve_slots(precedence)
         self._groups.search = False
 
     def _await_overtaking(self) -> None:
@@ -288,47 +287,5 @@ class Reservations:
         gangs = precedence.gangs(above=self._firsts.priority_to_beat())
         return self._firsts.serve(self._pending.heads.classes[gangs])
 
-    def _serve_candidates(self, precedence: Precedence) -> None:
-        best = Rank(-max(self._pending.priorities, default=0), False, 0, 0)
-        if not (most := self._selector.slots_for(best)):
-            return
-
-        def candidate(ask: Ask, equivalents: EquivalenceClass) -> _Candidate:
-            small = not (equivalents.large or forming(ask))
-            key = (-ask.priority, small, precedence.place(ask), ask.turn(self._clock.now), ask.id)
-            return key, ask, equivalents
-
-        upcoming = iter(self._pending.heads.classes[precedence.for_slots(most)])
-        heap: list[_Candidate] = []
-        tried: set[Gang] = set()
-        failed = 0
-        while _top_up(heap, (candidate(each.asks[0], each) for each in upcoming if each.asks)):
-            _, ask, equivalents = heapq.heappop(heap)
-            if not self._selector.slots_for(rank := self._groups.rank(ask)):
-                return
-            gang = forming(ask)
-            if gang and (
-                gang in tried or gang in self._holds.reservations or failed >= _GANGS_TRIED
-            ):
-                continue
-            if self.delays.is_due(ask) and not self._holds.reservation_of(ask):
-                if gang and not self._filters.gate(ask):
-                    tried.add(gang)
-                if (found := self._selector.select(ask, rank, self.delays.stalled(ask))) is None:
-                    self._unserved, failed = True, failed + bool(gang)
-                    continue  # The rest of its class would fare no better.
-                for group in found.displaced:
-                    self.release(group, "displaced")
-                patience = self._firsts.patience(ask, found.members) if gang else None
-                self._groups.begin(ask, found.members, patience=patience)
-            if behind := next(equivalents.after(ask), None):
-                heapq.heappush(heap, candidate(behind, equivalents))
-
-
-def _top_up(heap: list[_Candidate], upcoming: Iterator[_Candidate]) -> bool:
-    """Adds classes as far as one that no later one can beat. Returns whether the heap has any."""
-    for each in upcoming:
-        heapq.heappush(heap, each)
-        if not each[2].gang or each[2].gang.is_forming():
-            break
-    return bool(heap)
+    def _serve_slots(self, precedence: Precedence) -> None:
+        self._unserved |= self._slots.serve(precedence)
