@@ -18,6 +18,10 @@ def _use(launches, resource):
     return sum(dict(each.group.shape.resources).get(resource, 0) for each in launches)
 
 
+def _evicts(command):
+    return isinstance(command, Kill) and command.preempted
+
+
 class Checker:
     def __init__(self, world, calm):
         self.world = world
@@ -47,15 +51,18 @@ class Checker:
         self.no_queue_is_over_its_max()
         for name in {launch.application.name for launch in launches}:
             self.no_gang_is_partial(name)
-            self.evicted_for.pop(name, None)
         for launch in launches:
             if launch.run in self.has_suffered:
                 self.protected_until[launch.attempt.id] = self.world.now + PROTECTED_FOR
         # A kill is repeated when it may have overtaken its launch.
-        kills = [c for c in step.commands if isinstance(c, Kill) and c.preempted]
-        if kills := [kill for kill in kills if kill.attempt not in self.evictions]:
-            for kill in kills:
-                self.note_eviction(kill)
+        known = len(self.evictions)
+        for command in step.commands:
+            if isinstance(command, Accept):
+                for launch in command.launches:
+                    self.evicted_for.pop(launch.application.name, None)
+            elif _evicts(command) and command.attempt not in self.evictions:
+                self.note_eviction(command)
+        if len(self.evictions) > known:
             self.evictions_are_bounded()  # Here too, as a world that churns never settles.
         if self.calm:
             self.evictions_are_followed_by_starts()

@@ -29,6 +29,7 @@ class Precedence:
         self._rows = rows = rows[self._slots]
         self._places = np.zeros(len(cluster.queues.numbered) + 1, np.intp)  # Equals share one.
         self._entitled = np.ones(len(rows), bool)
+        self._next = self._entitled.copy()
         if (rows["queue"] != rows["queue"][:1]).any():
             self._rank(pending)
             self._entitle(cluster, gates)
@@ -46,7 +47,8 @@ class Precedence:
         # A queue at its limit has no use for a turn.
         first = places.argsort(kind="stable")[:_LIMITED_TRIED].tolist()
         able = (n for n in first if not gates.blocked(self._heads.classes[self._slots[n]].asks[0]))
-        self._entitled = places <= places[next(able, places.argmax())]
+        self._next = places <= places[next(able, places.argmax())]
+        self._entitled = self._next.copy()
         for path, sequence in cluster.fairness.last_turn.items():
             queue = cluster.queues.by_path.get(path)
             if queue and (own := rows["queue"] == queue.number).any():
@@ -54,6 +56,10 @@ class Precedence:
                 self._entitled |= own & (rows["sequence"] < sequence)
             else:
                 self._entitled[:] = True
+
+    def keep_to_next(self) -> None:
+        """Leaves out the queues whose turn has only come in vain."""
+        self._entitled &= self._next
 
     def leaves_some_out(self) -> bool:
         return not self._entitled.all()

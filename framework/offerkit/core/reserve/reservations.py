@@ -247,6 +247,7 @@ class Reservations:
             self._heir = None
             precedence = Precedence(self._cluster, self._pending, self._gates, heir)
             self._serve_first_gangs(precedence)
+            precedence.keep_to_next()  # Or it would take each node that frees at this moment.
             self._serve_slots(precedence)
 
     def _search(self) -> None:
