@@ -114,6 +114,34 @@ def test_a_queue_whose_ask_is_stuck_does_not_keep_another_s_gang_from_reserving(
     assert len(world.live("g")) == 2
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_large_ask_of_a_queue_that_is_behind_outlasts_slow_small_jobs(tmp_path, restarts):
+    """One ends every three hours, which is more than a timeout. The last began at hour 9."""
+    world = World(racks(n=1), queues=TWO)
+    core = Supervised(world, tmp_path)
+    for n in range(4):
+        world.submit(app(f"small-{n}", gpu=2, queue="a", runs_for=12 * HOUR))
+        world.wait(3 * HOUR if n < 3 else 0)
+    world.submit(app("more", gpu=2, count=99, queue="a", runs_for=12 * HOUR))
+    world.submit(app("large", gpu=8, queue="b"))
+    for _ in range(12):
+        world.wait(HOUR + 1)
+        if restarts:
+            core.restart()
+    assert world.where("large") == ["n-0"]
+
+
+def test_a_large_ask_of_a_queue_that_is_behind_idles_no_node_for_good():
+    """The timeout at hour 10 sees the last gain."""
+    world = World(racks(n=1), queues=TWO)
+    world.submit(app("service", gpu=4, queue="a"), app("job", gpu=4, queue="a", runs_for=9 * HOUR))
+    world.submit(app("large", gpu=8, queue="b"), app("next", gpu=4, queue="a"))
+    world.wait(DAY + 9 * HOUR)
+    assert not world.live("next")
+    world.wait(2 * HOUR)
+    assert world.live("next")
+
+
 def test_a_queue_fills_the_cluster_in_its_turn_before_another_s_gang_reserves_it():
     world = World(racks(n=4), queues=TWO)
     world.submit(*(gang(f"g{n}", 4, queue="a", runs_for=HOUR) for n in range(20)))

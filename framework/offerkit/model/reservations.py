@@ -16,7 +16,7 @@ class Reservation(Struct, gc=False, omit_defaults=True):
     end: float | None = None
     outcome: str | None = None
     first: bool = False  # Its gang is first in line, and beyond `max_fraction`.
-    patience: float | None = None  # Seconds from `start` for which its gang may gain nothing.
+    patience: float | None = None  # Seconds from `start` for which it may gain nothing.
     yields_below: int = (
         0  # Runs of its queue with a lower sequence may make their first start here.
     )

@@ -60,7 +60,7 @@ class Groups:
     def begin(
         self, ask: Ask, members: Members, first: bool = False, patience: float | None = None
     ) -> None:
-        """With `first`, it takes no slots. A gang may gain nothing for `patience` seconds."""
+        """With `first`, it takes no slots. It may gain nothing for `patience` seconds."""
         terms = (first, patience, self._yields_below(ask, members) if first else 0)
         self._hold(ask, members, [self._record(ask, *each, terms) for each in members.items()])
 

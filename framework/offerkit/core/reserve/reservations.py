@@ -177,25 +177,34 @@ class Reservations:
         return True
 
     def _time_out(self, group: ReservationGroup) -> None:
-        """Renews a reservation whose nodes are emptying, or are known to. Any other cools down."""
+        """Renews a reservation whose nodes are emptying, or that has patience left."""
         now, lead, members = self._clock.now, group.lead, group.members
         lacking = sum(shortfall_on(node, asks, lead) for node, asks in members.items())
         records, of_gang = group.records.values(), group.owner is lead.gang
         moved = any(record.start < group.since for record in records)
         gained = moved or lacking < sum(record.score for record in records)
         passes, sure = self._passes(group), (group.met_by(now) or 0) > now
-        patience = max((group.patience or 0) - (now - group.since), 0)
-        waits_on = of_gang and (patience or self._is_harmless(group))
+        patience: float | None = self._patience_left(group)
+        waits_on = patience or (of_gang and self._is_harmless(group))
         self.release(group, "timed out")
         if passes and (gained or sure or waits_on):
-            if of_gang and (gained or sure):
-                patience = self._firsts.patience(lead, members)
-            self._groups.begin(lead, members, group.first, patience if of_gang else None)
+            if gained or sure:
+                patience = self._firsts.patience(lead, members) if of_gang else None
+            self._groups.begin(lead, members, group.first, patience)
             return
         self.limits.end(lead)
         if of_gang:
             self.delays.stall(lead, now - self._firsts.least_patience())
         self.delays.cool_down(lead)
+
+    def _patience_left(self, group: ReservationGroup) -> float:
+        """A large ask has some while its queue is behind, or others would refill its node."""
+        patience = group.patience
+        if group.owner is not group.lead.gang:
+            if group.rank.small or not self._cluster.fairness.is_behind(group.lead.run.queue):
+                return 0
+            patience = self._firsts.least_patience() if patience is None else patience
+        return max((patience or 0) - (self._clock.now - group.since), 0)
 
     def _is_harmless(self, group: ReservationGroup) -> bool:
         """Whether it keeps nothing idle, or nothing else waits."""

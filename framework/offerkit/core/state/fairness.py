@@ -20,6 +20,7 @@ T = TypeVar("T", float, NDArray[np.float64])
 # What runs now counts for this much beside the remembered mean. Without it, the queue that is
 # behind would take all that is free at one moment.
 PRESENT = 0.07
+_CLEARLY = 0.02  # Of the cluster. Leads waver by about this much where shares are met.
 
 
 def fading(age: T, half_life: float) -> T:
@@ -96,6 +97,10 @@ class Fairness:
                 self.use[level.path] = use = Use(now, past, amounts)
                 self._outbox.note("use", level.path, use)
                 self._queues.recounted.add(level)
+
+    def is_behind(self, queue: Queue) -> bool:
+        """Whether it, or a queue above it, has had clearly less than its waiting siblings."""
+        return any(self.leads.get(level.path, 0.0) < -_CLEARLY for level in queue.chain)
 
     def set_lead(self, path: str, lead: float) -> None:
         queue = self._queues.by_path.get(path)
