@@ -36,7 +36,8 @@ _HEAD = np.dtype(
         ("reserving", bool),
         ("since", float),  # These two are for a `short-first` queue, and 0 in any other.
         ("span", float),
-    ]
+    ],
+    align=True,
 )
 
 
@@ -81,6 +82,16 @@ class Heads:
 
     @property
     def rows(self) -> NDArray[np.void]:
+        rows = self.unaged_rows
+        if self._cluster.queues.short_first and self._aged_at != (now := self._cluster.clock.now):
+            self._aged_at, self._in_order = now, None
+            waits, span = -(now - rows["since"] + HEAD_START), rows["span"]
+            np.divide(waits, span, out=rows["share"], where=span > 0)
+        return rows
+
+    @property
+    def unaged_rows(self) -> NDArray[np.void]:
+        """`rows`, in which the `share` of a `short-first` queue's class may be out of date."""
         for each in self.stale:
             head, self._in_order = each.asks[0], None
             kind = (each.gang is not None, each.bounded > 0, each.large, each.possible)
@@ -95,10 +106,6 @@ class Heads:
             )
             self._aged_at, self.version = None, self.version + 1
         self.stale.clear()
-        if self._cluster.queues.short_first and self._aged_at != (now := self._cluster.clock.now):
-            rows, self._aged_at, self._in_order = self._rows, now, None
-            waits, span = -(now - rows["since"] + HEAD_START), rows["span"]
-            np.divide(waits, span, out=rows["share"], where=span > 0)
         return self._rows
 
     def with_room_on(self, nodes: list[NodeState], among: Slots | None = None) -> Slots:

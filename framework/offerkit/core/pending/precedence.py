@@ -26,7 +26,7 @@ class Precedence:
         self._heads: Heads = pending.heads
         rows = self._heads.rows
         self._slots = (rows["open"] & rows["possible"]).nonzero()[0]
-        self._rows = rows = rows[self._slots]
+        self._rows = rows = rows.take(self._slots)  # Indexing copies records far more slowly.
         self._places = np.zeros(len(cluster.queues.numbered) + 1, np.intp)  # Equals share one.
         self._entitled = np.ones(len(rows), bool)
         self._next = self._entitled.copy()
@@ -69,8 +69,8 @@ class Precedence:
         return int(self._places[ask.run.queue.number])
 
     def for_slots(self, most: int) -> Slots:
-        """The classes that may reserve, if no more than so many nodes are to be had."""
-        small_enough = self._heads.fewest_nodes(self._slots) <= most
+        """The classes that may reserve, if a gang can have no more than so many nodes."""
+        small_enough = self._heads.fewest_nodes(self._slots) <= max(most, 0)
         return self._ranked(~self._rows["reserving"] & small_enough)
 
     def gangs(self, above: int | None) -> Slots:
@@ -84,8 +84,7 @@ class Precedence:
 
     def _ranked(self, among: Mask) -> Slots:
         """By `Rank`, as if every gang were forming, and by their queues' places."""
-        rows, kept = self._rows, self._entitled & among
-        rows = rows[kept]
+        rows = self._rows.compress(kept := self._entitled & among)
         *within, priority = order_keys(rows)
         small = ~(rows["large"] | rows["gang"])
         order = np.lexsort((*within, self._places[rows["queue"]], small, priority))

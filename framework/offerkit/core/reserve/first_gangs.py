@@ -5,6 +5,8 @@ Gangs that cannot use each other's nodes are each first on their own.
 
 import math
 from collections.abc import Collection, Iterable
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -61,7 +63,7 @@ class FirstGangs:
             ahead = tuple(each for each in self._holds.firsts if not self._outranks(ask, each))
             if (key := (ahead, ask.group.shape)) not in closed:
                 turfs = [self._selector.turf(each.lead) for each in ahead]
-                closed[key] = np.any([~self._selector.eligible(ask), *turfs], axis=0)
+                closed[key] = reduce(or_, turfs, ~self._selector.eligible(ask))
             if not closed[key].all() and not self._gates.filter_gate(ask):
                 tried.add(gang)
                 unserved |= not self._make_first(own.lead if own else ask, own, ahead)
@@ -130,7 +132,8 @@ class FirstGangs:
         self, ask: Ask, own: ReservationGroup | None, ahead: Iterable[ReservationGroup]
     ) -> tuple[Soonest, Mask]:
         """It may take others' nodes, but not a higher priority's, and those ahead in line last."""
-        now, turn = self._cluster.clock.now, ask.turn(self._cluster.clock.now)
+        now = self._cluster.clock.now
+        turn = ask.turn(now)
         barred: list[NodeState] = []
         dear: list[NodeState] = []
         for other in self._holds.reservations.values():
@@ -178,6 +181,7 @@ class FirstGangs:
             return
         among = (usable & sure) | held
         pick = next(soonest.picks(among), None)
+        guess = guess and bool((usable & ~among).any())
         guessed = next(soonest.picks(usable | held), None) if guess else None
         if guessed and guessed.left < _WORTH_A_GUESS * (pick.left if pick else last):
             among, pick = usable | held, guessed

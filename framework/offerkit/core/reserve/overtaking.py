@@ -16,8 +16,8 @@ def await_overtaking(
     cluster: ClusterState, heads: Heads, holders: list[Ask], on_due: Callable[[], None]
 ) -> None:
     """Has `on_due` called when the next class passes one of the holders in its queue."""
-    rows = heads.rows
-    rows = rows[rows["open"] & (rows["span"] > 0)]
+    rows = heads.unaged_rows
+    rows = rows.compress(rows["open"] & (rows["span"] > 0))
     queue, priority, since, span = (
         np.array(
             [(a.run.queue.number, -a.priority, a.run.record.submitted, a.span) for a in holders]

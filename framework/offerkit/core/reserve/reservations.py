@@ -269,11 +269,9 @@ class Reservations:
     def _await_overtaking(self) -> None:
         leads = [each.lead for each in self._holds.reservations.values()]
         leads += (each.lead for each in self.limits.holds.values())
-        holders, heads = (
-            [lead for lead in leads if lead.run.queue.short_first],
-            self._pending.heads,
-        )
-        basis = (holders, bool(holders) and len(heads.rows) and heads.version)
+        holders = [lead for lead in leads if lead.run.queue.short_first]
+        heads = self._pending.heads
+        basis = (holders, bool(holders) and len(heads.unaged_rows) and heads.version)
         if basis != self._overtaking:
             self._overtaking = basis
             await_overtaking(self._cluster, heads, holders, self._overtaken)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -88,7 +90,7 @@ class NodeSelector:
 
     def turf(self, ask: Ask) -> Mask:
         """The nodes that some member of the ask's gang could ever use."""
-        return np.asarray(np.any(list(map(self.eligible, self._goals.of(ask).asks)), axis=0))
+        return reduce(or_, map(self.eligible, self._goals.of(ask).asks))
 
     def soonest(self, ask: Ask, bias: Bias) -> Soonest:
         bias = bias._replace(contended=self.is_contended())
@@ -109,11 +111,11 @@ class NodeSelector:
         That way no two gangs can deadlock.
         """
         cluster, gang = self._cluster, forming(ask)
-        if not self.may_reserve(ask):
-            return None
         # Gangs hold room idle for longest, so the first ones' nodes count against the others.
-        firsts = sum(len(group.members) for group in cluster.holds.firsts) if gang else 0
+        firsts = cluster.holds.first_nodes if gang else 0
         if gang and self._fewest_nodes(self._goals.of(ask)) > self.slots_for(rank) - firsts:
+            return None
+        if not self.may_reserve(ask):
             return None
         columns, budget = cluster.table.columns, Budget(self._efforts.steps(ask, Purpose.RESERVING))
         usable, free = ~columns.reserved, self.most() - cluster.holds.slots_taken - firsts

@@ -50,7 +50,9 @@ class SlotFiller:
             key = (-ask.priority, small, precedence.place(ask), ask.turn(self._clock.now), ask.id)
             return key, ask, equivalents
 
-        upcoming = iter(self._pending.heads.classes[precedence.for_slots(most)])
+        upcoming = iter(
+            self._pending.heads.classes[precedence.for_slots(most - self._holds.first_nodes)]
+        )
         heap: list[_Candidate] = []
         tried: set[Gang] = set()
         unserved, failed = False, 0

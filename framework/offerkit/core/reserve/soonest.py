@@ -1,6 +1,8 @@
 """Choosing a gang's nodes: those that will free soonest, in the domain that frees soonest."""
 
 from collections.abc import Collection, Iterator
+from functools import reduce
+from operator import and_, or_
 from typing import NamedTuple
 
 import numpy as np
@@ -79,7 +81,7 @@ class Soonest:
         self._clashing = clashing(cluster, filters, goal.asks) if bias.first else {}
         with without(cluster, self._clashing):
             self._kinds = [self._kind(kind) for kind in goal.largest_first[:_KINDS_TIMED]]
-        self.left: Costs = np.max([k.left * (k.slots > 0) for k in self._kinds], axis=0)
+        self.left: Costs = reduce(np.maximum, (k.left * (k.slots > 0) for k in self._kinds))
 
     def _kind(self, kind: int) -> _Kind:
         goal, columns, now = self._goal, self.cluster.table.columns, self.cluster.clock.now
@@ -103,18 +105,20 @@ class Soonest:
 
     def sure(self) -> Mask:
         """The nodes of which limits say when they will be free."""
-        return np.asarray(np.all([k.times.is_sure() | (k.slots == 0) for k in self._kinds], axis=0))
+        sure: Mask = reduce(and_, (k.times.is_sure() | (k.slots == 0) for k in self._kinds))
+        return sure
 
     def open_to(self) -> Mask:
         """The nodes that any member could use."""
-        return np.asarray(np.any([kind.slots for kind in self._kinds], axis=0))
+        return reduce(or_, (kind.slots > 0 for kind in self._kinds))
 
     def blocked_since(self, time: float) -> Mask:
         """The nodes that foreign work keeps from it, or work without a limit from before `time`."""
         stuck = [
             ((k.times.began <= time) | (k.times.foreign > 0)) & (k.slots > 0) for k in self._kinds
         ]
-        return np.asarray(np.any(stuck, axis=0))
+        blocked: Mask = reduce(or_, stuck)
+        return blocked
 
     def _level(self) -> Level:
         goal = self._goal

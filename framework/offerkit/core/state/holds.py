@@ -84,7 +84,8 @@ class ReservationGroup(Hold):
         self.whole, self.first = records[0].whole, records[0].first
         self.patience, self.yields_below = records[0].patience, records[0].yields_below
         self.since = max(record.start for record in records)  # When it began, or last moved.
-        # For each node: its revision, the time then if the answer rests on that, and `room_by`.
+        # For each node: its revision, the time then if the answer rests on that, and `room_by`,
+        # or -inf if it has its room.
         self._room_by: dict[NodeState, tuple[int, float | None, float | None]] = {}
         self.asks = {ask for asks in members.values() for ask in asks}
         self.kinds = list({(a.group.name, a.group.shape): a for a, _ in self.places()}.values())
@@ -102,18 +103,22 @@ class ReservationGroup(Hold):
         if None in ends:
             return None
         latest = max(filter(None, ends), default=-math.inf)
-        for node, asks in self.members.items():
+        for node in self.members:
             known = self._room_by.get(node)
             if known is None or known[0] != node.revision or known[1] not in (None, now):
-                time = room_by(node, asks, now, node.borrowers(self.lead))
-                # The run time of an attempt that has yet to start counts from now.
-                starting = any(a.attempt.running_since is None for a in node.allocations.values())
-                known = (node.revision, now if starting or time == now else None, time)
-                self._room_by[node] = known
-            if known[2] is None:
+                known = self._room_by[node] = (node.revision, *self._time_on(node, now))
+            if (time := known[2]) is None:
                 return None
-            latest = max(latest, known[2])
+            latest = max(latest, now if time == -math.inf else time)
         return latest
+
+    def _time_on(self, node: NodeState, now: float) -> tuple[float | None, float | None]:
+        if self.has_room_on(node):
+            return None, -math.inf
+        # The run time of an attempt that has yet to start counts from now.
+        starting = any(each.attempt.running_since is None for each in node.allocations.values())
+        time = room_by(node, self.members[node], now, node.borrowers(self.lead))
+        return now if starting else None, time
 
     def has_room_on(self, node: NodeState) -> bool:
         """Whether one of its nodes has its room, but for its borrowers."""
@@ -181,6 +186,11 @@ class Holds:
         self.firsts: dict[ReservationGroup, None] = {}  # Those that take no slots.
         self.firsts_with_rules = self.slots_taken = 0
         self._slots: Counter[tuple[int, bool]] = Counter()  # By what `Rank.displaces` compares.
+
+    @property
+    def first_nodes(self) -> int:
+        """How many nodes the first gangs hold."""
+        return sum(len(group.members) for group in self.firsts)
 
     def weaker(self, rank: Rank) -> int:
         """How many reserved nodes this rank may take from others."""
