@@ -81,7 +81,7 @@ class Reservations:
             if group.first and outcome != "withdrawn":
                 self._cluster.fairness.pass_line(group.lead)
             self.release(group, outcome)
-            if outcome == "started" and self._selector.is_contended():
+            if outcome == "started" and not group.rank.small and self._selector.is_contended():
                 self._heir = ask.run.queue
 
     def forget(self, ask: Ask) -> None:

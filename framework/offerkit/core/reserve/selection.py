@@ -111,11 +111,11 @@ class NodeSelector:
         That way no two gangs can deadlock.
         """
         cluster, gang = self._cluster, forming(ask)
+        if not self.may_reserve(ask):
+            return None
         # Gangs hold room idle for longest, so the first ones' nodes count against the others.
         firsts = cluster.holds.first_nodes if gang else 0
         if gang and self._fewest_nodes(self._goals.of(ask)) > self.slots_for(rank) - firsts:
-            return None
-        if not self.may_reserve(ask):
             return None
         columns, budget = cluster.table.columns, Budget(self._efforts.steps(ask, Purpose.RESERVING))
         usable, free = ~columns.reserved, self.most() - cluster.holds.slots_taken - firsts
