@@ -55,7 +55,7 @@ from offerkit.model.nodes import Node, Offer
 from offerkit.model.outside import Workload
 from offerkit.model.runs import Attempt, ExecutorState, Stop
 from offerkit.model.selectors import Preference, Requirement, Taint, Toleration
-from offerkit.model.shapes import Rules, Shape
+from offerkit.model.shapes import Rules, Shape, Topology
 from offerkit.model.state import Taken
 
 __all__ = [
@@ -119,6 +119,7 @@ __all__ = [
     "Taken",
     "TearDown",
     "Toleration",
+    "Topology",
     "VirtualCluster",
     "VolumeChanged",
     "VolumeRemoved",

@@ -2,7 +2,9 @@
 
 import pytest
 
+from offerkit.core.reserve.selection import NodeSelector
 from tests.oracle.spelling import REQUIRED as DURING_SCHEDULING
+from tests.support.pods import near, pod
 from tests.support.racks import gang, held_by, racks, timed
 from tests.support.supervised import Supervised
 from tests.support.world import World, app, nodes
@@ -213,3 +215,26 @@ def test_a_gang_that_a_guarantee_covers_goes_before_one_that_it_would_evict(excl
     world.submit(gang("of-b", 2, queue="b", runs_for=100))
     world.wait(2000)
     assert (world.starts("of-b"), world.starts("of-a")) == ([1000] * 2, [1100] * 3)
+
+
+def test_a_gang_reserves_a_rack_that_its_affinity_allows_once_its_only_neighbour_has_ended():
+    """The tenant both draws it into rack a and keeps it out. After that it is first of its kind."""
+    blue = {"labels": {"app": "blue"}}
+    world = World(racks(a=1, b=1))
+    tenant = pod("tenant", gpu=8, runs_for=100, anti_affinity=(near("rack", app="blue"),), **blue)
+    world.cluster.create(tenant)
+    world.wait(1)
+    rules = {"affinity": (near("rack", app="blue"),), "gang": "g", "gang_min": 1}
+    world.cluster.create(pod("member", "g", gpu=8, **rules, **blue))
+    world.wait(98)
+    assert world.reserved() == {"b-0": "g"} and len(world.history.reservations) == 1
+    world.wait(2)
+    assert world.live("g")
+
+
+def test_nodes_that_fail_as_soon_as_they_are_chosen_do_not_hang_a_cycle(monkeypatch):
+    monkeypatch.setattr(NodeSelector, "each_passes", lambda *_: False)
+    world = World(racks(n=2), reservations={"delay": 0})
+    world.submit(app("old", gpu=8, count=2, runs_for=10), gang("g", 2))
+    world.wait(11)
+    assert len(world.live("g")) == 2 and len(world.history.reservations) <= 2 * 11

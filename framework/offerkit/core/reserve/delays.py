@@ -40,9 +40,9 @@ class Delays:
         timers = self._clock.renewals if ask.id in self._cooldown_until else self._clock.timers
         timers.set(("reserve", ask.id), self._due(ask), partial(self._on_due, ask))
 
-    def cool_down(self, lead: Ask) -> None:
+    def cool_down(self, lead: Ask, at_least: float = 0) -> None:
         """Keeps an ask and its gang from reserving for a while, and then has them seek anew."""
-        until = self._clock.now + self._cluster.settings.reservations.delay
+        until = self._clock.now + max(self._cluster.settings.reservations.delay, at_least)
         for ask in lead.gang.members() if lead.gang else [lead]:
             self._cooldown_until[ask.id] = until
             self._cluster.outbox.note("rested", ask.id, until)

@@ -25,6 +25,7 @@ from offerkit.core.state.queues import Queue
 from offerkit.model.nodes import Node
 from offerkit.model.state import State
 
+_SHORTEST_PAUSE = 1.0  # Seconds.
 _FREEING = (Change.RELEASED, Change.FREED)
 
 
@@ -149,6 +150,8 @@ class Reservations:
         self._disturbed, self._groups.doubted = set(), set()
         for group in [group for group in groups if group in failed] if failed else ():
             self.release(group, "the node stopped passing")
+            if group.since == self._clock.now:  # Or one cycle might choose these nodes for ever.
+                self.delays.cool_down(group.lead, at_least=_SHORTEST_PAUSE)
         if everything:
             self._groups.search = True
             for group in groups:
@@ -165,12 +168,20 @@ class Reservations:
         occupancy.read.clear()
         if not group.whole or self._gates.blocked(lead):
             return False
-        joint = group.owner is lead.gang and selector.has_joint_rules(lead)
-        with selector.once_cleared(group):
-            if not selector.each_passes(group.places()):
-                return False
-            if joint and not selector.all_pass(lead, list(group.places())):
-                return False
+        joint, places = (
+            group.owner is lead.gang and selector.has_joint_rules(lead),
+            list(group.places()),
+        )
+
+        def would_do(anywhere: bool) -> bool:
+            with selector.once_cleared(group, anywhere):
+                return selector.each_passes(places) and (
+                    not joint or selector.all_pass(lead, places)
+                )
+
+        # An end on another node can change what its affinity or spread allows.
+        if not (would_do(anywhere=False) or (group.first and joint and would_do(anywhere=True))):
+            return False
         occupancy.watch(group, occupancy.read)
         if any(map(self._filters.reaches_far, group.asks)):
             self._groups.far_reaching.add(group)

@@ -20,7 +20,7 @@ from offerkit.core.place.planner import Planner, plan
 from offerkit.core.place.shortfall import soonest_node
 from offerkit.core.place.transaction import Transaction
 from offerkit.core.place.windows import cut_short_on
-from offerkit.core.reserve.clashing import clashing, without
+from offerkit.core.reserve.clashing import Clashing, clashing, without
 from offerkit.core.reserve.free_times import FreeTimesCache
 from offerkit.core.reserve.soonest import Bias, Soonest
 from offerkit.core.state.asks import Ask, Assignment, Plan
@@ -172,10 +172,17 @@ class NodeSelector:
             return plan(self._goals.of(ask), self._view()).plan
 
     @contextmanager
-    def once_cleared(self, group: ReservationGroup) -> Iterator[None]:
-        """Assumes the end of those who clash with a first gang, and notes who they are."""
-        among = self._cluster.table.columns.only(group.members) if group.first else None
-        found = clashing(self._cluster, self._filters, group.kinds, among) if group.first else {}
+    def once_cleared(self, group: ReservationGroup, anywhere: bool) -> Iterator[None]:
+        """Assumes the end of those who clash with a first gang, and notes who they are.
+
+        That is on its nodes, or with `anywhere` on all, as when the nodes were chosen.
+        """
+        found: Clashing = {}
+        if group.first and anywhere:
+            found = clashing(self._cluster, self._filters, self._goals.of(group.lead).asks)
+        elif group.first:
+            among = self._cluster.table.columns.only(group.members)
+            found = clashing(self._cluster, self._filters, group.kinds, among)
         group.clashing = list(dict.fromkeys(each for listed in found.values() for each in listed))
         with without(self._cluster, found):
             yield
