@@ -125,6 +125,8 @@ class FakeCluster:
     def lose_node(self, name: str, downtime: float | None = None) -> None:
         if machine := self.machines.pop(name, None):
             self.rescind(name)
+            if self.mesos:  # Its allocator drops an agent's filters with the agent.
+                self.mesos.refusals.pop(name, None)
             for task in [*machine.tasks.values(), *self.in_flight.values()]:
                 if task.node == name:
                     self.tasks.pop(task.id, None)

@@ -2,6 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from offerkit.model.errors import InputError
+from offerkit.model.nodes import Cordon
 from tests.support.racks import PREFERRED, REQUIRED, by_index, evicted, gang, held_by, racks, timed
 from tests.support.supervised import Supervised
 from tests.support.world import World, app, group, nodes
@@ -226,3 +227,22 @@ def test_what_is_not_one_label_is_refused(label):
 def test_a_repeated_level_is_refused():
     with pytest.raises(InputError, match="the label 'rack' is repeated"):
         World(racks(a=1), topology={"levels": ["rack", "rack"]})
+
+
+def test_never_says_so_if_only_a_rack_without_a_node_for_another_group_would_do():
+    world = World([*racks(a=1, b=2), *nodes("big", cpu=500, labels={"rack": "a"})])
+    groups = [group("w", gpu=8, count=2, min=2), group("store", cpu=500)]
+    world.submit(app("g", *groups, topology=REQUIRED))
+    assert "no rack with a node for each of its groups could take its minimum" in world.why("g")
+
+
+def test_a_node_that_returns_is_offered_although_it_was_refused_before_it_left():
+    world = World(racks(a=1), exclusive=True)
+    world.request(Cordon("a-0", True, False))
+    world.submit(gang("g", 1, topology=REQUIRED))
+    world.wait(20)
+    world.cluster.lose_node("a-0", 1)
+    world.wait(2)
+    world.request(Cordon("a-0", False, False))
+    world.wait(5)
+    assert world.where("g") == ["a-0"]

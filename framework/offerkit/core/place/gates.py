@@ -10,6 +10,7 @@ from offerkit.core.filter.quota import Quota
 from offerkit.core.place.budget import FIRST_BUDGET, Budget, Outcome
 from offerkit.core.place.emptied import VacantView
 from offerkit.core.place.goal import Goal, Goals
+from offerkit.core.place.locality import able_domains
 from offerkit.core.place.planner import plan
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
@@ -17,6 +18,7 @@ from offerkit.core.state.gangs import forming
 from offerkit.core.state.limit_holds import Limit, limits_on
 from offerkit.core.state.queues import APPLICATIONS, model_in, resource_in
 from offerkit.core.state.reasons import Blocked
+from offerkit.core.state.topology import level_of
 from offerkit.model.errors import quote
 from offerkit.model.resources import GPU
 
@@ -178,6 +180,9 @@ class Gates:
                     [each for each in binding if _wanted(goal, each) > each.most] or binding
                 ), False
         if lead.topology and (label := lead.topology.required):
+            able = able_domains(self._filters, lead, level_of(self._cluster, label))
+            if len(lead.run.asks) > 1 and (~able).sum() > 1:  # One is that of the unlabelled nodes.
+                label += " with a node for each of its groups"
             return NEVER_FORMS._replace(text=NEVER_FORMS.text.replace("set of nodes", label)), False
         return NEVER_FORMS, False
 
