@@ -36,11 +36,13 @@ bench: labs
 	$(BIN)/python -m benchmarks.packing $(TRACES) --plot docs/packing.png
 	$(BIN)/python -m benchmarks.packing $(TRACES) --whole
 	$(BIN)/python -m benchmarks.traces $(TRACES)
+	$(BIN)/python -m benchmarks.fair_share
 	$(BIN)/python -m benchmarks.core $(TRACES)
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.service
 	$(BIN)/python -m benchmarks.kubernetes
 	$(BIN)/python -m benchmarks.mesos
+	$(BIN)/python -m benchmarks.multi_node $(TRACES)
 
 # A lab that cannot be installed is no error here: its tests skip, and say what is missing.
 labs: .venv/installed-dev

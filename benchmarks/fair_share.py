@@ -27,7 +27,7 @@ def trial(seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=120)
+    parser.add_argument("--trials", type=int, default=240)
     by_part = defaultdict(list)
     for part, off in map(trial, range(parser.parse_args().trials)):
         by_part[max(part, 1 / 8)].append(off)
