@@ -1,27 +1,19 @@
 """The little that is kept of each pod."""
 
-from itertools import accumulate, islice
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from offerkit.model.commands import INSTANCE_LABEL
 from offerkit.model.events import ExecutorChanged, MemberFinished
-from offerkit.model.neighbours import Identity, Nearby, Presence
+from offerkit.model.neighbours import Presence
 from offerkit.model.outside import Workload
-from offerkit.model.pod_rules import (
-    MAX_LABELS,
-    MAX_POD_TERMS,
-    MAX_SELECTOR_SIZE,
-    read_nearby,
-    selector_size,
-)
 from offerkit.model.resources import PODS
 from offerkit.model.runs import ExecutorState
 from offerkit_kubernetes.api import Raw, path_of
 from offerkit_kubernetes.attempts import attempt_of, came_bound, is_outside
 from offerkit_kubernetes.news import ENDED, finished_at, outcome_if_deleted, read_news
-from offerkit_kubernetes.requests import condition, effective_requests, host_ports, to_amounts
+from offerkit_kubernetes.presence import read_presence
+from offerkit_kubernetes.requests import condition, effective_requests, to_amounts
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shapes import claims
 from offerkit_kubernetes.workloads import read_finished_member, read_workload
@@ -55,31 +47,13 @@ class Pod(Struct, gc=False):
         return replace(self, attempt=None, news=None, if_deleted=None, instance=None, copied=True)
 
 
-def _few_enough(terms: tuple[Nearby, ...]) -> tuple[Nearby, ...]:
-    """Those within the limits, since every newcomer is tested against each."""
-    sizes = accumulate(selector_size(term.selector) for term in terms)
-    within = (term for term, size in zip(terms, sizes, strict=True) if size <= MAX_SELECTOR_SIZE)
-    return tuple(islice(within, MAX_POD_TERMS))
-
-
-def _presence(raw: Raw) -> Presence:
-    metadata, spec = raw["metadata"], raw["spec"]
-    labels = tuple(sorted((metadata.get("labels") or {}).items())[:MAX_LABELS])
-    return Presence(
-        Identity(metadata["namespace"], labels),
-        _few_enough(read_nearby(spec, "podAntiAffinity")),
-        host_ports(spec),
-        "deletionTimestamp" in metadata,
-    )
-
-
 def read_pod(raw: Raw, settings: KubernetesSettings) -> Pod | None:
     metadata, spec = raw["metadata"], raw["spec"]
     node, ours = spec.get("nodeName", ""), spec.get("schedulerName") == settings.scheduler_name
     ended = (raw.get("status") or {}).get("phase") in ENDED
     if not ours and (ended or not node):
         return None
-    presence = _presence(raw)
+    presence = read_presence(raw)
     identity = presence.identity
     version, created = metadata.get("resourceVersion", ""), metadata.get("creationTimestamp") or ""
     pod = Pod(

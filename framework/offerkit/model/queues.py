@@ -27,7 +27,8 @@ class QueueSettings(Section):
     mesos_user: Text | None = None
     pod_namespaces: tuple[Text, ...] | None = None
     queues: tuple["QueueSettings", ...] = ()
-    preempts_borrowers: bool | None = None  # It passes down too.
+    preempts_borrowers: bool | None = None  # It passes down too, and so does the next.
+    mesos_role: Text | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", self.name):
@@ -66,6 +67,7 @@ INHERITED = (
     "mesos_user",
     "pod_namespaces",
     "preempts_borrowers",
+    "mesos_role",
 )
 
 
