@@ -46,10 +46,6 @@ def path_of(kind: str, namespace: str, *rest: str, api: str = "api/v1") -> str:
     return f"/{api}/namespaces/{'/'.join(steps)}"
 
 
-def _was_not_processed(error: BaseException) -> bool:
-    return isinstance(error, ApiError) and error.status in (401, 429)
-
-
 def _pause(state: tenacity.RetryCallState) -> float:
     error = state.outcome.exception() if state.outcome else None
     return min(error.retry_after, 60) if isinstance(error, ApiError) else 0
@@ -131,14 +127,17 @@ class Api:
                 except InputError as error:  # The file may be in the middle of being replaced.
                     raise ApiError(401, str(error)) from None
 
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception(_was_not_processed),
-        wait=_pause,
-        stop=_has_tried_enough,
-        reraise=True,
-    )
-    def _send(self, *arguments: Any, **options: Any) -> Any:
-        return self._request(*arguments, **options)
+    def _send(self, *arguments: Any, patient: bool = True, **options: Any) -> Any:
+        not_processed = (401, 429) if patient else (401,)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(
+                lambda error: isinstance(error, ApiError) and error.status in not_processed
+            ),
+            wait=_pause,
+            stop=_has_tried_enough,
+            reraise=True,
+        )
+        return retrying(self._request, *arguments, **options)
 
     def call(
         self,
@@ -147,10 +146,14 @@ class Api:
         body: object = None,
         kind: str = "application/json",
         timeout: float = 30,
+        *,
+        patient: bool = True,
         **query: object,
     ) -> Raw:
+        """Unless it is `patient`, a 429 is raised at once instead of being waited out."""
         content = None if body is None else msgspec.json.encode(body)
-        data = self._send(method, _with_query(path, query), content, kind, timeout).data
+        url = _with_query(path, query)
+        data = self._send(method, url, content, kind, timeout, patient=patient).data
         try:
             return decode(data)
         except msgspec.MsgspecError:

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from offerkit import InputError
-from offerkit_kubernetes.api import Api
+from offerkit_kubernetes.api import Api, ApiError
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.watch import Kind, Watch
 
@@ -54,6 +54,14 @@ def test_a_write_waits_as_long_as_a_429_says(scripted, monkeypatch):
         (201, {}, b'{"ok": 1}'),
     ]
     assert (api.call("POST", "/x", {}), slept, api.namespace) == ({"ok": 1}, [7, 1], "team")
+
+
+def test_an_impatient_call_gets_the_first_429(scripted):
+    api, answers, paths = scripted
+    answers += [(429, {"Retry-After": "0"}, b'{"message": "budget"}'), (201, {}, b"{}")]
+    with pytest.raises(ApiError, match="budget") as error:
+        api.call("POST", "/x", {}, patient=False)
+    assert (error.value.status, paths) == (429, ["/x"])
 
 
 def test_a_dropped_watch_resumes_from_its_last_version_and_a_410_lists_again(scripted):
