@@ -1,16 +1,14 @@
-"""The Kubernetes backend: its threads, and the checks that an application passes on submission."""
+"""The Kubernetes backend: its threads, and the logs of its pods."""
 
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import msgspec
 import urllib3
-from msgspec.structs import replace
 
 from offerkit.backend import (
     Backend,
@@ -18,19 +16,16 @@ from offerkit.backend import (
     Emit,
     Logs,
     Store,
-    each_group,
     instance_id,
     start_thread,
 )
-from offerkit.model.applications import Application, Group
+from offerkit.model.applications import Application
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import Command
-from offerkit.model.errors import InputError, NotFoundError
-from offerkit.model.pod_rules import total_excess
+from offerkit.model.errors import NotFoundError
 from offerkit.model.runs import Attempt
-from offerkit_kubernetes import templates
-from offerkit_kubernetes.api import Api, ApiError, Raw, path_of
-from offerkit_kubernetes.bounds import check_annotations, check_template
+from offerkit_kubernetes.admission import Admission
+from offerkit_kubernetes.api import Api, Raw, path_of
 from offerkit_kubernetes.commands import Commands
 from offerkit_kubernetes.kinds import PODS, kinds
 from offerkit_kubernetes.lease import Lease
@@ -54,6 +49,7 @@ class KubernetesBackend(Backend):
         self._shared = shared = Shared(emit)
         self._lease = Lease(self._api, self._settings, store)
         self._commands = Commands(self._api, shared, self._settings, instance_id(store))
+        self._admission = Admission(self._api, shared, self._settings, instance_id(store))
         shared.may_write = self._lease.valid
         watched = kinds(shared.view, self._settings)
         others = [kind.path for kind in watched if kind.path != PODS]
@@ -99,49 +95,7 @@ class KubernetesBackend(Backend):
         self._lease.release()
 
     def prepare(self, application: Application, bounds: Bounds) -> Application:
-        admit = partial(self._admit, application, bounds)
-        pairs = each_group(application, admit)
-        namespaces = {pod["metadata"]["namespace"] for _, pod in pairs}
-        if len(namespaces) > 1:
-            raise InputError("all groups of an application run in one namespace", "executors")
-        if cause := total_excess(group.shape for group, _ in pairs):
-            raise InputError(cause, "executors")
-        [namespace] = namespaces
-        return replace(
-            application,
-            groups=tuple(group for group, _ in pairs),
-            # A priority class counts where the application names no priority, or a lower one.
-            priority=max(
-                [
-                    application.priority,
-                    *filter(None, (pod["spec"].get("priority") for _, pod in pairs)),
-                ]
-            ),
-            namespace=namespace,
-            namespace_labels=self._shared.view.namespaces.get(namespace, ()),
-        )
-
-    def _admit(self, application: Application, bounds: Bounds, group: Group) -> tuple[Group, Raw]:
-        """A dry run shows what admission adds to the pod, or why it would refuse it."""
-        namespace = bounds.namespace or self._api.namespace
-        with _as_input_error():
-            if not bounds.admin:
-                check_template(templates.own_template(group), namespace)
-            merged = templates.merge(group, self._settings, namespace)
-        pod = templates.trial_pod(application, merged)
-        if not bounds.admin:
-            check_annotations(pod["metadata"]["annotations"])
-        path = path_of("pods", pod["metadata"]["namespace"])
-        try:
-            pod = self._api.call("POST", path, pod, dryRun="All", fieldValidation="Strict")
-        except ApiError as error:
-            # A full quota or an outage passes, and the application can wait for that. An API
-            # server that has just started forbids everything until it has read its roles.
-            outage = error.in_doubt or (error.status == 403 and not self._shared.connected)
-            if not (outage or error.status in (401, 429) or "exceeded quota" in str(error)):
-                raise InputError(f"Kubernetes refuses its pod: {error}") from None
-        with _as_input_error():
-            return templates.as_admitted(group, merged, pod), pod
+        return self._admission.prepare(application, bounds)
 
     def logs(self, attempt: Attempt, follow: bool) -> Logs:
         path = path_of("pods", *attempt.backend_id.split("/")) if attempt.backend_id else None
@@ -160,17 +114,6 @@ class KubernetesBackend(Backend):
                 response.shutdown()
 
         return Logs(_chunks(response), close)
-
-
-@contextmanager
-def _as_input_error() -> Iterator[None]:
-    """A template is the user's own data, and may have any structure."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (AttributeError, LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
-        raise InputError(f"the pod template is not laid out as a pod is ({error})") from None
 
 
 def _chunks(response: Any) -> Iterator[bytes]:

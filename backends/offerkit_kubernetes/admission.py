@@ -1,0 +1,81 @@
+"""The checks that an application passes on submission, and what the API server adds to it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from offerkit.backend import Bounds, each_group
+from offerkit.model.applications import Application, Group
+from offerkit.model.errors import InputError
+from offerkit.model.pod_rules import total_excess
+from offerkit_kubernetes import templates
+from offerkit_kubernetes.api import Api, ApiError, Raw, path_of
+from offerkit_kubernetes.bounds import check_annotations, check_template
+from offerkit_kubernetes.settings import KubernetesSettings
+from offerkit_kubernetes.shared import Shared
+
+
+class Admission:
+    def __init__(
+        self, api: Api, shared: Shared, settings: KubernetesSettings, instance: str
+    ) -> None:
+        self._api, self._shared, self._settings, self._instance = api, shared, settings, instance
+
+    def prepare(self, application: Application, bounds: Bounds) -> Application:
+        admit = partial(self._admit, application, bounds)
+        pairs = each_group(application, admit)
+        namespaces = {pod["metadata"]["namespace"] for _, pod in pairs}
+        if len(namespaces) > 1:
+            raise InputError("all groups of an application run in one namespace", "executors")
+        if cause := total_excess(group.shape for group, _ in pairs):
+            raise InputError(cause, "executors")
+        [namespace] = namespaces
+        return replace(
+            application,
+            groups=tuple(group for group, _ in pairs),
+            # A priority class counts where the application names no priority, or a lower one.
+            priority=max(
+                [
+                    application.priority,
+                    *filter(None, (pod["spec"].get("priority") for _, pod in pairs)),
+                ]
+            ),
+            namespace=namespace,
+            namespace_labels=self._shared.view.namespaces.get(namespace, ()),
+        )
+
+    def _admit(self, application: Application, bounds: Bounds, group: Group) -> tuple[Group, Raw]:
+        """A dry run shows what admission adds to the pod, or why it would refuse it."""
+        namespace = bounds.namespace or self._api.namespace
+        with _as_input_error():
+            if not bounds.admin:
+                check_template(templates.own_template(group), namespace)
+            merged = templates.merge(group, self._settings, namespace)
+        pod = templates.trial_pod(application, merged)
+        if not bounds.admin:
+            check_annotations(pod["metadata"]["annotations"])
+        path = path_of("pods", pod["metadata"]["namespace"])
+        try:
+            pod = self._api.call("POST", path, pod, dryRun="All", fieldValidation="Strict")
+        except ApiError as error:
+            # A full quota or an outage passes, and the application can wait for that. An API
+            # server that has just started forbids everything until it has read its roles.
+            outage = error.in_doubt or (error.status == 403 and not self._shared.connected)
+            if not (outage or error.status in (401, 429) or "exceeded quota" in str(error)):
+                raise InputError(f"Kubernetes refuses its pod: {error}") from None
+        with _as_input_error():
+            return templates.as_admitted(group, merged, pod), pod
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    """A template is the user's own data, and may have any structure."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
+        raise InputError(f"the pod template is not laid out as a pod is ({error})") from None
