@@ -3,20 +3,18 @@
 The client's own calls build a model of every object, which costs five times the CPU.
 """
 
-import os
-import threading
-from pathlib import Path
+import re
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import msgspec
 import tenacity
 import urllib3
-from kubernetes import client, config
-from kubernetes.client.rest import RESTClientObject
 
 from offerkit.model.errors import InputError, OperationError
 from offerkit.model.neighbours import DEFAULT_NAMESPACE
+from offerkit_kubernetes.credentials import Credentials
 from offerkit_kubernetes.decoding import decode
 from offerkit_kubernetes.settings import KubernetesSettings
 
@@ -26,7 +24,7 @@ NO_ANSWER = 0
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
-_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_ANONYMOUS = re.compile(r'[^:]*forbidden: User "system:anonymous" cannot ')
 
 
 class ApiError(OperationError):
@@ -58,32 +56,10 @@ def _has_tried_enough(state: tenacity.RetryCallState) -> bool:
 
 class Api:
     def __init__(self, settings: KubernetesSettings) -> None:
-        self._settings = settings
-        self._reloading = threading.Lock()
-        self.namespace = DEFAULT_NAMESPACE
-        self._load()
-
-    def _load(self) -> None:
-        settings, found = self._settings, client.Configuration()
-        file = settings.kubeconfig or os.environ.get("KUBECONFIG")
-        try:
-            if not file and "KUBERNETES_SERVICE_HOST" in os.environ:
-                config.load_incluster_config(found)
-                namespace = _OWN_NAMESPACE.read_text().strip()
-            else:
-                config.load_kube_config(file, settings.context, found, persist_config=False)
-                contexts, current = config.list_kube_config_contexts(file)
-                chosen = next((c for c in contexts if c["name"] == settings.context), current)
-                namespace = chosen["context"].get("namespace")
-        except Exception as error:  # The loader lets out whatever its parsers raise.
-            # Only the client's own messages are sure not to quote the file, with its token.
-            cause = error if isinstance(error, config.ConfigException) else type(error).__name__
-            raise InputError(
-                f"cannot load the kubeconfig {file or '~/.kube/config'}: {cause}"
-            ) from None
-        self.namespace = settings.namespace or namespace or DEFAULT_NAMESPACE
-        found.connection_pool_maxsize = settings.writers + 16
-        self._configuration, self._pool = found, RESTClientObject(found).pool_manager
+        self._credentials = Credentials(settings)
+        own = self._credentials.current().namespace
+        self.namespace = settings.namespace or own or DEFAULT_NAMESPACE
+        self.may_write: Callable[[], bool] = lambda: True  # A `Lease` puts its check here.
 
     def _request(
         self,
@@ -92,21 +68,27 @@ class Api:
         body: bytes | None,
         kind: str,
         timeout: float | None,
+        needs_lease: bool = False,
         **options: Any,
     ) -> Any:
-        configuration = self._configuration
-        headers = {"Content-Type": kind, "Accept": "application/json", "User-Agent": "offerkit"}
-        headers |= {auth["key"]: auth["value"] for auth in configuration.auth_settings().values()}
-        limits = urllib3.Timeout(connect=5, read=timeout)
-        url = configuration.host + path
+        access = self._credentials.current()
         try:
-            response = self._pool.urlopen(
+            headers = access.headers()
+        except InputError as failure:
+            self._credentials.renew(access)
+            raise ApiError(401, str(failure)) from None
+        headers |= {"Content-Type": kind, "Accept": "application/json", "User-Agent": "offerkit"}
+        # Last of all, since a 429 or a credential plugin may have taken longer than the lease.
+        if needs_lease and not self.may_write():
+            raise ApiError(NO_ANSWER, "not sent, as the lease has lapsed")
+        try:
+            response = access.pool.urlopen(
                 method,
-                url,
+                access.configuration.host + path,
                 False,
                 body=body,
                 headers=headers,
-                timeout=limits,
+                timeout=urllib3.Timeout(connect=5, read=timeout),
                 retries=False,
                 **options,
             )
@@ -114,18 +96,14 @@ class Api:
                 return response
             error = _error_of(response)
         except (urllib3.exceptions.HTTPError, OSError) as failure:
+            if isinstance(failure, urllib3.exceptions.SSLError):  # The CA may have been replaced.
+                self._credentials.renew(access)
             raise ApiError(NO_ANSWER, f"no answer from the API server: {failure}") from None
         if error.status == 401:
-            self._reload(configuration)
+            self._credentials.renew(access)
+            if trouble := self._credentials.trouble:
+                raise ApiError(401, trouble)
         raise error
-
-    def _reload(self, refused: object) -> None:
-        with self._reloading:
-            if self._configuration is refused:
-                try:
-                    self._load()
-                except InputError as error:  # The file may be in the middle of being replaced.
-                    raise ApiError(401, str(error)) from None
 
     def _send(self, *arguments: Any, patient: bool = True, **options: Any) -> Any:
         not_processed = (401, 429) if patient else (401,)
@@ -148,20 +126,25 @@ class Api:
         timeout: float = 30,
         *,
         patient: bool = True,
+        needs_lease: bool = True,
         **query: object,
     ) -> Raw:
-        """Unless it is `patient`, a 429 is raised at once instead of being waited out."""
+        """Unless it is `patient`, a 429 is raised at once instead of being waited out.
+
+        Each try of a write is sent only while `may_write` holds. A dry run is no write.
+        """
+        needs_lease = needs_lease and method != "GET" and not query.get("dryRun")
         content = None if body is None else msgspec.json.encode(body)
         url = _with_query(path, query)
-        data = self._send(method, url, content, kind, timeout, patient=patient).data
+        data = self._send(method, url, content, kind, timeout, needs_lease, patient=patient).data
         try:
             return decode(data)
         except msgspec.MsgspecError:
             raise ApiError(NO_ANSWER, "the answer is not from a Kubernetes API server") from None
 
-    def find(self, path: str, timeout: float = 30) -> Raw | None:
+    def find(self, path: str, timeout: float = 30, *, patient: bool = True) -> Raw | None:
         try:
-            return self.call("GET", path, timeout=timeout)
+            return self.call("GET", path, timeout=timeout, patient=patient)
         except ApiError as error:
             if error.status == 404:
                 return None
@@ -183,6 +166,8 @@ def _error_of(response: Any) -> ApiError:
         message = msgspec.json.decode(response.data)["message"]
     except (msgspec.MsgspecError, KeyError, TypeError):
         message = f"HTTP {response.status}"
+    if response.status == 403 and _ANONYMOUS.match(str(message)):
+        return ApiError(401, message)  # It is credentials that are lacking, not a permission.
     after = response.headers.get("Retry-After", "")
     pause = max(int(after), 0.1) if after.isdecimal() else float(response.status == 429)
     return ApiError(response.status, message, pause)

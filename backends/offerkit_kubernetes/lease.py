@@ -30,6 +30,7 @@ class Lease:
         self._predecessor = store.read().get(_HOLDER)
         self._valid_until = 0.0
         self._other: tuple[Raw, float] | None = None  # Another's lease, and when it was first seen.
+        api.may_write = self.valid
 
     def valid(self) -> bool:
         return time.monotonic() < self._valid_until
@@ -40,12 +41,14 @@ class Lease:
             try:
                 on_state(self._renew())
             except (ApiError, OSError) as error:
-                on_state(f"the lease: {error}")
+                throttled = isinstance(error, ApiError) and error.status == 429
+                if not (throttled and self.valid()):
+                    on_state(f"the lease: {error}")
             stopping.wait(min(self._seconds / 6, 2))
 
     def _renew(self) -> str | None:
         started, timeout = time.monotonic(), self._seconds / 3
-        lease = self._api.find(self._path, timeout)
+        lease = self._api.find(self._path, timeout, patient=False)
         spec = lease["spec"] if lease else {}
         holder = spec.get("holderIdentity")
         if (
@@ -61,16 +64,20 @@ class Lease:
             "renewTime": now,
         }
         if lease:
-            self._api.call("PUT", self._path, lease | {"spec": ours}, timeout=timeout)
+            self._write("PUT", self._path, lease | {"spec": ours}, timeout)
         else:
             body = {"metadata": {"name": self._name}, "spec": ours}
-            self._api.call("POST", self._collection, body, timeout=timeout)
+            self._write("POST", self._collection, body, timeout)
         if self._predecessor != self._identity:
             self._store.write({_HOLDER: self._identity})
             self._predecessor = self._identity
         # Short of the whole term, so that we stop before anyone else may start.
         self._valid_until = started + self._seconds * 2 / 3
         return None
+
+    def _write(self, method: str, path: str, body: Raw, timeout: float) -> None:
+        """A 429 is not waited out: that could take longer than the term, and say nothing."""
+        self._api.call(method, path, body, timeout=timeout, patient=False, needs_lease=False)
 
     def _has_lapsed(self, spec: Raw) -> bool:
         """By our own clock, from when we first saw it, as clocks differ between machines."""
@@ -86,6 +93,6 @@ class Lease:
     def release(self) -> None:
         held, self._valid_until = self.valid(), 0.0
         with suppress(ApiError):
-            lease = self._api.find(self._path, 2) if held else None
+            lease = self._api.find(self._path, 2, patient=False) if held else None
             if lease and lease["spec"].get("holderIdentity") == self._identity:
-                self._api.call("PUT", self._path, lease | {"spec": {}}, timeout=2)
+                self._write("PUT", self._path, lease | {"spec": {}}, 2)
