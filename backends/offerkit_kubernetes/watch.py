@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 import tenacity
 import urllib3
 
+from offerkit_kubernetes.absence import Absence
 from offerkit_kubernetes.api import NO_ANSWER, Api, ApiError, Raw
 from offerkit_kubernetes.decoding import cause_of, decode
 
 log = logging.getLogger(__name__)
 
 _PAGE = 1000
-_WATCH_SECONDS = 240
-_SILENCE = 90  # The server sends a bookmark each minute, so a longer silence is a dead connection.
+# Bookmarks are not promised, so only the end of a watch shows that its connection is alive.
+_WATCH_SECONDS = 60
+_SILENCE = 90
 _GONE = 410
-_LOOK_FOR_KIND_EVERY = 5
 
 
 class Kind(NamedTuple):
@@ -29,7 +30,7 @@ class Kind(NamedTuple):
     # What is safe to take an object for when `digest` raises. It also gets the cause.
     fail_safe: Callable[[Raw, str], Any]
     by_uid: bool = False  # Otherwise the key is `namespace/name`, or the name.
-    optional: bool = False  # The cluster may not serve it.
+    optional: bool = False  # The cluster may not serve it, or may not let us read it.
 
 
 def _name(raw: Raw) -> str:
@@ -86,7 +87,9 @@ class Watch:
         self._on_state = on_state
         self._version: str | None = None
         self._fresh = False
+        self._quiet = False  # Whether the last watch ran its course without a word.
         self._unreadable: set[str] = set()
+        self._absence = Absence(api, kind.path)
 
     def run(self) -> None:
         retrying = tenacity.Retrying(
@@ -103,31 +106,45 @@ class Watch:
         self._stopping.wait(seconds)
 
     def _turn(self) -> None:
+        if self._absence.lasts():
+            self._sleep(self._absence.pause())
+            return
         try:
-            if self._fresh:
-                self._watch(_WATCH_SECONDS)
-                return
-            if self._version is None:
-                digests, self._version = list_all(self._api, self._kind, self._unreadable)
-                self._kind.apply(digests, True)
-            else:
-                # A short watch either catches up or says that it cannot.
-                self._watch(1)
-            self._fresh = True
-            self._on_state(None)
+            self._follow()
         except ApiError as error:
             self._fresh = False
-            if error.status == 404 and self._kind.optional:
+            if self._kind.optional and self._absence.begins(error, self._version is not None):
                 self._version = None
                 self._kind.apply({}, True)
                 self._on_state(None)
-                self._stopping.wait(_LOOK_FOR_KIND_EVERY)
+                self._sleep(self._absence.pause())
                 return
             # After a restore of etcd, the version that we hold lies in the server's future.
             if error.status == _GONE or "Too large resource version" in str(error):
                 self._version = None
             self._on_state(f"{self._kind.path}: {error}")
             raise
+
+    def _follow(self) -> None:
+        quiet, self._quiet, version = self._quiet, False, self._version
+        if self._fresh:
+            try:
+                self._watch(_WATCH_SECONDS)
+                self._quiet = self._version == version
+                return
+            except ApiError as error:
+                # Without bookmarks, the version of an idle kind ages out though nothing is missed.
+                if not (error.status == _GONE and quiet and self._version == version):
+                    raise
+                self._version = None
+        if self._version is None:
+            digests, self._version = list_all(self._api, self._kind, self._unreadable)
+            self._kind.apply(digests, True)
+        else:
+            # A short watch either catches up or says that it cannot.
+            self._watch(1)
+        self._fresh = True
+        self._on_state(None)
 
     def _watch(self, seconds: int) -> None:
         query = {"resourceVersion": self._version, "timeoutSeconds": seconds}

@@ -3,13 +3,16 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 
 from offerkit import InputError
 from offerkit_kubernetes.api import Api, ApiError
+from offerkit_kubernetes.lease import Lease
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.watch import Kind, Watch
+from tests.support.probe import MemoryStore
 
 
 @pytest.fixture
@@ -28,7 +31,7 @@ def scripted(tmp_path):
             self.end_headers()
             self.wfile.write(body)
 
-        do_GET = do_POST = answer  # noqa: N815
+        do_GET = do_POST = do_PUT = answer  # noqa: N815
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -93,6 +96,53 @@ def test_a_dropped_watch_resumes_from_its_last_version_and_a_410_lists_again(scr
     assert "resourceVersion=2" in paths[2]
     assert applied == [({}, True), ({"a": True}, False), ({}, True)]
     assert fresh == [True, False, False, True]
+
+
+def says(body, status=200):
+    return status, {}, json.dumps(body).encode() + b"\n"
+
+
+def listing(*names):
+    items = [{"metadata": {"name": name}} for name in names]
+    return says({"items": items, "metadata": {"resourceVersion": "1"}})
+
+
+def follow(api, answers, **fields):
+    """Until the answers run out. Gives what was applied, and the troubles that were told."""
+    stopping, applied, troubles = threading.Event(), [], []
+
+    def on_state(trouble):
+        troubles.extend(filter(None, [trouble]))
+        if not answers:
+            stopping.set()
+
+    kind = Kind("/k", bool, lambda digests, complete: applied.append(digests), None, **fields)
+    Watch(api, kind, stopping, on_state).run()
+    return applied, troubles
+
+
+def test_the_version_of_an_idle_kind_ages_out_without_a_disconnection(scripted):
+    api, answers, _ = scripted
+    gone = says({"type": "ERROR", "object": {"code": 410}})
+    answers += [listing("a"), (200, {}, b""), gone, listing("a")]
+    assert follow(api, answers) == ([{"a": True}] * 2, [])
+
+
+def test_a_403_from_just_before_the_roles_were_read_wipes_nothing(scripted):
+    api, answers, paths = scripted
+    answers += [listing("a"), says({}, 403), listing(), (200, {}, b""), (200, {}, b"")]
+    assert follow(api, answers, optional=True) == ([{"a": True}], ["/k: HTTP 403"])
+    assert paths[2] == "/api/v1/namespaces?limit=1"
+
+
+def test_a_429_for_the_lease_is_trouble_only_while_it_is_not_held(scripted):
+    api, answers, _ = scripted
+    busy = (429, {"Retry-After": "60"}, b"{}")
+    answers += [busy, says({}, 404), says({}), says({"spec": {}}), busy]
+    states = []
+    stopping = SimpleNamespace(is_set=lambda: not answers, wait=lambda seconds: None)
+    Lease(api, KubernetesSettings(), MemoryStore()).run(stopping, states.append)
+    assert states == ["the lease: HTTP 429", None]
 
 
 def test_a_broken_kubeconfig_is_named_and_not_quoted(tmp_path):
