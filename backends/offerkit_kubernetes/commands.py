@@ -16,7 +16,7 @@ from offerkit_kubernetes.api import STRATEGIC_PATCH, Api, ApiError
 from offerkit_kubernetes.attempts import is_outside
 from offerkit_kubernetes.launcher import Launcher
 from offerkit_kubernetes.pods import Pod
-from offerkit_kubernetes.reporter import Reporter
+from offerkit_kubernetes.reporter import Reporter, timestamp
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shared import Shared, contained
 
@@ -118,9 +118,11 @@ class Commands:
     def _evict(self, pod: Pod, kill: Kill) -> None:
         """The condition tells the pod's controller that the end is no failure of the pod."""
         target = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+        # Without a time, the disruption controller takes it for stale and resets it at once.
+        details = {"message": kill.preempted, "lastTransitionTime": timestamp()}
         patch = {
             "metadata": {"uid": pod.uid},
-            "status": {"conditions": [target | {"message": kill.preempted}]},
+            "status": {"conditions": [target | details]},
         }
         with suppress(ApiError):
             self._api.call("PATCH", pod.path("status"), patch, STRATEGIC_PATCH)

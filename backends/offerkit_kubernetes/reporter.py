@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 _MESSAGE_BYTES = 1024
 
 
-def _now() -> str:
+def timestamp() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
@@ -30,7 +30,9 @@ class Reporter:
         self.event((namespace, name, uid), "Normal", "Scheduled", message)
 
     def event(self, pod: tuple[str, str, str], kind: str, reason: str, message: str) -> None:
-        self._shared.add(partial(self._write_event, pod, kind, reason, message, _now()), chore=True)
+        self._shared.add(
+            partial(self._write_event, pod, kind, reason, message, timestamp()), chore=True
+        )
 
     def waiting(self, report: Report) -> None:
         """Called with the view locked, as `retry` is."""
@@ -57,7 +59,7 @@ class Reporter:
             "message": report.summary,
         }
         if pod.reported is None:
-            condition["lastTransitionTime"] = _now()
+            condition["lastTransitionTime"] = timestamp()
         # With the version, it cannot land on a pod that has been bound meanwhile.
         patch = {
             "metadata": {"resourceVersion": pod.version},
