@@ -245,7 +245,7 @@ def main():
     parts = {part.__name__: part for part in (backlog, submitted, at_rest)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    chosen, lab = parser.parse_args().parts, Lab()
+    chosen, lab = parser.parse_args().parts, Lab("--bare")
     try:
         bench = Bench(lab)
         for name in chosen:

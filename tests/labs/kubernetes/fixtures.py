@@ -14,6 +14,7 @@ from tests.labs.kubernetes.lab import (
     Lab,
     missing_for_kubelet,
     node,
+    taint_keys,
 )
 from tests.support.waiting import eventually
 
@@ -52,11 +53,11 @@ def kube(kubernetes_lab):
 
 @pytest.fixture
 def own_kube():
-    """A control plane that the test may restart, with the Job controller."""
+    """A control plane that the test may restart."""
     need_programs()
     lab = Lab()
     try:
-        yield Kube(lab.up("--jobs"))
+        yield Kube(lab.up())
     finally:
         lab.remove()
 
@@ -86,6 +87,7 @@ def real_kubelet(kube):
         listed = kube.get("nodes", REAL_NODE)["status"]["allocatable"]
         return "nvidia.com/gpu" in listed and listed
 
+    eventually(lambda: not taint_keys(kube.get("nodes", REAL_NODE)))
     amounts = {name: parse_amount(name, text) for name, text in eventually(allocatable).items()}
     yield SimpleNamespace(node=REAL_NODE, cpu=amounts["cpu"], memory=amounts["memory"], runs=runs)
     # Gracefully, or the kubelet would refuse the next test's pods while these still run.

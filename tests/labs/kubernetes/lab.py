@@ -13,6 +13,7 @@ import yaml
 
 from tests.labs.common import INSTALLED, free_ports
 from tests.support.commands import ROOT
+from tests.support.waiting import eventually
 
 SCRIPT = Path(__file__).parent / "k8s-lab"
 PROGRAMS = INSTALLED / "kubernetes" / "env"
@@ -20,7 +21,9 @@ MANIFESTS = ROOT / "docker/kubernetes"
 REAL_NODE = "127.0.0.1"
 IMAGE = "localhost/busybox:lab"
 GROUPS = {
-    "jobs": "apis/batch/v1",
+    **dict.fromkeys(("jobs", "cronjobs"), "apis/batch/v1"),
+    **dict.fromkeys(("deployments", "replicasets", "statefulsets", "daemonsets"), "apis/apps/v1"),
+    "csinodes": "apis/storage.k8s.io/v1",
     "leases": "apis/coordination.k8s.io/v1",
     "storageclasses": "apis/storage.k8s.io/v1",
     "priorityclasses": "apis/scheduling.k8s.io/v1",
@@ -32,8 +35,10 @@ GROUPS = {
 }
 CLUSTER_WIDE = {
     *("nodes", "namespaces", "persistentvolumes", "storageclasses", "priorityclasses"),
-    *("runtimeclasses", "customresourcedefinitions", "clusterrolebindings"),
+    *("runtimeclasses", "customresourcedefinitions", "clusterrolebindings", "csinodes"),
 }
+WORKLOADS = ("cronjobs", "jobs", "deployments", "replicasets", "statefulsets", "daemonsets")
+NOT_READY = "node.kubernetes.io/not-ready"
 
 
 def missing_for_kubelet():
@@ -121,7 +126,12 @@ def pod(name, cpu=1, gpu=0, scheduler="offerkit", labels=None, annotations=None,
 def node(name, cpu=4, gpu=0, pods=110, memory="64Gi", labels=None, **spec):
     capacity = {"cpu": str(cpu), "memory": memory, "pods": str(pods), "nvidia.com/gpu": str(gpu)}
     metadata = {"name": name, "labels": {"kubernetes.io/hostname": name} | (labels or {})}
-    return {"metadata": metadata, "spec": spec, "status": {"capacity": capacity}}
+    status = {"capacity": capacity, "conditions": [{"type": "Ready", "status": "True"}]}
+    return {"metadata": metadata, "spec": spec, "status": status}
+
+
+def taint_keys(node):
+    return [taint["key"] for taint in node["spec"].get("taints", ())]
 
 
 class Kube:
@@ -150,7 +160,19 @@ class Kube:
 
     def create(self, kind, *bodies, namespace="default"):
         with ThreadPoolExecutor(8 if len(bodies) > 20 else 1) as pool:
-            return list(pool.map(lambda body: self.call("POST", kind, "", body, namespace), bodies))
+            made = list(pool.map(lambda body: self.call("POST", kind, "", body, namespace), bodies))
+        if kind == "nodes":
+            self._await_nodes(made)
+        return made
+
+    def _await_nodes(self, nodes):
+        """Admission taints each new node, until the node controller has seen that it is ready."""
+        for made in nodes:
+            conditions = made["status"].get("conditions", ())
+            ready = ("Ready", "True") in ((c["type"], c["status"]) for c in conditions)
+            if ready and NOT_READY in taint_keys(made):
+                name = made["metadata"]["name"]
+                eventually(lambda name=name: NOT_READY not in taint_keys(self.get("nodes", name)))
 
     def get(self, kind, name, **options):
         return self.call("GET", kind, name, missing_ok=True, **options)
@@ -184,17 +206,25 @@ class Kube:
         return self.list("events", fieldSelector=f"reason={reason}")
 
     def clear(self):
-        for namespace in self.list("namespaces"):
-            self.delete("pods", namespace=namespace["metadata"]["name"])
+        def namespaces(kind):
+            return {each["metadata"]["namespace"] for each in self.list(kind, namespace="")}
+
+        for kind in WORKLOADS:
+            for namespace in namespaces(kind):
+                self.delete(kind, namespace=namespace, propagationPolicy="Background")
+        # A controller may yet make a pod, and the Job controller has a finalizer to remove.
+        eventually(lambda: not [self.delete("pods", namespace=each) for each in namespaces("pods")])
         for kind in ("persistentvolumeclaims", "persistentvolumes"):
             self.delete(kind)
             for item in self.list(kind):
-                self.patch(kind, item["metadata"]["name"], {"metadata": {"finalizers": None}})
+                free = {"metadata": {"finalizers": None}}
+                self.patch(kind, item["metadata"]["name"], free, missing_ok=True)
         for kind in (
             "events",
             "resourcequotas",
             "limitranges",
             "storageclasses",
+            "csinodes",
             "poddisruptionbudgets",
         ):
             self.delete(kind)
