@@ -2,16 +2,15 @@
 
 from collections.abc import Collection
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from offerkit.model.events import Event, NodeChanged, NodeRemoved
 from offerkit.model.nodes import HOSTNAME_LABEL, Node
-from offerkit.model.ports import Ranges, merge_ranges
-from offerkit.model.resources import Amounts
 from offerkit_mesos.masters import Raw
-from offerkit_mesos.resources import Entry, read_entries, total
+from offerkit_mesos.resources import Entry, read_entries
 from offerkit_mesos.settings import MesosSettings
+from offerkit_mesos.totals import Totals, most
 from offerkit_mesos.troubles import Troubles
 
 Window = tuple[float, float | None]
@@ -23,6 +22,7 @@ class Agent(Struct):
     hostname: str
     node: Node
     listed: bool = False
+    totals: Totals = field(default_factory=Totals)
 
 
 def read_window(unavailability: Raw | None) -> Window | None:
@@ -52,11 +52,10 @@ def _id_of(entry: Raw) -> str:
     return str(entry.get("agent_info", {}).get("id", {}).get("value"))
 
 
-def _most(node: Node, amounts: Amounts, ports: Ranges) -> Node:
-    larger = {
-        name: amount for name, amount in amounts.items() if amount > node.resources.get(name, 0)
-    }
-    return replace(node, resources=node.resources | larger, ports=merge_ranges(node.ports + ports))
+def _region(info: Raw) -> str | None:
+    """Of a master or an agent."""
+    name: str | None = info.get("domain", {}).get("fault_domain", {}).get("region", {}).get("name")
+    return name
 
 
 class Agents:
@@ -67,6 +66,7 @@ class Agents:
         self._told: dict[str, Node] = {}
         self._changed: set[str] = set()
         self._troubles = Troubles()
+        self._region: str | None = None
 
     def events(self) -> list[Event]:
         events: list[Event] = []
@@ -114,14 +114,21 @@ class Agents:
         self.change(agent, schedulable=True, maintenance=read_window(offer.get("unavailability")))
         return agent
 
-    def see_at_least(self, agent: Agent, amounts: Amounts, ports: Ranges) -> None:
-        """Without the master's list, a node's total is the most that was ever seen of it."""
-        if not agent.listed:
-            agent.node = _most(agent.node, amounts, ports)
+    def see_offered(self, agent: Agent, entries: list[Entry]) -> None:
+        agent.totals.see_offered(entries)
+        self._count(agent)
+
+    def see_master(self, info: Raw) -> None:
+        self._region = _region(info)
+
+    def _is_local(self, entry: Raw) -> bool:
+        """Another region's agents are offered only to a framework that asks for them."""
+        return _region(entry.get("agent_info", {})) in (None, self._region)
 
     def see_list(self, answer: Raw, in_use: Collection[str]) -> None:
         """A missing agent may only be unreachable, so its node stays while it has our tasks."""
-        listed = sorted(answer.get("agents", ()), key=lambda entry: entry.get("pid", ""))
+        local = filter(self._is_local, answer.get("agents", ()))
+        listed = sorted(local, key=lambda entry: entry.get("pid", ""))
         ids = {_id_of(entry) for entry in listed}
         for agent in [
             agent for agent in self.by_id.values() if agent.listed and agent.id not in ids
@@ -136,21 +143,20 @@ class Agents:
     def _see_listed(self, entry: Raw) -> None:
         """An agent that cannot be read stays as it was last seen."""
         info, address = entry["agent_info"], entry["pid"].rpartition("@")[2]
-        usable = self._usable(read_entries(entry.get("total_resources", ())))
+        entries = read_entries(entry.get("total_resources", ()))
         agent = self._meet(
             info["id"]["value"], info["hostname"], address, info.get("attributes", [])
         )
         agent.listed = True
         active = entry.get("active", False) and not entry.get("deactivated")
-        self.change(agent, resources=usable.resources, ports=usable.ports, schedulable=active)
+        self.change(agent, schedulable=active)
+        agent.totals.see_listed(entries)
+        self._count(agent)
 
-    def _usable(self, entries: list[Entry]) -> Node:
-        """One launch draws on one role, so it is the most that any of our roles can have."""
-        most = Node("", {})
-        for role in self._settings.roles:
-            own = [e for e in entries if e.role in ("*", role) or role.startswith(f"{e.role}/")]
-            most = _most(most, *total(own))
-        return most
+    def _count(self, agent: Agent) -> None:
+        """One launch draws on one role, so a node has the most that any of our roles can have."""
+        resources, ports = most(map(agent.totals.of, self._settings.roles))
+        self.change(agent, resources=resources, ports=ports)
 
     def see_schedule(self, answer: Raw) -> None:
         windows = {

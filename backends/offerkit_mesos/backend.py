@@ -1,6 +1,5 @@
 """The Mesos backend: one thread subscribes and listens, one calls, and one polls the agents."""
 
-import getpass
 import logging
 import queue
 import threading
@@ -34,11 +33,12 @@ from offerkit_mesos.settings import MesosSettings
 from offerkit_mesos.subscription import Subscription
 from offerkit_mesos.translator import Translator
 from offerkit_mesos.troubles import Troubles
+from offerkit_mesos.users import default_user
 
 log = logging.getLogger(__name__)
 
 _FRAMEWORK = "framework id"
-_CAPABILITIES = ("GPU_RESOURCES", "MULTI_ROLE", "PARTITION_AWARE")
+_CAPABILITIES = ("GPU_RESOURCES", "MULTI_ROLE", "PARTITION_AWARE", "RESERVATION_REFINEMENT")
 
 
 class MesosBackend(Backend):
@@ -94,7 +94,7 @@ class MesosBackend(Backend):
         settings = self._settings
         info = {
             "name": settings.name,
-            "user": settings.user or getpass.getuser(),
+            "user": default_user(settings),
             "roles": settings.roles,
             "capabilities": [{"type": name} for name in _CAPABILITIES],
             "checkpoint": True,
@@ -143,6 +143,7 @@ class MesosBackend(Backend):
         with self._translating() as translator:
             for event in events:
                 if event["type"] == "SUBSCRIBED":
+                    translator.agents.see_master(event["subscribed"].get("master_info", {}))
                     self._on_subscribed(event["subscribed"]["framework_id"]["value"])
                 elif event["type"] == "ERROR":
                     self._on_error(event["error"]["message"])

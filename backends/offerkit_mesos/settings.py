@@ -1,13 +1,24 @@
 """The `mesos` section of a settings file."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from annotated_types import MinLen
 
-from offerkit.model.fields import Period, Section, Text
+from offerkit.model.errors import quote
+from offerkit.model.fields import Period, Section, Text, map_of
 
 SECRET_VARIABLE = "OFFERKIT_MESOS_SECRET"
+
+
+def _read_ids(user: str, text: str) -> str:
+    if not re.fullmatch("[0-9]{1,10}:[0-9]{1,10}", text):
+        raise ValueError(f"{quote(text)} is not UID:GID in numbers, such as 1000:1000")
+    return text
+
+
+Ids = Annotated[dict[str, str], map_of(_read_ids, {"type": "string"})]
 
 
 @dataclass(frozen=True)
@@ -24,3 +35,4 @@ class MesosSettings(Section):
     silence_timeout: Period = 75.0  # Five of the master's heartbeats.
     agents_every: Period = 10.0
     reconcile_every: Period = 300.0
+    docker_users: Ids = field(default_factory=dict)  # By the user's name on the agents.

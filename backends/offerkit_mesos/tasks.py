@@ -12,6 +12,7 @@ from offerkit.model.errors import ForbiddenError, InputError, quote, suggest
 from offerkit.model.events import ExecutorChanged
 from offerkit.model.resources import GPU, MEMORY
 from offerkit.model.runs import ExecutorState
+from offerkit_mesos import users
 from offerkit_mesos.masters import Raw
 from offerkit_mesos.resources import MEBIBYTE, round_up
 from offerkit_mesos.settings import MesosSettings
@@ -33,14 +34,17 @@ _STATES = {
 _DRAINED = ("REASON_AGENT_DRAINING", "REASON_AGENT_REMOVED_BY_OPERATOR")
 
 
-def _check_bounds(block: Raw) -> None:
+def _check_bounds(process: Process, settings: MesosSettings) -> None:
     """The container's other settings can all lead to the host, and so can a path as a URI."""
+    block = process.blocks.get(BLOCK, {})
     uris = (uri.get("value") if isinstance(uri, dict) else uri for uri in block.get("uris", ()))
     refused = [f"container.{key}" for key in block.get("container", {}).keys() - {"hostname"}]
     refused += ["user"] if "user" in block else []
     refused += ["uris other than http(s)" for uri in uris if not re.match("https?://", str(uri))]
     if refused:
         raise ForbiddenError(f"only an admin may set mesos.{refused[0]}")
+    if process.image:
+        users.check_variables(process.env, _uses_docker(process, settings))
 
 
 def prepare(group: Group, settings: MesosSettings, bounds: Bounds) -> Group:
@@ -54,7 +58,7 @@ def prepare(group: Group, settings: MesosSettings, bounds: Bounds) -> Group:
         if not isinstance(value, _BLOCK_KEYS[key]):
             raise InputError(f"mesos.{key} must be a {_BLOCK_KEYS[key].__name__}")
     if not bounds.admin:
-        _check_bounds(block)
+        _check_bounds(process, settings)
     if bounds.user:
         process = replace(process, blocks=process.blocks | {BLOCK: {"user": bounds.user} | block})
     containerizer = block.get("containerizer", settings.containerizer)
@@ -62,10 +66,12 @@ def prepare(group: Group, settings: MesosSettings, bounds: Bounds) -> Group:
         raise InputError("mesos.containerizer must be 'mesos' or 'docker'")
     if not (process.command or process.image):
         raise InputError("on Mesos it needs a command or an image")
+    if process.image and process.image.startswith("-"):  # `docker run` would read an option.
+        raise InputError("an image's name cannot begin with '-'")
     if process.image and containerizer == "docker" and GPU in dict(group.shape.resources):
         raise InputError("only the Mesos containerizer can give GPUs to a task")
     try:
-        _container(process, settings)
+        _container(process, _user(process, settings), settings)
     except TypeError:
         raise InputError("mesos.container is not laid out as a ContainerInfo is") from None
     amounts = tuple((name, round_up(name, amount)) for name, amount in group.shape.resources)
@@ -75,6 +81,11 @@ def prepare(group: Group, settings: MesosSettings, bounds: Bounds) -> Group:
 def _uses_docker(process: Process, settings: MesosSettings) -> bool:
     chosen = process.blocks.get(BLOCK, {}).get("containerizer", settings.containerizer)
     return bool(process.image) and chosen == "docker"
+
+
+def _user(process: Process, settings: MesosSettings) -> str | None:
+    """The user, if anyone has named one."""
+    return process.blocks.get(BLOCK, {}).get("user") or settings.user
 
 
 def _merge(ours: Any, theirs: Any) -> Any:
@@ -87,11 +98,12 @@ def _merge(ours: Any, theirs: Any) -> Any:
     return ours + theirs if isinstance(ours, list) else ours
 
 
-def _container(process: Process, settings: MesosSettings) -> Raw | None:
+def _container(process: Process, user: str | None, settings: MesosSettings) -> Raw | None:
     container: Raw = {"type": "MESOS"}
     shm = round_up(MEMORY, process.shm or 0) // MEBIBYTE
     if _uses_docker(process, settings):
         parameters = [{"key": "shm-size", "value": f"{shm}m"}] if shm else []
+        parameters += users.docker_parameters(user, settings)
         container = {"type": "DOCKER", "docker": {"image": process.image, "parameters": parameters}}
     else:
         if process.image:
@@ -107,13 +119,15 @@ def _container(process: Process, settings: MesosSettings) -> Raw | None:
     return merged if len(merged) > 1 else None
 
 
-def _command(launch: Launch, settings: MesosSettings) -> Raw:
+def _command(launch: Launch, user: str | None, settings: MesosSettings) -> Raw:
     process = launch.group.process
     block = process.blocks.get(BLOCK, {})
     variables = [{"name": name, "value": value} for name, value in launch.environment().items()]
     command: Raw = {
         "shell": isinstance(process.command, str),
         "environment": {"variables": variables},
+        # Never left to the framework's user, which the master keeps as it first heard it.
+        "user": user or users.default_user(settings),
     }
     if isinstance(process.command, str):
         command["value"] = process.command
@@ -121,8 +135,6 @@ def _command(launch: Launch, settings: MesosSettings) -> Raw:
         # Docker takes the program as an entry point. Mesos wants it again, as argv[0].
         arguments = process.command[1:] if _uses_docker(process, settings) else process.command
         command |= {"value": process.command[0], "arguments": arguments}
-    if "user" in block:
-        command["user"] = block["user"]
     return command | {
         "uris": [u if isinstance(u, dict) else {"value": u} for u in block.get("uris", ())]
     }
@@ -135,15 +147,16 @@ def kill_policy(grace_period: float) -> Raw:
 def make_task(
     launch: Launch, agent: str, resources: list[Raw], settings: MesosSettings, instance: str
 ) -> Raw:
-    application = launch.application
+    """Raises `InputError` if the settings no longer allow it."""
+    application, user = launch.application, _user(launch.group.process, settings)
     labels = launch.expand(application.annotations | application.labels) | launch.labels(instance)
-    container = _container(launch.group.process, settings)
+    container = _container(launch.group.process, user, settings)
     return {
         "name": f"{application.name}/{launch.group.name}/{launch.index}",
         "task_id": {"value": launch.attempt.id},
         "agent_id": {"value": agent},
         "resources": resources,
-        "command": _command(launch, settings),
+        "command": _command(launch, user, settings),
         "kill_policy": kill_policy(launch.group.grace_period),
         "labels": {"labels": [{"key": key, "value": value} for key, value in labels.items()]},
     } | ({"container": container} if container else {})

@@ -8,12 +8,13 @@ from offerkit.model.commands import (
     Command,
     DeclineOffers,
     Kill,
+    Launch,
     Reconcile,
     Revive,
     Suppress,
     TearDown,
 )
-from offerkit.model.errors import quote
+from offerkit.model.errors import InputError, quote
 from offerkit.model.events import Event, ExecutorChanged, OfferRescinded
 from offerkit.model.nodes import Offer
 from offerkit.model.resources import PODS
@@ -21,6 +22,7 @@ from offerkit.model.runs import ON_NODE, ExecutorState
 from offerkit_mesos import tasks
 from offerkit_mesos.agents import Agent, Agents, read_window
 from offerkit_mesos.masters import Raw
+from offerkit_mesos.reboots import Reboots
 from offerkit_mesos.resources import Entry, read_entries, take, total
 from offerkit_mesos.settings import MesosSettings
 from offerkit_mesos.troubles import Troubles
@@ -33,7 +35,6 @@ _REFUSE_UNREADABLE = 60.0
 
 class _Held(NamedTuple):
     agent: Agent
-    pool: str
     entries: list[Entry]
 
 
@@ -52,6 +53,7 @@ class Translator:
         self._by_agent: dict[str, dict[str, _Held]] = {}
         self._events: list[Event] = []
         self._troubles = Troubles()
+        self._reboots = Reboots()
 
     def take_events(self) -> list[Event]:
         events, self._events = self._events, []
@@ -84,9 +86,9 @@ class Translator:
             case "INVERSE_OFFERS":
                 self._on_inverse_offers(body.get("inverse_offers", ()))
             case "UPDATE":
-                self._on_news(
-                    tasks.read_news(body["status"]), body["status"].get("agent_id", {}).get("value")
-                )
+                status = body["status"]
+                news = self._reboots.excuse(status, tasks.read_news(status))
+                self._on_news(news, status.get("agent_id", {}).get("value"))
             case "FAILURE" if "executor_id" not in body:
                 if agent := self.agents.by_id.get(body["agent_id"]["value"]):
                     self.agents.change(agent, schedulable=False)
@@ -101,14 +103,11 @@ class Translator:
     def _on_offer(self, raw: Raw) -> None:
         pool, entries = raw["allocation_info"]["role"], read_entries(raw.get("resources", ()))
         agent, offer_id = self.agents.see_offer(raw), raw["id"]["value"]
-        held = _Held(agent, pool, entries)
+        held = _Held(agent, entries)
         others = self._by_agent.setdefault(agent.id, {})
         self._held[offer_id] = others[offer_id] = held
-        pooled = [
-            entry for other in others.values() if other.pool == held.pool for entry in other.entries
-        ]
-        self.agents.see_at_least(agent, *total(pooled))
-        self.tell(Offer(offer_id, agent.node.name, *total(held.entries), pool=held.pool))
+        self.agents.see_offered(agent, [e for other in others.values() for e in other.entries])
+        self.tell(Offer(offer_id, agent.node.name, *total(held.entries), pool=pool))
 
     def _release(self, offer: str) -> _Held | None:
         if held := self._held.pop(offer, None):
@@ -168,22 +167,18 @@ class Translator:
         try:
             if len(held) < len(accept.offers):
                 raise ValueError("offer rescinded")
-            agent, infos = held[accept.offers[0]].agent, []
-            for launch in accept.launches:
-                ports = (port for _, port in launch.attempt.ports)
-                amounts = dict(launch.group.shape.resources)
-                if PODS not in agent.node.resources:  # It has no limit there, and is not offered.
-                    amounts.pop(PODS, None)
-                pieces = take(entries, amounts, ports)
-                infos.append(
-                    tasks.make_task(launch, agent.id, pieces, self._settings, self._instance)
-                )
+            agent = held[accept.offers[0]].agent
+            made = (self._make_task(launch, agent, entries) for launch in accept.launches)
+            infos = [info for info in made if info]
         except Exception as error:  # Whatever is wrong with a launch, the backend goes on.
             self._decline(list(held), 0)
             for launch in accept.launches:
                 self.tell(ExecutorChanged(launch.attempt.id, ExecutorState.LOST, reason=str(error)))
             return
-        self.live.update((launch.attempt.id, agent.id) for launch in accept.launches)
+        if not infos:
+            self._decline(list(held), 0)
+            return
+        self.live.update((info["task_id"]["value"], agent.id) for info in infos)
         operation = {"type": "LAUNCH", "launch": {"task_infos": infos}}
         # Without a filter, the rest of the offer would be withheld for 5 s.
         body = {
@@ -192,6 +187,18 @@ class Translator:
             "filters": {"refuse_seconds": 0},
         }
         self.calls.append(("ACCEPT", body))
+
+    def _make_task(self, launch: Launch, agent: Agent, entries: list[Entry]) -> Raw | None:
+        """One that the settings have ceased to allow fails, and leaves the others alone."""
+        amounts = dict(launch.group.shape.resources)
+        if PODS not in agent.node.resources:  # It has no limit there, and is not offered.
+            amounts.pop(PODS, None)
+        pieces = take(entries, amounts, (port for _, port in launch.attempt.ports))
+        try:
+            return tasks.make_task(launch, agent.id, pieces, self._settings, self._instance)
+        except InputError as error:
+            self.tell(ExecutorChanged(launch.attempt.id, ExecutorState.FAILED, reason=str(error)))
+            return None
 
     def accept_refused(self, body: Raw, reason: str) -> None:
         """The master could not read the call. Only a user's own block can have caused that."""

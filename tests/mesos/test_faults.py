@@ -216,3 +216,19 @@ def test_credentials(mesos, framework, tmp_path):
     server.submit("a", cpu=2, command="true")
     server.until("a", "finished")
     assert "hunter2" not in server.log
+
+
+def test_a_reboot_uses_no_retry_and_an_executor_that_keeps_dying_does(mesos, framework, job):
+    lab = mesos(AGENTS[0])
+    server = framework(lab, failures={"backoff": "10ms"}).start()
+    server.submit("a", **job.fields)
+    server.until("a", "running")
+    lab.run("reboot", "a")
+    eventually(lambda: job.starts() == ["0", "0"])
+    job.end()
+    [executor] = server.until("a", "finished")
+    assert [attempt["state"] for attempt in executor["attempts"]] == ["lost", "finished"]
+
+    server.submit("b", cpu=1, retries=0, command="kill -9 $PPID")  # Its own Mesos executor.
+    [executor] = server.until("b", "failed")
+    assert [attempt["state"] for attempt in executor["attempts"]] == [*["lost"] * 3, "failed"]

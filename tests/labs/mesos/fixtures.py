@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from tests.labs.common import INSTALLED, free_ports, unavailable
+from tests.support.waiting import eventually
 
 SCRIPT = Path(__file__).parent / "lab.py"
 PROGRAMS = INSTALLED / "mesos"
@@ -29,10 +30,14 @@ class Mesos:
         command = [sys.executable, SCRIPT, verb, PROGRAMS, "--cluster", self.name, *arguments]
         return subprocess.check_output(command, text=True)
 
-    def up(self, *agents, **master_flags):
+    def up(self, *agents, agent_flags=None, **master_flags):
         arguments = [word for agent in agents for word in ("--agent", *agent)]
         arguments += [f"--master-flag={key}={value}" for key, value in master_flags.items()]
+        for name, flags in (agent_flags or {}).items():
+            arguments += [f"--agent-flag={name}.{key}={value}" for key, value in flags.items()]
         self.run("up", "--port", str(self.port), *arguments)
+        # An agent calls itself registered as soon as it knows who the master is.
+        eventually(lambda: self.metric("slaves_active") >= len(agents))
         return self
 
     def remove(self):

@@ -250,6 +250,12 @@ def stop(args):
     end([pid for pid in pids if pid], args.state)
 
 
+def flags_of(agent, given):
+    """A key of the form NAME.KEY is for that agent alone."""
+    split = ((*key.rpartition("."), value) for key, value in given)
+    return {key: value for name, _, key, value in split if name in ("", agent)}
+
+
 def up(args):
     state, agents = args.state, args.agent or DEFAULT_AGENTS
     names = ["master", *(agent[0] for agent in agents)]
@@ -291,7 +297,7 @@ def up(args):
                 "attributes": attributes,
                 "launcher_dir": str(args.dir / "bin"),
                 "docker_store_dir": str(state / name / "images"),
-                **dict(args.agent_flag),
+                **flags_of(name, args.agent_flag),
             },
         )
     (state / "nodes.json").write_text(json.dumps(plan, indent=1))
@@ -303,10 +309,11 @@ def up(args):
     print(f"{HOST}:{ports[0]}")
 
 
-def container_pids(state):
+def container_pids(state, agent="*"):
     """Containers outlive their agent. Each is a session whose leader the agent has recorded."""
     leaders = {
-        pidfile.read_text().strip() for pidfile in state.glob("*/agents/0/run/containers/*/pid")
+        pidfile.read_text().strip()
+        for pidfile in state.glob(f"{agent}/agents/0/run/containers/*/pid")
     }
     for pid in (int(entry.name) for entry in Path("/proc").glob("[0-9]*")):
         try:
@@ -321,6 +328,18 @@ def down(args):
         stop(args)
         while pids := list(container_pids(args.state)):
             end(pids, args.state)
+
+
+def reboot(args):
+    """An agent knows of a reboot by the boot id that it has stored."""
+    stop(args)
+    for name in args.names:
+        while pids := list(container_pids(args.state, name)):
+            end(pids, args.state)
+        shutil.rmtree(args.state / name / "agents/0/run", ignore_errors=True)  # A tmpfs, as a rule.
+        for stored in (args.state / name).glob("**/meta/boot_id"):
+            stored.write_text("an earlier boot")
+    start(args)
 
 
 def status(args):
@@ -358,6 +377,7 @@ def main():
         (down, "end the cluster and its tasks; logs and sandboxes stay"),
         (stop, "SIGKILL the named nodes ('master' or an agent), as in a crash"),
         (start, "restart the named nodes with the state they had"),
+        (reboot, "end the named agents and their tasks, and start them as after a reboot"),
         (status, "print each node's address and pid"),
     ]:
         command = commands.add_parser(action.__name__, help=summary, description=summary)
@@ -367,7 +387,7 @@ def main():
             command.add_argument(
                 "--cluster", type=cluster, help="a name, to run several clusters from one DIR"
             )
-        if action in (start, stop):
+        if action in (start, stop, reboot):
             command.add_argument("names", metavar="NODE", nargs="+")
         if action is up:
             command.add_argument(
