@@ -9,11 +9,11 @@ from offerkit.files.validation import Schema
 from offerkit.files.values import TextMap
 from offerkit.model.errors import FieldError
 from offerkit.model.fields import Text
-from offerkit.model.pod_rules import MAX_INT32
+from offerkit.model.pod_rules import MAX_INT32, MAX_WEIGHT
 from offerkit.model.selectors import NODE_NAME, Requirement
 
 Effect = Literal["NoSchedule", "NoExecute", "PreferNoSchedule"]
-Weight = Annotated[int, Field(ge=1, le=100)]
+Weight = Annotated[int, Field(ge=1, le=MAX_WEIGHT)]
 Positive = Annotated[int, Field(gt=0, le=MAX_INT32)]
 
 

@@ -33,6 +33,8 @@ _ALWAYS: dict[type, str] = {
 }
 # They include these whenever the request spelt them out, which only `is` can tell.
 _IF_SPELT_OUT: dict[type, str] = {Application: "queue", Rules: "gpu_vendor"}
+# They lack these, whose keys were taken and ignored when the encoding was frozen.
+_NEVER: dict[type, str] = {Rules: "pod_preferences soft_spread"}
 
 
 class _Field(NamedTuple):
@@ -67,6 +69,8 @@ def _fields(kind: type[Struct]) -> list[_Field]:
 
     fields = []
     for field in msgspec.structs.fields(kind):
+        if listed(field.name, _NEVER):
+            continue
         default = field.default_factory() if callable(field.default_factory) else field.default
         if listed(field.name, _ALWAYS):
             default = msgspec.NODEFAULT

@@ -54,6 +54,16 @@ class Nearby(Struct, frozen=True, cache_hash=True):
         return Nearby(self.selector.seen_from(namespace), self.topology_key)
 
 
+class PodPreference(Struct, frozen=True, cache_hash=True):
+    """Preferred pod affinity, or with a negative weight, anti-affinity."""
+
+    weight: int
+    nearby: Nearby
+
+    def seen_from(self, namespace: str) -> "PodPreference":
+        return PodPreference(self.weight, self.nearby.seen_from(namespace))
+
+
 class Spread(Struct, frozen=True):
     nearby: Nearby
     max_skew: int
@@ -83,3 +93,4 @@ class Presence(Struct, frozen=True):
     anti_affinity: tuple[Nearby, ...] = ()
     host_ports: tuple[HostPort, ...] = ()
     terminating: bool = False
+    pod_preferences: tuple[PodPreference, ...] = ()

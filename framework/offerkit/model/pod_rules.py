@@ -3,20 +3,23 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, product
-from typing import Any
+from itertools import chain, islice, product
+from typing import Any, TypeVar
 
 import msgspec
 
 from offerkit.model.errors import InputError
-from offerkit.model.neighbours import Nearby, Selector, Spread
+from offerkit.model.neighbours import Nearby, PodPreference, Selector, Spread
 from offerkit.model.selectors import Preference, Requirement, Term, Toleration, exact_term
 from offerkit.model.shapes import Rules, Shape
 
 Raw = Mapping[str, Any]
+T = TypeVar("T", Nearby, PodPreference, Spread)
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+POD_AFFINITIES = ("podAffinity", "podAntiAffinity")
+HARD, SOFT = "DoNotSchedule", "ScheduleAnyway"
 RULE_KEYS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints")
 
 MAX_INT32 = 2**31 - 1
@@ -24,6 +27,8 @@ MAX_LABELS = 4096
 MAX_RESOURCES = 1024
 MAX_POD_TERMS = 256
 MAX_SELECTOR_SIZE = 4096
+MAX_SPREAD = 32
+MAX_WEIGHT = 100
 # Each of these costs time in the core. The most in one shape, and in one application.
 LIMITS = {
     "resources": (MAX_RESOURCES, 32_768),
@@ -34,8 +39,12 @@ LIMITS = {
     "conditions that a node must meet together": (256, 16_384),  # `explain` drops each in turn.
     "values in conditions on nodes": (100_000, 500_000),
     "pod affinity terms": (MAX_POD_TERMS, 4096),
-    "spread constraints": (32, 4096),
+    "spread constraints": (MAX_SPREAD, 4096),
     "conditions and values in pod selectors": (MAX_SELECTOR_SIZE, 32_768),
+    # One shape never passes these: its further soft rules are left out, so that it need not wait.
+    "preferred pod affinity terms": (MAX_POD_TERMS, 4096),
+    "soft spread constraints": (MAX_SPREAD, 4096),
+    "conditions and values in the pod selectors of soft rules": (2 * MAX_SELECTOR_SIZE, 32_768),
 }
 
 
@@ -57,19 +66,53 @@ def _optional_term(raw: Raw | None) -> Term | None:
     return None if raw is None else read_term(raw)
 
 
+def _read_pod_term(raw: Raw) -> Nearby:
+    selector = Selector(
+        _optional_term(raw.get("labelSelector")),
+        tuple(raw.get("namespaces") or ()),
+        _optional_term(raw.get("namespaceSelector")),
+    )
+    return Nearby(selector, raw["topologyKey"])
+
+
+def pod_terms(spec: Raw, kind: str, strength: str) -> Sequence[Any]:
+    """The `REQUIRED` or `PREFERRED` entries of `podAffinity` or `podAntiAffinity`."""
+    return ((spec.get("affinity") or {}).get(kind) or {}).get(strength) or ()
+
+
 def read_nearby(spec: Raw, kind: str) -> tuple[Nearby, ...]:
     """The required terms of `podAffinity` or `podAntiAffinity`."""
-    return tuple(
-        Nearby(
-            Selector(
-                _optional_term(raw.get("labelSelector")),
-                tuple(raw.get("namespaces") or ()),
-                _optional_term(raw.get("namespaceSelector")),
-            ),
-            raw["topologyKey"],
+    return tuple(map(_read_pod_term, pod_terms(spec, kind, REQUIRED)))
+
+
+def _number(raw: Raw, key: str, most: int) -> int:
+    if not (isinstance(number := raw[key], int) and 0 < number <= most):
+        raise ValueError(f"{key} must be from 1 to {most:,}")
+    return number
+
+
+def read_pod_preferences(spec: Raw) -> tuple[PodPreference, ...]:
+    """The preferred terms of `podAffinity` and `podAntiAffinity`, up to the limits."""
+    if not spec.get("affinity"):
+        return ()
+    return few_enough(
+        PodPreference(
+            sign * _number(raw, "weight", MAX_WEIGHT), _read_pod_term(raw["podAffinityTerm"])
         )
-        for raw in ((spec.get("affinity") or {}).get(kind) or {}).get(REQUIRED) or ()
+        for kind, sign in zip(POD_AFFINITIES, (1, -1), strict=True)
+        for raw in pod_terms(spec, kind, PREFERRED)
     )
+
+
+def few_enough(terms: Iterable[T], most: int = MAX_POD_TERMS) -> tuple[T, ...]:
+    """The first terms, as far as the limits go."""
+    kept, size = [], 0
+    for term in islice(terms, most):
+        size += selector_size((term if isinstance(term, Nearby) else term.nearby).selector)
+        if size > MAX_SELECTOR_SIZE:
+            break
+        kept.append(term)
+    return tuple(kept)
 
 
 def _read_spread(raw: Raw, labels: Mapping[str, str]) -> Spread:
@@ -78,8 +121,8 @@ def _read_spread(raw: Raw, labels: Mapping[str, str]) -> Spread:
         term += exact_term({k: labels[k] for k in raw.get("matchLabelKeys") or () if k in labels})
     return Spread(
         Nearby(Selector(term), raw["topologyKey"]),
-        raw["maxSkew"],
-        raw.get("minDomains") or 1,
+        _number(raw, "maxSkew", MAX_INT32),
+        (raw.get("minDomains") or 1) if raw["whenUnsatisfiable"] == HARD else 1,
         honour_labels=raw.get("nodeAffinityPolicy") != "Ignore",
         honour_taints=raw.get("nodeTaintsPolicy") == "Honor",
     )
@@ -99,11 +142,10 @@ def add_pod_rules(rules: Rules, spec: Raw, labels: Mapping[str, str] | None = No
         if (term := read_term(item["preference"]))
     )
     tolerations = msgspec.convert(spec.get("tolerations") or (), tuple[Toleration, ...])
-    spread = tuple(
-        _read_spread(raw, labels or {})
-        for raw in spec.get("topologySpreadConstraints") or ()
-        if raw["whenUnsatisfiable"] == "DoNotSchedule"
-    )
+    spread: dict[str, list[Spread]] = {HARD: [], SOFT: []}
+    for raw in spec.get("topologySpreadConstraints") or ():
+        if raw["whenUnsatisfiable"] in spread:
+            spread[raw["whenUnsatisfiable"]].append(_read_spread(raw, labels or {}))
     return msgspec.structs.replace(
         rules,
         node_terms=tuple(node_terms),
@@ -111,7 +153,9 @@ def add_pod_rules(rules: Rules, spec: Raw, labels: Mapping[str, str] | None = No
         tolerations=rules.tolerations + tolerations,
         affinity=rules.affinity + read_nearby(spec, "podAffinity"),
         anti_affinity=rules.anti_affinity + read_nearby(spec, "podAntiAffinity"),
-        spread=rules.spread + spread,
+        spread=(*rules.spread, *spread[HARD]),
+        pod_preferences=few_enough(rules.pod_preferences + read_pod_preferences(spec)),
+        soft_spread=few_enough((*rules.soft_spread, *spread[SOFT]), MAX_SPREAD),
     )
 
 
@@ -135,13 +179,12 @@ def write_pod_rules(rules: Rules) -> dict[str, Any]:
     required = {"nodeSelectorTerms": terms or [{}]} if entries else None
     affinity = {
         "nodeAffinity": present({REQUIRED: required, PREFERRED: preferred}),
-        "podAffinity": present({REQUIRED: [_write_nearby(term) for term in rules.affinity]}),
-        "podAntiAffinity": present(
-            {REQUIRED: [_write_nearby(term) for term in rules.anti_affinity]}
-        ),
+        "podAffinity": _write_pod_terms(rules.affinity, rules.pod_preferences, 1),
+        "podAntiAffinity": _write_pod_terms(rules.anti_affinity, rules.pod_preferences, -1),
     }
     tolerations = [present(msgspec.to_builtins(toleration)) for toleration in rules.tolerations]
-    spread = [_write_spread(constraint) for constraint in rules.spread]
+    spread = [_write_spread(each, HARD) | {"minDomains": each.min_domains} for each in rules.spread]
+    spread += [_write_spread(each, SOFT) for each in rules.soft_spread]
     return present(
         dict(zip(RULE_KEYS, (selector, present(affinity), tolerations, spread), strict=True))
     )
@@ -176,11 +219,21 @@ def _write_nearby(nearby: Nearby) -> dict[str, Any]:
     )
 
 
-def _write_spread(spread: Spread) -> dict[str, Any]:
+def _write_pod_terms(
+    required: Iterable[Nearby], preferences: Iterable[PodPreference], sign: int
+) -> dict[str, Any]:
+    preferred = [
+        {"weight": sign * each.weight, "podAffinityTerm": _write_nearby(each.nearby)}
+        for each in preferences
+        if sign * each.weight > 0
+    ]
+    return present({REQUIRED: list(map(_write_nearby, required)), PREFERRED: preferred})
+
+
+def _write_spread(spread: Spread, otherwise: str) -> dict[str, Any]:
     return _write_nearby(spread.nearby) | {
         "maxSkew": spread.max_skew,
-        "minDomains": spread.min_domains,
-        "whenUnsatisfiable": "DoNotSchedule",
+        "whenUnsatisfiable": otherwise,
         "nodeAffinityPolicy": "Honor" if spread.honour_labels else "Ignore",
         "nodeTaintsPolicy": "Honor" if spread.honour_taints else "Ignore",
     }
@@ -194,6 +247,10 @@ def _node_sizes(terms: Iterable[Term]) -> dict[str, int]:
 def selector_size(selector: Selector) -> int:
     items = (*(selector.labels or ()), *(selector.namespace_labels or ()))
     return len(selector.namespaces) + sum(1 + len(item.values) for item in items)
+
+
+def soft_terms(rules: Rules) -> list[Nearby]:
+    return [each.nearby for each in rules.pod_preferences] + [s.nearby for s in rules.soft_spread]
 
 
 def _sizes(shape: Shape) -> dict[str, int]:
@@ -213,6 +270,11 @@ def _sizes(shape: Shape) -> dict[str, int]:
         "pod affinity terms": len(near),
         "spread constraints": len(rules.spread),
         "conditions and values in pod selectors": sum(map(selector_size, selectors)),
+        "preferred pod affinity terms": len(rules.pod_preferences),
+        "soft spread constraints": len(rules.soft_spread),
+        "conditions and values in the pod selectors of soft rules": sum(
+            selector_size(term.selector) for term in soft_terms(rules)
+        ),
     }
 
 

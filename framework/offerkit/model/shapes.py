@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from offerkit.model.constraints import Constraint
-from offerkit.model.neighbours import HostPort, Nearby, Spread
+from offerkit.model.neighbours import HostPort, Nearby, PodPreference, Spread
 from offerkit.model.resources import DEFAULT_GPU_VENDOR, Amounts
 from offerkit.model.selectors import Preference, Term, Toleration
 
@@ -37,6 +37,9 @@ class Rules(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     volumes: tuple[str, ...] = ()  # The names that `VolumeChanged` uses.
     blocked: str | None = None  # Why it may go nowhere, such as a feature that is not built.
     topology: Topology | None = None  # The same in every group of an application.
+    # The soft rules about neighbours. They only choose among the nodes that fit.
+    pod_preferences: tuple[PodPreference, ...] = ()
+    soft_spread: tuple[Spread, ...] = ()
 
 
 class Shape(Struct, frozen=True, cache_hash=True, omit_defaults=True):

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from offerkit.core.scheduler import Core
+from offerkit.model.applications import Application
 from offerkit.model.errors import ConflictError, InputError, LimitError, quote
 from offerkit.model.requests import Request, Scale, Submit
+from offerkit.model.run_ids import new_run_id, with_run_id
 from offerkit.model.runs import Run, new_run
 from offerkit.service.inbox import Change, StorageError, Submission
 from offerkit.service.store import RecordStore
@@ -66,12 +68,12 @@ class Admission:
         application, core = submission.application, self._core
         core.check(application)
         if existing := core.view.live_run(application.name) or self._new.get(application.name):
-            if (existing.fingerprint, existing.owner) != (submission.fingerprint, submission.owner):
+            if not _repeats(submission, existing):
                 message = f"a different application named {quote(application.name)} is live"
                 raise ConflictError(message, "name")
             return Receipt(existing, created=False)
-        # Short enough to be a label's value, with or without a suffix.
-        run_id = f"{application.name[:40]}-{secrets.token_hex(5)}"
+        run_id = new_run_id(application.name, secrets.token_hex)
+        application = with_run_id(application, run_id)
         run = new_run(run_id, application, core.next_sequence(), self._now, submission.owner)
         run.fingerprint = submission.fingerprint
         if self._executors + run.size > self._most_executors:
@@ -79,3 +81,16 @@ class Admission:
         self._executors += run.size
         self._new[application.name] = run
         return Receipt(run, created=True)
+
+
+def _repeats(submission: Submission, run: Run) -> bool:
+    """A fingerprint lacks the soft rules. So does a run from before they were kept."""
+    if (run.fingerprint, run.owner) != (submission.fingerprint, submission.owner):
+        return False
+    kept = _soft_rules(run.application)
+    return not any(kept) or kept == _soft_rules(with_run_id(submission.application, run.id))
+
+
+def _soft_rules(application: Application) -> list[tuple[object, ...]]:
+    rules = (group.shape.rules for group in application.groups)
+    return [(*each.pod_preferences, *each.soft_spread) for each in rules]

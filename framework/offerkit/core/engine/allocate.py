@@ -9,11 +9,11 @@ from offerkit.core.pending.turns import Turns
 from offerkit.core.place.borrowing import lent_to
 from offerkit.core.place.budget import FIRST_BUDGET, Budget, Outcome
 from offerkit.core.place.effort import Purpose
-from offerkit.core.place.free import FreeView
+from offerkit.core.place.free import FreeView, NeighbourlyView
 from offerkit.core.place.goal import Goal, places_of
 from offerkit.core.place.planner import plan
 from offerkit.core.place.windows import cut_short_on
-from offerkit.core.state.asks import Ask, Assignment, EquivalenceClass, Order
+from offerkit.core.state.asks import Ask, Assignment, EquivalenceClass, Order, Plan
 from offerkit.core.state.gangs import Gang
 from offerkit.core.state.nodes import NodeState
 
@@ -97,10 +97,10 @@ class Allocator:
             nodes_now = int(self._cluster.table.columns.offered.sum())
             most = min(wanted, max(int(fraction * nodes_now), 1)) if fraction else wanted
             placed = self._search(ask, self._goals.of(ask, most), FIRST_BUDGET).plan
-            found, all_that_fit = placed[0][1] if placed else [], False
+            found, all_that_fit = self._rearranged(placed)[0][1] if placed else [], False
         else:
             with self._free.transaction() as transaction:
-                found = self._free.fill(transaction, ask, wanted, fraction)
+                found = self._free.fill(transaction, ask, wanted, fraction, soft_rules=True)
             all_that_fit = not fraction
         if equivalents.borrows and not found and not self._backfiller(ask, equivalents):
             found = self._borrow(ask, wanted, fraction)
@@ -119,7 +119,9 @@ class Allocator:
             return []
         slots = self._cluster.table.columns.only(nodes) * np.int64(wanted)
         with self._free.transaction() as transaction:
-            found = self._free.fill(transaction, ask, wanted, fraction, slots, reserved_too=True)
+            found = self._free.fill(
+                transaction, ask, wanted, fraction, slots, reserved_too=True, soft_rules=True
+            )
         if found:
             self._runs.launch([(ask, found)], borrowing=True)
         return found
@@ -143,12 +145,22 @@ class Allocator:
             total = {} if held else goal.total
             if found:
                 gang.memo.clear()
-                self._runs.launch(found)
+                self._runs.launch(self._rearranged(found))
                 self._pending.unpark_gang(gang)
                 return
             gave_up = gave_up and not self._gates.never(ask, max(steps, FIRST_BUDGET))
         self._efforts.record(ask, Purpose.PLACING, gave_up)
         self._pending.park_gang(gang, total)
+
+    def _rearranged(self, found: Plan) -> Plan:
+        """The same executors where the soft rules would have them, if that is quickly found.
+
+        What fits is settled without those rules, so that they never keep anything waiting.
+        """
+        if not any(self._free.neighbours.matter_to(ask) for ask, _ in found):
+            return found
+        goal = self._goals.to_rearrange(found)
+        return plan(goal, NeighbourlyView(self._free), Budget(FIRST_BUDGET)).plan or found
 
     def _has_wishes(self, ask: Ask) -> bool:
         """Whether some nodes that fit it are not to be taken while others have room."""

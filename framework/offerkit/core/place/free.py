@@ -3,7 +3,9 @@
 import heapq
 from collections.abc import Collection, Iterable, Iterator
 from functools import reduce
+from itertools import takewhile
 from math import isqrt
+from typing import ClassVar
 
 import numpy as np
 
@@ -32,6 +34,7 @@ class FreeRoom:
         self._table = cluster.table
         self.filters = filters
         self._scorer = scorer
+        self.neighbours = scorer.neighbours
         self._lifted: tuple[object, frozenset[NodeState], Mask] = (
             None,
             frozenset(),
@@ -106,16 +109,19 @@ class FreeRoom:
         slots: Slots | None = None,
         reserved_too: bool = False,
         wanted_ports: Collection[int] = (),
+        soft_rules: bool = False,
     ) -> list[Assignment]:
         """Up to `count` assignments, as placing one by one would find them.
 
         With `fraction`, it makes only that fraction of as many as there are nodes that fit.
         `slots` replaces the nodes on offer with how many each row may take, and is counted down.
+        `soft_rules` has those about neighbours scored, which no question of what fits needs.
         """
         transaction.release_nominations(ask)
         assignments: list[Assignment] = []
         while len(assignments) < count:
             transaction.flush()
+            soft = soft_rules and self.neighbours.matter_to(ask)
             passing, batch, per_node = self.filters.passing_for_batch(ask)
             among = passing & (self._table.columns.offered if slots is None else slots > 0)
             batch, view = min(batch, count - len(assignments)), self.view(ask, reserved_too, among)
@@ -125,7 +131,14 @@ class FreeRoom:
             if fraction:
                 batch = min(batch, max(int(fraction * rows.size), 1))
             penalty, idle = self._penalty(ask)
+            if soft:
+                ranks = np.zeros(len(among))
+                ranks[rows] = self.neighbours.penalty(ask, rows)
+                penalty = ranks if penalty is None else ranks + penalty
+                batch = 1 if self.neighbours.shift_with_each(ask) else batch
             heap = cheapest(rows, self._costs(ask, rows, view, penalty), batch)
+            if soft:  # Once the nodes of one rank are full, the others are ranked anew.
+                heap = _of_first_rank(heap, ranks)
             # The first executor in an idle domain changes what all its nodes cost.
             opens = [] if idle is None else [n for n, (_, row) in enumerate(heap) if idle[row]]
             if opens:
@@ -133,13 +146,14 @@ class FreeRoom:
             found = self._take(ask, batch, per_node, heap, view, slots, wanted_ports, penalty)
             transaction.add(ask, found)
             assignments += found
-            if (len(found) < batch and not opens) or fraction:
+            if (len(found) < batch and not (opens or soft)) or fraction:
                 break
         return assignments
 
-    def costs(self, ask: Ask, rows: Rows, view: CapacityView) -> Costs:
+    def costs(self, ask: Ask, rows: Rows, view: CapacityView, soft_rules: bool = False) -> Costs:
         """The cost of one more executor on each of these rows, where it fits."""
-        return self._costs(ask, rows, view, self._penalty(ask)[0])
+        costs = self._costs(ask, rows, view, self._penalty(ask)[0])
+        return costs + self.neighbours.penalty(ask, rows) if soft_rules else costs
 
     def _costs(self, ask: Ask, rows: Rows, view: CapacityView, penalty: Costs | None) -> Costs:
         costs = self._scorer.policy.costs(ask.demand, rows, view)
@@ -195,6 +209,7 @@ class FreeView(View):
     """What is free on the nodes on offer, or on `among`. The policy chooses."""
 
     minds_wishes = True
+    soft_rules: ClassVar[bool] = False
 
     def __init__(self, free: FreeRoom, among: Mask | None = None, reserved_too: bool = False):
         cluster = free.cluster
@@ -211,8 +226,9 @@ class FreeView(View):
         return ceiling
 
     def fill(self, ask: Ask, count: int, slots: Slots) -> list[Assignment]:
+        reserved_too, ports = self._reserved_too, self.goal.ports
         found = self._free.fill(
-            self.transaction, ask, count, 0, slots, self._reserved_too, self.goal.ports
+            self.transaction, ask, count, 0, slots, reserved_too, ports, self.soft_rules
         )
         self._took(ask, found)
         return found
@@ -220,12 +236,24 @@ class FreeView(View):
     def rows(self, ask: Ask, among: Mask, budget: Budget) -> list[int]:
         view = self._free.view(ask, self._reserved_too)
         rows = self._free.fitting(ask, among & self.pipeline.passing(ask), view).nonzero()[0]
-        order = self._free.costs(ask, rows, view).argsort(kind="stable") if rows.size else rows
-        ordered: list[int] = rows[order].tolist()
+        if rows.size:
+            rows = rows[self._free.costs(ask, rows, view, self.soft_rules).argsort(kind="stable")]
+        ordered: list[int] = rows.tolist()
         return ordered
 
     def ways(self, ask: Ask, node: NodeState, budget: Budget) -> Iterator[Assignment]:
         return self._ways_in(ask, node, self._free.view(ask, self._reserved_too).of(node))
+
+
+class NeighbourlyView(FreeView):
+    """The same room, with the soft rules about neighbours scored."""
+
+    soft_rules = True
+
+
+def _of_first_rank(heap: list[tuple[float, int]], ranks: Costs) -> list[tuple[float, int]]:
+    first = ranks[heap[0][1]]
+    return list(takewhile(lambda entry: ranks[entry[1]] == first, heap))
 
 
 def cheapest(rows: Rows, costs: Costs, count: int) -> list[tuple[float, int]]:

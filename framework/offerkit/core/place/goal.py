@@ -1,7 +1,7 @@
 """What the planner is asked for: so many executors, out of kinds that each fit alike."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
@@ -17,7 +17,9 @@ from offerkit.core.state.holds import nominations_for
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.queues import dominant_share
 from offerkit.core.state.topology import domains_of_run, levels_of
-from offerkit.model.neighbours import Selector
+from offerkit.model.neighbours import Nearby, Selector
+from offerkit.model.pod_rules import soft_terms
+from offerkit.model.shapes import Rules
 
 Floats = NDArray[np.float64]
 Places = Iterable[tuple[Ask, NodeState]]  # One for each executor.
@@ -194,7 +196,7 @@ class Goals:
         firsts = [listed[0][0] for listed in alike.values()]
         # Members of different shapes are told apart already.
         repeated = len({ask.group.shape for ask in firsts}) < len(needs)
-        selectors = _selectors(firsts) if repeated else []
+        selectors = _selectors(firsts, _hard_terms) if repeated else []
         for first, listed in zip(firsts, alike.values(), strict=True):
             key = (
                 first.group.shape,
@@ -209,11 +211,28 @@ class Goals:
                 kinds.setdefault((key, selected), []).extend(part)
         return Goal(self._cluster, self._filters, list(kinds.values()), least, least)
 
+    def to_rearrange(self, plan: Plan) -> Goal:
+        """Just the executors of a plan, in kinds that the soft rules cannot tell apart either."""
+        needs = [(ask, len(assignments)) for ask, assignments in plan]
+        total = sum(count for _, count in needs)
+        selectors = _selectors([ask for ask, _ in needs], soft_terms)
+        kinds: dict[Hashable, Needs] = {}
+        for kind, listed in enumerate(self.make(needs, total).kinds):
+            for need in listed:
+                identity = need[0].presence.identity
+                selected = (each.matches(identity) for each in selectors if len(listed) > 1)
+                theirs = self._cluster.occupancy.preferences_about(identity)
+                kinds.setdefault((kind, identity.namespace, theirs, *selected), []).append(need)
+        return Goal(self._cluster, self._filters, list(kinds.values()), total, total)
 
-def _selectors(asks: list[Ask]) -> list[Selector]:
+
+def _hard_terms(rules: Rules) -> list[Nearby]:
+    return [*rules.affinity, *rules.anti_affinity, *(each.nearby for each in rules.spread)]
+
+
+def _selectors(asks: list[Ask], terms_of: Callable[[Rules], list[Nearby]]) -> list[Selector]:
     """Those of all the members' rules about neighbours."""
     found: dict[Selector, None] = {}
     for rules, namespace in {(a.group.shape.rules, a.presence.identity.namespace) for a in asks}:
-        terms = (*rules.affinity, *rules.anti_affinity, *(each.nearby for each in rules.spread))
-        found.update((term.selector.seen_from(namespace), None) for term in terms)
+        found.update((term.selector.seen_from(namespace), None) for term in terms_of(rules))
     return list(found)

@@ -2,6 +2,7 @@
 
 from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.score.leftover import Leftover
+from offerkit.core.score.neighbours import Neighbours
 from offerkit.core.score.policy import Policy
 from offerkit.core.score.preferences import Preferences
 from offerkit.core.score.usable_gpu.policy import UsableGpu
@@ -16,6 +17,7 @@ class Scorer:
         self._settings = cluster.settings.scoring
         self.policy = self._make_policy()
         self.preferences = Preferences(cluster.table)
+        self.neighbours = Neighbours(cluster)
 
     def _make_policy(self) -> Policy:
         cluster = self._cluster

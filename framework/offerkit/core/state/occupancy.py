@@ -1,4 +1,4 @@
-"""Who is on which node, ours or foreign, indexed for the filters that mind neighbours.
+"""Who is on which node, ours or foreign, indexed for the rules that mind neighbours.
 
 Only `Accounts` changes it. It logs what the filters read, so that an ask that has been parked, or
 that holds a reservation, can watch just that.
@@ -17,12 +17,13 @@ from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.labels import IdentityIndex, SelectorIndex
 from offerkit.core.state.nodes import NO_ROW
 from offerkit.core.state.table import Columns, NodeTable
-from offerkit.model.neighbours import HostPort, Identity, Nearby, Presence, Selector
+from offerkit.model.neighbours import HostPort, Identity, Nearby, PodPreference, Presence, Selector
 
 K = TypeVar("K")
 Counts = NDArray[np.int32]  # Per row.
 
 _SPARE_TALLIES = 512  # Kept though nobody watches them; and so many are kept as columns.
+_FEW_NODES = 16  # Adding these up one by one beats a column.
 
 
 class Tally(NamedTuple):
@@ -59,10 +60,13 @@ class Occupancy:
         self._repelling: dict[Nearby, Counter[str]] = {}
         self._terms = SelectorIndex[Nearby]()
         self._terms_against = lru_cache(4096)(self._find_terms)
+        self._preferring: dict[PodPreference, Counter[str]] = {}  # Its holders, by node.
+        self._preferences = SelectorIndex[PodPreference]()
+        self._preferences_about = lru_cache(4096)(self._find_preferences)
         self._ports: dict[int, Counter[tuple[str, HostPort]]] = {}  # With its node, by number.
         self._tallies: dict[Tally, Counter[str]] = {}  # By node. Kept once they are asked for.
         self._tallies_by_label = SelectorIndex[Tally]()
-        self._columns: dict[Tally, Counts] = {}  # Some of them by row,
+        self._columns: dict[Tally | PodPreference, Counts] = {}  # Some of both by row,
         self._layout: Columns | None = None  # for this layout of the table.
 
     def vacate(self) -> Callable[[], None]:
@@ -94,6 +98,9 @@ class Occupancy:
         identity, index = presence.identity, self._by_label
         if index.by_key:
             index.add(key, identity) if sign > 0 else index.remove(key, identity)
+        for preference in presence.pod_preferences:
+            if preference.weight < 0 or key not in self.nominated:
+                self._count_preference(preference.seen_from(identity.namespace), node, sign)
         if not (presence.anti_affinity or presence.host_ports or self._tallies):
             return
         changed: list[Watch] = []
@@ -107,7 +114,8 @@ class Occupancy:
             changed.append(port.port)
         for tally in self._tallies_by_label.candidates(identity):
             if tally.counts(presence, key in self.nominated):
-                self._count_tally(tally, node, sign)
+                _add(self._tallies[tally], node, sign)
+                self._count_in_column(tally, node, sign)
                 changed.append(tally)
         for watch in changed if dirty is not None else ():
             if dirty is not None and watch in self._watchers:
@@ -126,14 +134,26 @@ class Occupancy:
             self._terms_against.cache_clear()
         return new or gone
 
-    def _count_tally(self, tally: Tally, name: str, sign: int) -> None:
-        _add(self._tallies[tally], name, sign)
-        if tally in self._columns:
+    def _count_preference(self, preference: PodPreference, node: str, sign: int) -> None:
+        if new := preference not in self._preferring:
+            self._preferring[preference] = Counter()
+            self._preferences.add(preference, [preference.nearby.selector])
+        _add(self._preferring[preference], node, sign)
+        self._count_in_column(preference, node, sign)
+        if gone := not self._preferring[preference]:
+            del self._preferring[preference]
+            self._preferences.remove(preference)
+            self._columns.pop(preference, None)
+        if new or gone:
+            self._preferences_about.cache_clear()
+
+    def _count_in_column(self, counted: Tally | PodPreference, name: str, sign: int) -> None:
+        if counted in self._columns:
             node = self._table.nodes.get(name)
             if node and node.row != NO_ROW and self._is_laid_out(node.row, name):
-                self._columns[tally][node.row] += sign
+                self._columns[counted][node.row] += sign
             else:
-                del self._columns[tally]
+                del self._columns[counted]
 
     def _is_laid_out(self, row: int, name: str) -> bool:
         rows = self._layout.rows if self._layout else []
@@ -169,18 +189,28 @@ class Occupancy:
         self, *selectors: Selector, terminating: bool = True, nominated: bool = True
     ) -> Counts:
         """For each row, the occupants that match all of the selectors. Do not change it."""
-        tally, columns = Tally(selectors, terminating, nominated), self._table.columns
-        self.read.add(tally)
+        self.read.add(tally := Tally(selectors, terminating, nominated))
+        return self.column(tally)
+
+    def column(self, counted: Tally | PodPreference) -> Counts:
+        """For each row, a tally or a preference's holders. It is not logged. Do not change it."""
+        columns = self._table.columns
         if self._layout is not columns:
             self._layout, self._columns = columns, {}
-        if tally not in self._columns:
+        if counted not in self._columns:
             if len(self._columns) >= _SPARE_TALLIES:
                 del self._columns[next(iter(self._columns))]
-            counts = self._columns[tally] = np.zeros(len(columns.rows), np.int32)
-            for name, count in self._by_node(tally).items():
-                if node := self._table.nodes.get(name):
-                    counts[node.row] = count
-        return self._columns[tally]
+            counts = self._columns[counted] = np.zeros(len(columns.rows), np.int32)
+            self._add_up(
+                self._by_node(counted) if isinstance(counted, Tally) else self._preferring[counted],
+                counts,
+            )
+        return self._columns[counted]
+
+    def _add_up(self, by_node: Counter[str], into: NDArray[np.integer], weight: int = 1) -> None:
+        for name, count in by_node.items():
+            if node := self._table.nodes.get(name):
+                into[node.row] += weight * count
 
     def _by_node(self, tally: Tally) -> Counter[str]:
         if tally not in self._tallies:
@@ -203,6 +233,21 @@ class Occupancy:
         """The rows where some occupant has this anti-affinity term."""
         self.read.add(term)
         return self._table.named(self._repelling[term])
+
+    def preferences_about(self, identity: Identity) -> frozenset[PodPreference] | None:
+        """The occupants' preferred terms that select `identity`, if there are any."""
+        return self._preferences_about(identity) if self._preferring else None
+
+    def _find_preferences(self, identity: Identity) -> frozenset[PodPreference] | None:
+        found = self._preferences.candidates(identity)
+        return frozenset(each for each in found if each.nearby.selector.matches(identity)) or None
+
+    def add_weights(self, preference: PodPreference, into: NDArray[np.int64]) -> None:
+        """Adds a preference's weight to a row for each occupant there that has it."""
+        if len(holders := self._preferring[preference]) <= _FEW_NODES:
+            self._add_up(holders, into, preference.weight)
+        else:
+            into += preference.weight * self.column(preference)
 
     def with_port(self, port: HostPort) -> Mask:
         """The rows where some occupant has bound this port."""
