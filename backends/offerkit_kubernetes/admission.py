@@ -3,19 +3,23 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from urllib.parse import quote as escape
 
 import msgspec
 from msgspec.structs import replace
 
 from offerkit.backend import Bounds, each_group
 from offerkit.model.applications import Application, Group
-from offerkit.model.errors import InputError
+from offerkit.model.errors import InputError, OperationError, quote
 from offerkit.model.pod_rules import total_excess
 from offerkit_kubernetes import templates
 from offerkit_kubernetes.api import Api, ApiError, Raw, path_of
-from offerkit_kubernetes.bounds import check_annotations, check_template
+from offerkit_kubernetes.bounds import check_annotations, check_template, check_tolerations
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shared import Shared
+from offerkit_kubernetes.trials import Trial
+
+_PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 
 
 class Admission:
@@ -36,13 +40,7 @@ class Admission:
         return replace(
             application,
             groups=tuple(group for group, _ in pairs),
-            # A priority class counts where the application names no priority, or a lower one.
-            priority=max(
-                [
-                    application.priority,
-                    *filter(None, (pod["spec"].get("priority") for _, pod in pairs)),
-                ]
-            ),
+            priority=_priority(application, [pod["spec"].get("priority") or 0 for _, pod in pairs]),
             namespace=namespace,
             namespace_labels=self._shared.view.namespaces.get(namespace, ()),
         )
@@ -54,8 +52,10 @@ class Admission:
             if not bounds.admin:
                 check_template(templates.own_template(group), namespace)
             merged = templates.merge(group, self._settings, namespace)
-        pod = templates.trial_pod(application, merged)
+            trial = Trial(application, group, merged, self._settings.host_ports, self._instance)
+        pod = trial.pod
         if not bounds.admin:
+            check_tolerations(pod["spec"])
             check_annotations(pod["metadata"]["annotations"])
         path = path_of("pods", pod["metadata"]["namespace"])
         try:
@@ -66,8 +66,32 @@ class Admission:
             outage = error.in_doubt or (error.status == 403 and not self._shared.connected)
             if not (outage or error.status in (401, 429) or "exceeded quota" in str(error)):
                 raise InputError(f"Kubernetes refuses its pod: {error}") from None
+            pod = pod | {"spec": pod["spec"] | self._from_priority_class(pod["spec"], bounds)}
         with _as_input_error():
-            return templates.as_admitted(group, merged, pod), pod
+            return trial.group_as(pod), pod
+
+    def _from_priority_class(self, spec: Raw, bounds: Bounds) -> Raw:
+        """What admission would have added. Unknown, it could take a user past `max_priority`."""
+        if not (name := spec.get("priorityClassName")):
+            return {}
+        try:
+            found = self._api.find(f"{_PRIORITY_CLASSES}/{escape(str(name), safe='')}")
+        except ApiError as error:
+            if bounds.admin:
+                return {}
+            raise OperationError(
+                f"the priority class {quote(name)} cannot be checked now; try again later ({error})"
+            ) from None
+        if found is None or "value" not in found:
+            raise InputError(f"there is no priority class {quote(name)}")
+        return {"priority": found["value"], "preemptionPolicy": found.get("preemptionPolicy")}
+
+
+def _priority(application: Application, of_pods: list[int]) -> int:
+    """The highest priority class counts where the application names no priority, or a lower one."""
+    if application.priority:
+        return max([application.priority, *filter(None, of_pods)])
+    return max(of_pods)
 
 
 @contextmanager

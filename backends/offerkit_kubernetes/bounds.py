@@ -1,9 +1,9 @@
-"""What a pod template may hold when its owner is no admin.
+"""What a submitted pod may hold when its owner is no admin.
 
 Keys are listed when they are allowed, so that one added to Kubernetes later is refused.
 """
 
-from offerkit.model.errors import ForbiddenError
+from offerkit.model.errors import ForbiddenError, quote
 from offerkit_kubernetes.api import Raw
 
 _SPEC = {
@@ -37,6 +37,23 @@ _TIGHTENING = {
     "allowPrivilegeEscalation": False,
     "seccompProfile": {"type": "RuntimeDefault"},
 }
+_SYSTEM_CLASSES = "system-"  # Kubernetes keeps the prefix for its own.
+# Taints that close a node: it is cordoned, unwell, not set up or about to go, or it is the
+# cluster's own. A pod of ours names its node, so no other scheduler stands in its way.
+_CLOSING_PREFIXES = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "node.cluster.x-k8s.io/",
+    "node.cilium.io/",
+    "components.gke.io/",
+)
+_CLOSING = {
+    *(f"node-role.kubernetes.io/{role}" for role in ("control-plane", "controlplane", "master")),
+    *("node-role.kubernetes.io/etcd", "CriticalAddonsOnly", "ToBeDeletedByClusterAutoscaler"),
+    *("karpenter.sh/disrupted", "karpenter.sh/disruption", "karpenter.sh/unregistered"),
+}
+# Every pod gets these. They let it stay on a node, whose `NoSchedule` taint keeps new pods off.
+_STAYING = {(f"node.kubernetes.io/{state}", "NoExecute") for state in ("not-ready", "unreachable")}
 
 
 def _refuse(what: str) -> None:
@@ -58,6 +75,8 @@ def check_template(template: Raw, namespace: str) -> None:
         _refuse("another namespace")
     for key in spec.keys() - _SPEC:
         _refuse(key)
+    if (name := spec.get("priorityClassName") or "").startswith(_SYSTEM_CLASSES):
+        _refuse(f"the priority class {quote(name)}")
     for volume in spec.get("volumes", ()):
         for key in volume.keys() - _VOLUME:
             _refuse(f"a {key} volume")
@@ -66,6 +85,24 @@ def check_template(template: Raw, namespace: str) -> None:
         _check_security(container)
         if any(port.get("hostPort") for port in container.get("ports", ())):
             _refuse("a hostPort")
+
+
+def check_tolerations(spec: Raw) -> None:
+    """Takes the merged spec, which has the group's tolerations and the template's."""
+    for toleration in spec.get("tolerations", ()):
+        key, effect = toleration.get("key", ""), toleration.get("effect", "")
+        if effect == "PreferNoSchedule" or (key, effect) in _STAYING:
+            continue
+        if not key:
+            raise ForbiddenError(
+                "only an admin may tolerate every taint; give the toleration a key"
+            )
+        if key in _CLOSING or key.startswith(_CLOSING_PREFIXES):
+            staying = (key, "NoExecute") in _STAYING
+            raise ForbiddenError(
+                f"only an admin may tolerate the taint {quote(key)}, which closes a node"
+                + ("; with the effect NoExecute, anyone may" if staying else "")
+            )
 
 
 def check_annotations(annotations: Raw) -> None:

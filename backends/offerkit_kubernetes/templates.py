@@ -2,27 +2,29 @@
 
 import copy
 import math
-import re
-from typing import Annotated, Any
+from typing import Any
 
-import msgspec
-from msgspec.structs import replace
-
-from offerkit.model.applications import Application, Group
+from offerkit.model.applications import Group
 from offerkit.model.commands import Launch
 from offerkit.model.errors import InputError, quote, suggest
 from offerkit.model.fields import as_text
-from offerkit.model.pod_rules import RULE_KEYS, add_pod_rules, excess, write_pod_rules
+from offerkit.model.pod_rules import (
+    POD_AFFINITIES,
+    RULE_KEYS,
+    add_pod_rules,
+    present,
+    write_pod_rules,
+)
 from offerkit.model.resources import GPU, MEMORY, format_amount
+from offerkit.model.shapes import Rules
 from offerkit_kubernetes.api import Raw
 from offerkit_kubernetes.attempts import name_for
 from offerkit_kubernetes.settings import KubernetesSettings
-from offerkit_kubernetes.shapes import read_shape
 
 BLOCK = "kubernetes"
 TEMPLATE = "pod_template"
 
-_Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
+_SPREAD = "topologySpreadConstraints"
 
 
 def _only(mapping: Any, *known: str) -> Raw:
@@ -58,7 +60,7 @@ def merge(group: Group, settings: KubernetesSettings, namespace: str) -> Raw:
     if any(volume.get("ephemeral") for volume in spec.get("volumes", ())):
         raise InputError("ephemeral volumes work only in pods that offerkit did not make")
     spec["nodeSelector"] = _texts(spec.get("nodeSelector"))
-    rules = write_pod_rules(add_pod_rules(group.shape.rules, spec, labels))
+    rules = _merge_rules(group.shape.rules, spec)
     spec = {key: value for key, value in spec.items() if key not in RULE_KEYS} | rules
     spec["containers"] = spec.get("containers") or [{}]
     _fill_container(spec["containers"][0], group, settings)
@@ -68,6 +70,19 @@ def merge(group: Group, settings: KubernetesSettings, namespace: str) -> Raw:
     metadata = {"labels": labels, "annotations": _texts(given.get("annotations"))}
     namespace = as_text(given.get("namespace", namespace))
     return {"metadata": metadata | {"namespace": namespace}, "spec": spec}
+
+
+def _merge_rules(own: Rules, spec: Raw) -> Raw:
+    """The rules of both. The template's about other pods go as they were typed, with every key."""
+    affinity = spec.get("affinity") or {}
+    about_nodes = spec | {"affinity": {"nodeAffinity": affinity.get("nodeAffinity")}, _SPREAD: None}
+    rules = write_pod_rules(add_pod_rules(own, about_nodes))
+    merged = rules.get("affinity", {})
+    for kind in POD_AFFINITIES:
+        for strength, terms in (affinity.get(kind) or {}).items():
+            merged.setdefault(kind, {}).setdefault(strength, []).extend(terms or ())
+    spread = [*rules.get(_SPREAD, ()), *(spec.get(_SPREAD) or ())]
+    return present(rules | {"affinity": merged, _SPREAD: spread})
 
 
 def _fill_container(container: Raw, group: Group, settings: KubernetesSettings) -> None:
@@ -101,45 +116,6 @@ def _add_volumes(spec: Raw, group: Group) -> None:
         name = {"name": f"offerkit-{number}"}
         spec.setdefault("volumes", []).append(name | source)
         spec["containers"][0].setdefault("volumeMounts", []).append(name | mount)
-
-
-def as_admitted(group: Group, merged: Raw, admitted: Raw) -> Group:
-    """The group with the shape that the API server gave its pod, and its merged template."""
-    shape, own = read_shape(admitted), group.shape.rules
-    if shape.rules.blocked:
-        raise InputError(shape.rules.blocked)
-    rules = replace(
-        shape.rules,
-        gpu_models=own.gpu_models,
-        constraints=own.constraints,
-        max_per_node=own.max_per_node,
-        topology=own.topology,
-    )
-    process = replace(group.process, blocks=group.process.blocks | {BLOCK: {TEMPLATE: merged}})
-    shape = replace(shape, ports=group.shape.ports, rules=rules)
-    if cause := excess(shape):
-        raise InputError(cause)
-    # An API server that is away has not checked it.
-    msgspec.convert(admitted["spec"].get("priority", 0), _Int32)
-    may_preempt = admitted["spec"].get("preemptionPolicy") != "Never"
-    return replace(
-        group,
-        shape=shape,
-        process=process,
-        may_preempt=may_preempt,
-        labels=merged["metadata"]["labels"],
-    )
-
-
-def trial_pod(application: Application, merged: Raw) -> Raw:
-    """Stands for any executor of the group, in a dry run."""
-    metadata = merged["metadata"] | {"generateName": "offerkit-trial-"}
-    for key, texts in (("labels", application.labels), ("annotations", application.annotations)):
-        expanded = {
-            name: re.sub(r"\{\{(APP|EXECUTOR)_ID\}\}", "0", text) for name, text in texts.items()
-        }
-        metadata[key] = metadata[key] | expanded
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": merged["spec"]}
 
 
 def pod_name(launch: Launch) -> str:

@@ -5,6 +5,7 @@ import random
 from tests.labs.kubernetes.lab import container, node, pod
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 NAMESPACES = ["default", "kube-public"]
 NODES = [f"n{n}" for n in range(16)]
 TOPOLOGIES = ["zone", "size", "kubernetes.io/hostname"]
@@ -79,6 +80,26 @@ class Dice(random.Random):
         keys = self.some(0.3, matchLabelKeys=self.of(["tier"])) if selector else {}
         basics = {"topologyKey": key, "maxSkew": self.choice([1, 1, 2]), "labelSelector": selector}
         return basics | extras | keys | {"whenUnsatisfiable": "DoNotSchedule"}
+
+    def pod_preferences(self):
+        def entry():
+            term = self.pod_term()
+            keys = self.choice(["matchLabelKeys", "mismatchLabelKeys"])
+            term |= self.some(0.2, **{keys: self.of(["tier"])}) if term["labelSelector"] else {}
+            return {"weight": self.randint(1, 100), "podAffinityTerm": term}
+
+        def terms():
+            return {PREFERRED: self.several(entry)()}
+
+        return {"affinity": self.some(0.5, podAffinity=terms, podAntiAffinity=terms)}
+
+    def soft_spread(self):
+        """One constraint with the least skew: beyond that, offerkit's ranks are its own."""
+        soft = self.spread(self.choice(TOPOLOGIES))
+        soft |= {"whenUnsatisfiable": "ScheduleAnyway", "maxSkew": 1, "minDomains": None}
+        return {"topologySpreadConstraints": [soft]} | self.some(
+            0.3, nodeSelector=self.of({"size": "big"})
+        )
 
     def toleration(self):
         exact = {"key": self.choice("tu"), "value": self.choice("xy")}

@@ -47,25 +47,32 @@ def kube_scheduler(lab):
         threading.Thread(target=server.serve_forever).start()
         url = f"http://127.0.0.1:{server.server_port}"
         verbs = {"filterVerb": "filter", "preemptVerb": "preempt"}
-        config = {
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
-            "kind": "KubeSchedulerConfiguration",
-            "leaderElection": {"leaderElect": False},
-            "clientConnection": {"kubeconfig": str(lab.kubeconfig), "qps": 1000, "burst": 1000},
-            "profiles": [{"schedulerName": "offerkit"}],
-            "extenders": [{"urlPrefix": url, "nodeCacheCapable": True, **verbs}],
-        }
-        (lab.folder / "differential.json").write_text(json.dumps(config))
-        flags = ["--config", lab.folder / "differential.json", "--secure-port", "0"]
-        process = subprocess.Popen(
-            [PROGRAMS / "bin/kube-scheduler", *flags], stderr=subprocess.DEVNULL
-        )
+        extenders = [{"urlPrefix": url, "nodeCacheCapable": True, **verbs}]
         try:
-            yield answers
+            with running(lab, profiles=[{"schedulerName": "offerkit"}], extenders=extenders):
+                yield answers
         finally:
-            process.kill()
-            process.wait()
             server.shutdown()
+
+
+@contextmanager
+def running(lab, **settings):
+    """The real kube-scheduler with these keys in its configuration, and nothing to stop it."""
+    config = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "leaderElection": {"leaderElect": False},
+        "clientConnection": {"kubeconfig": str(lab.kubeconfig), "qps": 1000, "burst": 1000},
+        **settings,
+    }
+    (lab.folder / "differential.json").write_text(json.dumps(config))
+    flags = ["--config", lab.folder / "differential.json", "--secure-port", "0"]
+    process = subprocess.Popen([PROGRAMS / "bin/kube-scheduler", *flags], stderr=subprocess.DEVNULL)
+    try:
+        yield
+    finally:
+        process.kill()
+        process.wait()
 
 
 def await_verdicts(kube):
