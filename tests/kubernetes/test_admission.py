@@ -1,7 +1,6 @@
 """What a submission's dry run refuses, and what it learns."""
 
 import json
-from contextlib import suppress
 
 import pytest
 
@@ -13,6 +12,7 @@ from offerkit_kubernetes.api import Api
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shared import Shared
 from tests.kubernetes.dice import PREFERRED, REQUIRED
+from tests.kubernetes.test_soft_rules import sees_ready
 from tests.labs.common import free_ports
 from tests.labs.kubernetes.lab import node
 from tests.support.waiting import eventually
@@ -42,7 +42,7 @@ def nodes_of(kube, name, count):
 
 def have_nodes(kube, server, *names):
     kube.create("nodes", *(node(name, cpu=16) for name in names))
-    eventually(lambda: {n["name"] for n in server.get("/v1/nodes")["nodes"]} >= set(names))
+    sees_ready(server, len(names))
 
 
 @pytest.fixture
@@ -116,8 +116,6 @@ def test_the_dry_run_is_of_the_real_pod(kube, server):
     strict = {"name": "baseline", "labels": {"pod-security.kubernetes.io/enforce": "baseline"}}
     if not kube.get("namespaces", "baseline"):
         kube.create("namespaces", {"metadata": strict})
-        with suppress(AssertionError):  # A controller may have made it.
-            kube.create("serviceaccounts", {"metadata": {"name": "default"}}, namespace="baseline")
         binding = ("rolebinding", "launcher", "--clusterrole", "offerkit-launcher")
         kube.lab.kubectl("-nbaseline", "create", *binding, "--serviceaccount", "offerkit:offerkit")
     there = {"cpu": 1, "kubernetes": {"pod_template": {"metadata": {"namespace": "baseline"}}}}

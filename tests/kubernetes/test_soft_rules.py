@@ -14,7 +14,7 @@ from tests.kubernetes.dice import NAMESPACES, NODES, PREFERRED, Dice
 from tests.kubernetes.kube_scheduler import running
 from tests.kubernetes.report import report
 from tests.kubernetes.support import bound
-from tests.labs.kubernetes.lab import node, pod
+from tests.labs.kubernetes.lab import REAL_NODE, node, pod
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.kubernetes
@@ -71,6 +71,16 @@ def test_kube_scheduler_takes_one_of_the_nodes_that_offerkit_ranks_first(kube, p
     assert narrowed >= 15
 
 
+def sees_ready(server, count):
+    """A new node is tainted at first, and a soft rule would not wait for it."""
+
+    def ready():
+        listed = server.get("/v1/nodes")["nodes"]
+        return sum(each["name"] != REAL_NODE and not each["taints"] for each in listed)
+
+    eventually(lambda: ready() == count)
+
+
 def prefers(kind, **labels):
     term = {"topologyKey": HOST, "labelSelector": {"matchLabels": labels}}
     return {"affinity": {kind: {PREFERRED: [{"weight": 100, "podAffinityTerm": term}]}}}
@@ -92,7 +102,7 @@ def test_both_schedulers_place_clear_cases_alike(kube, server):
     for who in ("theirs", "offerkit"):
         labels = {name: {"for": who, "zone": name[0]} for name in ("a1", "a2", "a3", "b1")}
         kube.create("nodes", *(node(f"{who}-{name}", labels=own) for name, own in labels.items()))
-    eventually(lambda: len(server.get("/v1/nodes")["nodes"]) >= 8)
+    sees_ready(server, 8)
     with running(kube.lab, profiles=[{"schedulerName": "theirs"}]):
         for who in ("theirs", "offerkit"):
             apart = prefers("podAntiAffinity", app="web")
@@ -109,7 +119,7 @@ def test_both_schedulers_place_clear_cases_alike(kube, server):
 
 def test_a_templates_soft_rules_are_scored_and_reach_its_pods(kube, server):
     kube.create("nodes", *(node(f"n{n}") for n in range(4)))
-    eventually(lambda: len(server.get("/v1/nodes")["nodes"]) >= 4)
+    sees_ready(server, 4)
     spec = prefers("podAntiAffinity", app="web")
     fields = {"cpu": 1, "count": 4, "labels": {"app": "web"}}
     fields["kubernetes"] = {"pod_template": {"spec": spec}}
