@@ -77,6 +77,7 @@ class Kill(Struct, frozen=True):
     attempt: str  # Or an outside workload that has none.
     grace_period: float
     preempted: str | None = None  # Why, if it is an eviction.
+    drain: bool = False  # It is to be carried out only if no disruption budget forbids it.
 
 
 class Acknowledge(Struct, frozen=True, gc=False):
@@ -105,10 +106,34 @@ class Report(Struct, frozen=True):
     needs_node: bool  # A new node would help.
 
 
+class Unmet(Struct, frozen=True):
+    """So many executors of a submitted group wait, and new nodes would start them."""
+
+    run: str
+    application: Application
+    group: Group
+    count: int
+
+
+class ShowDemand(Struct, frozen=True):
+    """All that autoscalers should see, in place of the last. It needs `shows_demand`."""
+
+    unmet: tuple[Unmet, ...]
+
+
 class TearDown(Struct, frozen=True):
     """Leaves the cluster for good, which ends every executor. It is also the request for that."""
 
 
 Command = (
-    Accept | DeclineOffers | Kill | Acknowledge | Revive | Suppress | Reconcile | Report | TearDown
+    Accept
+    | DeclineOffers
+    | Kill
+    | Acknowledge
+    | Revive
+    | Suppress
+    | Reconcile
+    | Report
+    | TearDown
+    | ShowDemand
 )

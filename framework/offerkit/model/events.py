@@ -5,7 +5,7 @@ from msgspec import Struct
 from offerkit.model.neighbours import Presence, Selector
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.outside import Workload
-from offerkit.model.runs import ExecutorState
+from offerkit.model.runs import ExecutorState, RunState
 from offerkit.model.selectors import Term
 
 
@@ -54,6 +54,7 @@ class ExecutorChanged(Struct, frozen=True, gc=False):
     unreachable: bool = False  # Its node is out of touch, and `state` says nothing.
     receipt: str | None = None  # Comes back in `Acknowledge` once the news is stored.
     unlisted: bool = False  # For `LOST`: a record that can miss a node's work does not have it.
+    cannot_start: bool = False  # Its own fault keeps it from starting, and `reason` says which.
 
 
 class WorkloadSeen(Struct, frozen=True):
@@ -81,6 +82,19 @@ class MemberFinished(Struct, frozen=True):
 
 class MemberRemoved(Struct, frozen=True):
     """A finished member no longer exists."""
+
+    id: str
+
+
+class ControllerChanged(Struct, frozen=True):
+    """Whatever makes outside workloads is `RUNNING`, and may make more, or has come to a result."""
+
+    id: str
+    state: RunState
+
+
+class ControllerRemoved(Struct, frozen=True):
+    """It is gone, or wants no workloads for now."""
 
     id: str
 
@@ -139,4 +153,6 @@ Event = (
     | BudgetRemoved
     | MemberFinished
     | MemberRemoved
+    | ControllerChanged
+    | ControllerRemoved
 )

@@ -7,6 +7,7 @@ from offerkit.model.resources import DEFAULT_GPU_VENDOR
 from offerkit.model.selectors import Taint
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"  # Every backend sets it, so it works as a topology key.
+NOT_READY, UNREACHABLE = "not ready", "unreachable"
 
 
 class Node(Struct, frozen=True, omit_defaults=True):
@@ -21,6 +22,7 @@ class Node(Struct, frozen=True, omit_defaults=True):
     host: str = ""  # An address that peers can reach; the name need not resolve.
     maintenance: tuple[float, float | None] | None = None  # When its window starts and ends.
     closed: bool = False  # By the core, for maintenance. Unlike a cordon, no toleration opens it.
+    trouble: str = ""  # `NOT_READY` or `UNREACHABLE`, if it is either.
 
 
 class Cordon(Struct, frozen=True):

@@ -4,8 +4,11 @@ from msgspec import Struct
 
 from offerkit.model.applications import DEFAULT_QUEUE, Group
 from offerkit.model.neighbours import Identity
+from offerkit.model.shapes import Size
 
 SYSTEM_CRITICAL = 2_000_000_000  # Kubernetes keeps the priorities from here up for its own pods.
+# With a number after it, it stands for a label of `topology.levels`. Tier 1 is the narrowest.
+TIER = "tier "
 
 
 class Workload(Struct, frozen=True):
@@ -24,3 +27,10 @@ class Workload(Struct, frozen=True):
     declared_timeout: float | None = None
     placed_by_us: bool = True
     owner: str = ""  # The id of whatever makes and replaces it, if anything does.
+    names_queue: bool = True  # Otherwise its leader or its namespace gives it one.
+    controller: str = ""  # The id of its topmost owner, as in `ControllerChanged`.
+    held: str | None = None  # What it waits for, if that is no room but someone else's doing.
+    leaving: bool = False  # Someone has asked it to stop, so its gang cannot count on it.
+    daemon: bool = False  # It belongs to its node, and a drain leaves it there.
+    min_resources: Size = ()  # What its gang needs in all, with the members that are yet to come.
+    soft: bool = False  # After the timeout, those that it `declares` start one by one.

@@ -29,6 +29,7 @@ class QueueSettings(Section):
     queues: tuple["QueueSettings", ...] = ()
     preempts_borrowers: bool | None = None  # It passes down too, and so does the next.
     mesos_role: Text | None = None
+    namespaces: tuple[Text, ...] = ()  # Patterns. Their pods that name no queue join this one.
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", self.name):
@@ -36,6 +37,8 @@ class QueueSettings(Section):
                 f"{quote(self.name)} is not a queue's name: use letters, digits, '-' and '_'"
             )
         check_names(self.queues)
+        if self.namespaces and self.queues:
+            raise FieldError("only a queue that holds no others takes pods", "namespaces")
         for name in self.max.keys() | self.guaranteed.keys():
             most, own = self.max.get(name), self.guaranteed.get(name)
             if most is not None and own is not None and own > most:

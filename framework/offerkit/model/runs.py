@@ -59,6 +59,8 @@ class Attempt(Struct, gc=False, omit_defaults=True):
     borrowed: str | None = (
         None  # The id of the run whose reserved room it is in, at that run's call.
     )
+    unreachable: bool = False  # Its node is out of touch, so `state` is only the last one known.
+    stuck_since: float | None = None  # When it was first found unable to start.
 
 
 class Executor(Struct, gc=False, omit_defaults=True):
@@ -76,6 +78,7 @@ class Executor(Struct, gc=False, omit_defaults=True):
     workload: Workload | None = None
     place: int = 0  # Of an outside executor, among those of its run.
     added: float | None = None  # When it joined its run, if that was after the submission.
+    moved: bool = False  # Its workload went on in another queue's run, so this record is void.
 
 
 class Run(Struct, omit_defaults=True):
@@ -96,6 +99,7 @@ class Run(Struct, omit_defaults=True):
     outside: str | None = None  # The application that its workloads name.
     result: tuple[bool, RunState] | None = None  # So far, if outside; and if a leader gave it.
     unseated: bool = False  # It gave up its place under `max_applications`, and has not run since.
+    unreachable: int = 0  # So many of its attempts are.
 
     @property
     def size(self) -> int:

@@ -62,6 +62,7 @@ class FailureSettings(Section):
     set_aside_after: Positive = 3
     set_aside_for: Duration = 300.0
     set_aside_max_fraction: Share = 0.1
+    start_timeout: Period = 600.0  # For an executor that is known to be unable to start.
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from offerkit.model.events import BudgetChanged, MemberFinished, OccupantChanged, VolumeChanged
+from offerkit.model.events import (
+    BudgetChanged,
+    ControllerChanged,
+    MemberFinished,
+    OccupantChanged,
+    VolumeChanged,
+)
 from offerkit.model.nodes import Cordon, Node
 from offerkit.model.queues import Use
 from offerkit.model.reservations import LimitReservation, Promise, Reservation
@@ -109,6 +115,7 @@ class State(Struct, omit_defaults=True):
     last_turn: dict[str, float] = {}
     last_gang: dict[str, float] = {}
     leads: dict[str, float] = {}  # The share that a queue has had more than its waiting rivals.
+    controllers: list[ControllerChanged] = []  # Those of the live runs.
 
     def workload_ids(self) -> frozenset[str]:
         """The outside workloads that have not ended."""

@@ -7,6 +7,8 @@ from offerkit.model.events import (
     BudgetChanged,
     BudgetRemoved,
     Connected,
+    ControllerChanged,
+    ControllerRemoved,
     Disconnected,
     Event,
     MemberFinished,
@@ -23,7 +25,7 @@ from offerkit.model.nodes import Offer
 
 
 class Mirror:
-    """The latest nodes, offers, occupants, volumes, budgets and finished members of gangs.
+    """The latest nodes, offers, occupants, volumes, budgets, controllers and finished members.
 
     It leaves out workloads, which are stored, and statuses, which a new core asks for.
     """
@@ -60,7 +62,11 @@ class Mirror:
             case NodeChanged(node):
                 self._facts[NodeChanged, node.name] = item
             case (
-                OccupantChanged(key) | VolumeChanged(key) | BudgetChanged(key) | MemberFinished(key)
+                OccupantChanged(key)
+                | VolumeChanged(key)
+                | BudgetChanged(key)
+                | MemberFinished(key)
+                | ControllerChanged(key)
             ):
                 self._facts[type(item), key] = item
             case NodeRemoved(name):
@@ -72,6 +78,8 @@ class Mirror:
                 self._facts.pop((VolumeChanged, key), None)
             case MemberRemoved(key):
                 self._facts.pop((MemberFinished, key), None)
+            case ControllerRemoved(key):
+                self._facts.pop((ControllerChanged, key), None)
             case BudgetRemoved(key):
                 self._facts.pop((BudgetChanged, key), None)
 

@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 _ON_NODE = "SELECT run FROM executors WHERE state IN ('starting', 'running')"
 _UNSETTLED = f"SELECT id FROM runs WHERE ended IS NULL UNION {_ON_NODE}"
+_DELETE_EXECUTOR = "DELETE FROM executors WHERE run = ? AND grp = ? AND idx = ?"
 _KINDS = ("reservation", "promise", "cordon", "written off", *get_args(NoteField))
 # Rows per transaction, so that pruning never holds up the loop for long.
 _PRUNED_RUNS, _PRUNED_PODS = 200, 5000
@@ -111,10 +112,12 @@ class RecordStore:
         return self._database.decode(Keys(self._database, "server").read().get("clock", "0"), float)
 
     def save(self, records: Iterable[Record], notes: Iterable[Note], now: float) -> None:
-        runs, executors = [], []
+        runs, executors, moved = [], [], []
         entries: dict[str, dict[str, str | None]] = {kind: {} for kind in _KINDS}
         for r in records:
-            if isinstance(r, Executor):
+            if isinstance(r, Executor) and r.moved:
+                moved.append((r.run, r.group, r.index))
+            elif isinstance(r, Executor):
                 ended = now if r.removed and _gone(r) else None
                 executors.append((r.run, r.group, r.index, r.state.value, _json(r), ended))
             elif isinstance(r, Run):
@@ -136,6 +139,7 @@ class RecordStore:
             connection.executemany(
                 "INSERT OR REPLACE INTO executors VALUES (?, ?, ?, ?, ?, ?)", executors
             )
+            connection.executemany(_DELETE_EXECUTOR, moved)
             for kind, changes in entries.items():
                 if changes:
                     _put(connection, kind, changes)
@@ -197,8 +201,6 @@ class RecordStore:
             with self._transaction() as connection:
                 connection.executemany("DELETE FROM executors WHERE run = ?", runs)
                 connection.executemany("DELETE FROM runs WHERE id = ?", runs)
-                connection.executemany(
-                    "DELETE FROM executors WHERE run = ? AND grp = ? AND idx = ?", pods
-                )
+                connection.executemany(_DELETE_EXECUTOR, pods)
                 _put(connection, "written off", {key: None for (key,) in written_off})
         return len(runs) == _PRUNED_RUNS or len(pods) == _PRUNED_PODS

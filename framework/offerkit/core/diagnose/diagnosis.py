@@ -116,11 +116,11 @@ class Diagnosis:
             return f"no node can ever take it: {listed}", "obstacles"
         room = f"{fitting}/{nodes} nodes have room" + (f": {listed}" if listed else "")
         if gang := forming(ask):
-            why = f"its gang of {gang.missing()} does not fit at once"
+            why = f"{gang.in_words()} does not fit at once"
             if ask.topology and ask.topology.required:
                 why += f" in one {ask.topology.required}"
             if self.gave_up(ask):
-                why = f"the search for its gang of {gang.missing()} gave up, and will be repeated"
+                why = f"the search for {gang.in_words()} gave up, and will be repeated"
             return f"{why}; {room}", "obstacles"
         if fitting:
             return "it fits, and waits for an offer or for the scheduler to resume", None

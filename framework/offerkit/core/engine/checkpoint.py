@@ -4,7 +4,6 @@ from collections import defaultdict
 
 from offerkit.core.engine.wiring import Wiring
 from offerkit.core.state.asks import Ask
-from offerkit.core.state.gangs import DeclaredGang
 from offerkit.core.state.nodes import NodeState
 from offerkit.model.events import OccupantChanged
 from offerkit.model.ports import each_port
@@ -46,6 +45,7 @@ def dump(wiring: Wiring, now: float) -> State:
         wiring.preemption,
         wiring.evictions,
         wiring.external.gangs,
+        wiring.external.runs,
     ):
         part.dump(state)
     return state
@@ -61,6 +61,7 @@ def load(wiring: Wiring, state: State) -> None:
     wiring.runs.suspensions.load(state)
     _load_runs(wiring, state)
     wiring.external.gangs.load(state)
+    wiring.external.runs.load(state)
     wiring.evictions.load(state)
     asks = _asks(wiring)
     wiring.reservations.load(state, asks)
@@ -92,7 +93,8 @@ def _asks(wiring: Wiring) -> dict[str, Ask]:
     asks: list[Ask] = []
     for run in wiring.runs.by_id.values():
         asks += run.asks.values()
-        asks += run.gang.expected.values() if isinstance(run.gang, DeclaredGang) else ()
+        gangs = dict.fromkeys([run.gang, *(ask.named_gang for ask in run.asks.values())])
+        asks += (stand_in for gang in gangs if gang for stand_in in gang.expected.values())
     return {ask.id: ask for ask in asks}
 
 

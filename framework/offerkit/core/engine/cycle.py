@@ -45,6 +45,7 @@ class Cycle:
                 break
         self._arrears.schedule()
         wiring.reports.send(self._joined)
+        wiring.demand.show()
         self._joined = []
         wiring.offers.answer(wiring.judge, placing=True)
 

@@ -51,7 +51,8 @@ class Engine:
         # After the events, so that ending exactly on `max_runtime` is a finish.
         clock.timers.fire(clock.now)
         clock.renewals.fire(clock.now)
-        wiring.external.end_empty_runs()
+        if wiring.contact.connected:  # Until then, the controllers are not known.
+            wiring.external.runs.end_empty()
         if wiring.contact.ready and not self.paused:
             self._cycle.run()
         elif wiring.contact.connected:

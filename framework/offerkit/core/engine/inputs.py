@@ -38,6 +38,8 @@ class Inputs:
             events.OccupantRemoved: lambda event: cluster.accounts.remove_occupant(event.id),
             events.MemberFinished: wiring.external.gangs.add_finished,
             events.MemberRemoved: lambda event: wiring.external.gangs.remove_finished(event.id),
+            events.ControllerChanged: lambda e: wiring.external.runs.set_controller(e.id, e.state),
+            events.ControllerRemoved: lambda e: wiring.external.runs.set_controller(e.id, None),
             events.BudgetChanged: lambda event: cluster.set_budget(event.name, event),
             events.BudgetRemoved: lambda event: cluster.set_budget(event.name, None),
             events.VolumeChanged: lambda event: cluster.set_volume(event.name, event),
@@ -118,6 +120,8 @@ class Inputs:
     def _connect(self, event: events.Connected) -> None:
         self._wiring.external.keep_only(event.workloads)
         self._wiring.statuses.connect()
+        self._wiring.maintenance.drains.connect()
+        self._wiring.demand.connect()
         self._wiring.offers.connect()
 
     def _disconnect(self, event: events.Disconnected) -> None:

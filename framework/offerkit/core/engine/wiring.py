@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from offerkit.core.diagnose.demand import UnmetDemand
 from offerkit.core.diagnose.diagnosis import Diagnosis
 from offerkit.core.diagnose.reports import Reports
 from offerkit.core.filter.pipeline import Pipeline
@@ -61,7 +62,7 @@ class Wiring:
         retries = Retries(cluster, runs, attempts)
         self.external = External(cluster, runs, attempts, retries)
         self.statuses = StatusUpdates(cluster, contact, attempts, retries, self.external)
-        self.maintenance = Maintenance(cluster, attempts)
+        self.maintenance = Maintenance(cluster, attempts, contact)
 
         self.evictions = evictions = RecentEvictions(cluster)
         self.new_round = partial(Round, free, goals, attempts, evictions)
@@ -72,6 +73,8 @@ class Wiring:
         self.recall = Recall(cluster, gates, runs, evictor, self.new_round)
         self.diagnosis = Diagnosis(cluster, filters, gates, efforts, free, reservations)
         self.reports = Reports(cluster, pending, self.diagnosis)
+
+        self.demand = UnmetDemand(cluster, pending, self.diagnosis)
 
         self.judge = Judge(pending, filters, self.diagnosis)
         self.ledger = ledger = Ledger(cluster.clock)

@@ -12,7 +12,7 @@ from offerkit.core.filter.quota import Quota
 from offerkit.core.pending.precedence import Precedence
 from offerkit.core.state.asks import BY_ORDER, Ask, LiveRun
 from offerkit.core.state.capacity import GPU_SHARE, WHOLE_GPUS, subject_of
-from offerkit.core.state.gangs import forming
+from offerkit.core.state.gangs import NamedGang, forming
 from offerkit.core.state.limit_holds import holds_of
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.reasons import Cause
@@ -80,9 +80,10 @@ class Explainer:
         suggestions = Suggestions(self._wiring, ask)
         missing: Counter[str] = Counter()
         for member, count in gang.needs() if gang else ():
-            missing[member.group.name] += count
-        if gang and missing.total() > gang.missing():  # Any of them will do.
-            missing = Counter({" or ".join(list(missing)[:_MOST_ASKS]): gang.missing()})
+            if member.workload or not member.named_gang:  # The summary tells of slices.
+                missing[member.group.name] += count
+        if isinstance(gang, NamedGang) and missing.total() > gang.lacking():  # Any of them will do.
+            missing = Counter({" or ".join(list(missing)[:_MOST_ASKS]): gang.lacking()})
         return Waiting(
             group=ask.group.name,
             count=sum(len(other.pending) for other in same),
@@ -134,6 +135,8 @@ class Explainer:
 
     def _start(self, ask: Ask) -> Start:
         gates, now = self._wiring.gates, self._cluster.clock.now
+        if ask.workload and ask.workload.held:
+            return Start("unknown: it waits for someone else, and not for room")
         if (blocked := gates.over_quota(ask)) and blocked.never:
             return Start(f"never, because {blocked.text}", never=True)
         if not self._filters.eligibility(ask.group.shape).possible:

@@ -14,6 +14,7 @@ from offerkit.model.resources import GPU, MILLI
 from offerkit.model.runs import ON_NODE, Attempt, Executor, ExecutorState, Stop
 
 KEPT_ATTEMPTS = 100  # Per executor. Preemptions and refused launches have no other bound.
+DRAINED = "drained"
 
 
 class Attempts:
@@ -89,6 +90,39 @@ class Attempts:
         self._accounts.adopt(allocation, counted=True)
         self._limit_runtime(allocation)
 
+    def hand_over(self, allocation: Allocation, ask: Ask, executor: Executor) -> None:
+        """Has an attempt go on as that of another run's executor."""
+        attempt, node = allocation.attempt, allocation.node
+        counted, unreachable = attempt.id not in node.uncounted, attempt.unreachable
+        self.set_unreachable(allocation, False)
+        self._clock.timers.cancel(("start", attempt.id))
+        self._accounts.release(allocation)
+        self._accounts.adopt(successor := Allocation(ask, executor, attempt, node), counted)
+        self.set_unreachable(successor, unreachable)
+
+    def set_unreachable(self, allocation: Allocation, unreachable: bool) -> None:
+        if allocation.attempt.unreachable != unreachable:
+            allocation.attempt.unreachable, record = unreachable, allocation.ask.run.record
+            record.unreachable += 1 if unreachable else -1
+            self._outbox.record(allocation.executor)
+            self._outbox.record(record)
+
+    def limit_start(self, allocation: Allocation, cause: str | None) -> None:
+        """Has an attempt fail if this cause still keeps it from starting at its deadline."""
+        attempt, workload = allocation.attempt, allocation.ask.workload
+        if (
+            cause is None
+            or attempt.state is not STARTING
+            or (workload and not workload.placed_by_us)
+        ):
+            self._clock.timers.cancel(("start", attempt.id))
+            return
+        if attempt.stuck_since is None:
+            attempt.stuck_since = self._clock.now
+        due = attempt.stuck_since + self._cluster.settings.failures.start_timeout
+        stop = partial(self.stop, allocation, ExecutorState.FAILED, f"it could not start: {cause}")
+        self._clock.timers.set(("start", attempt.id), due, stop)
+
     def progress(self, allocation: Allocation, state: ExecutorState, reason: str | None) -> None:
         """Follows a status that says `starting` or `running`."""
         attempt = allocation.attempt
@@ -130,7 +164,7 @@ class Attempts:
         if self._contact.connected:
             stop, grace = allocation.attempt.stop, allocation.ask.group.grace_period
             why = stop.reason if stop and stop.state is ExecutorState.PREEMPTED else None
-            self._outbox.commands.append(Kill(allocation.attempt.id, grace, why))
+            self._outbox.commands.append(Kill(allocation.attempt.id, grace, why, why == DRAINED))
 
     def end(self, allocation: Allocation, state: ExecutorState, reason: str | None) -> None:
         """Ends an attempt, frees its room, and leaves its executor in the state of that end."""
@@ -143,5 +177,8 @@ class Attempts:
         self._contact.confirm(attempt.id)
         if allocation.ask.group.max_runtime is not None:
             self._clock.timers.cancel(("runtime", attempt.id))
+        if attempt.stuck_since is not None:
+            self._clock.timers.cancel(("start", attempt.id))
+        self.set_unreachable(allocation, False)
         self._accounts.release(allocation)
         self._outbox.record(allocation.executor)

@@ -5,21 +5,21 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from offerkit.core.lifecycle.admission import admitted_group, refusal
 from offerkit.core.lifecycle.attempts import Attempts
+from offerkit.core.lifecycle.external_runs import ExternalRuns
 from offerkit.core.lifecycle.named_gangs import NamedGangs
 from offerkit.core.lifecycle.retries import Retries
 from offerkit.core.lifecycle.runs import Runs
 from offerkit.core.state.asks import Allocation, Ask, LiveRun
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import DeclaredGang, NamedGang
-from offerkit.model.applications import Application
 from offerkit.model.commands import Kill
 from offerkit.model.events import WorkloadSeen
 from offerkit.model.outside import Workload
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, RunState
 
-# Without a leader, the run takes the last of these that any executor came to.
-_RESULTS = (RunState.KILLED, RunState.FINISHED, RunState.FAILED)
+_FOLLOWED = ("leaving", "controller", "daemon")
 
 
 class External:
@@ -31,52 +31,24 @@ class External:
         self._runs = runs
         self._attempts = attempts
         self.asks: dict[str, Ask] = {}  # By workload id.
-        self._by_key: dict[tuple[str, str], LiveRun] = {}
-        self._emptied: dict[LiveRun, None] = {}
+        self.runs = ExternalRuns(cluster, runs)
         self.gangs = NamedGangs(cluster.outbox, runs)
 
     def restore(self, record: Run, executors: Iterable[Executor]) -> None:
         """Takes up a stored run with its executors."""
-        run = self._register(record)
+        run = self.runs.register(record)
         for executor in sorted(executors, key=lambda executor: executor.place):
-            self._declare(run, executor)
+            self._join(run, executor)
             if executor.state in ON_NODE:
                 self._attempts.adopt(self._ask_for(run, executor), executor)
             elif executor.state is ExecutorState.PENDING:
                 self._runs.enqueue(self._ask_for(run, executor), [executor])
-        if not run.asks:
-            self._emptied[run] = None
-
-    def _register(self, record: Run) -> LiveRun:
-        run = self._runs.add(record)
-        if record.ended is None:
-            self._by_key[_key(record)] = run
-        return run
-
-    def _run_of(self, workload: Workload) -> LiveRun:
-        namespace = workload.identity.namespace
-        run = self._by_key.get((namespace, workload.application))
-        if run and run.record.ended is None:
-            return run
-        sequence, name = self._runs.next_sequence(), workload.application
-        names = (name, f"{name}.{namespace}", f"{name}.{namespace}.{sequence}")
-        name = next((name for name in names if name not in self._runs.by_name), names[-1])
-        application = Application(name, (), workload.queue, workload.priority, namespace=namespace)
-        owner = f"namespace:{namespace}"
-        record = Run(
-            f"{name}-{sequence}", application, sequence, self._cluster.clock.now, {}, owner
-        )
-        record.outside = workload.application
-        return self._register(record)
 
     def _ask_for(self, run: LiveRun, executor: Executor) -> Ask:
         """Makes the ask of an executor's workload, in place of any earlier one."""
         workload = executor.workload
         assert workload is not None
-        group = workload.group
-        if refusal := _refusal(run, workload):
-            rules = replace(group.shape.rules, blocked=refusal)
-            group = replace(group, shape=replace(group.shape, rules=rules))
+        group = admitted_group(self._cluster.settings, run.queue, workload)
         ask = Ask(run, group, executor.place, workload)
         ask.executors = [executor]
         ask.suspended = self._runs.suspensions.reason_for(run.record, workload)
@@ -93,16 +65,31 @@ class External:
             self.gangs.end_if_empty(left)
         return ask
 
-    def _declare(self, run: LiveRun, executor: Executor) -> None:
-        workload = executor.workload
-        if not (workload and workload.declares and run.gang is None):
+    def _join(self, run: LiveRun, executor: Executor) -> None:
+        """Takes in what an executor's workload means to its run."""
+        if (workload := executor.workload) is None:
             return
-        if not self._runs.suspensions.reason_for(run.record, workload):
-            earlier = [ask for ask in run.asks.values() if ask.pending]
-            run.gang = DeclaredGang(run, workload.declares, workload.declared_timeout)
-            for ask in earlier:
-                self._runs.dequeue(ask)
-                self._runs.enqueue(ask, ask.executors)
+        self.runs.joined(run, workload)
+        suspended = self._runs.suspensions.reason_for(run.record, workload)
+        if workload.declares and run.gang is None and not suspended:
+            gang = run.gang = DeclaredGang(run, workload.declares, workload.declared_timeout)
+            self._queue_anew(run)
+            if workload.soft:
+                due = run.record.submitted + (gang.timeout or self._cluster.settings.gangs.timeout)
+                dissolve = partial(self._dissolve, run, gang)
+                self._cluster.clock.timers.set(("soft gang", run.record.id), due, dissolve)
+
+    def _queue_anew(self, run: LiveRun) -> None:
+        for ask in [ask for ask in run.asks.values() if ask.pending]:
+            self._runs.dequeue(ask)
+            self._runs.enqueue(ask, ask.executors)
+
+    def _dissolve(self, run: LiveRun, gang: DeclaredGang) -> None:
+        """Lets the members of a gang that has not formed start one by one."""
+        if gang.is_forming():
+            self._runs.drop_stand_ins(gang)
+            gang.expected = {}
+            self._queue_anew(run)
 
     def _complete_or_roll_back(self, ask: Ask) -> None:
         """Gives a gang a while to make up for a member whose binding failed, and then stops it."""
@@ -113,20 +100,27 @@ class External:
 
     def _roll_back(self, gang: NamedGang) -> None:
         for allocation in self._attempts.of(gang.members()) if gang.is_forming() else ():
-            self._attempts.stop(allocation, ExecutorState.KILLED, "its gang could not be completed")
+            self._attempts.stop(
+                allocation, ExecutorState.PREEMPTED, "its gang could not be completed"
+            )
 
     def review_queues(self) -> None:
-        """Asks each waiting workload's queue again whether it admits its namespace and priority."""
+        """Works out anew which queue each waiting workload is in, and what that admits."""
         for ask in [ask for ask in self.asks.values() if ask.pending]:
             assert ask.workload is not None
-            refusal = _refusal(ask.run, ask.workload) or ask.workload.group.shape.rules.blocked
-            if refusal != ask.group.shape.rules.blocked:
+            if self._changes_queue(ask, ask.workload):
+                self._move(ask, ask.workload)
+            elif admitted_group(self._cluster.settings, ask.run.queue, ask.workload) != ask.group:
                 self._runs.dequeue(ask)
                 self._runs.enqueue(self._ask_for(ask.run, ask.executors[0]), ask.executors)
 
     def seen(self, event: WorkloadSeen) -> None:
         workload = event.workload
-        ask = self.asks.get(workload.id) or self._add(workload)
+        ask = self.asks.get(workload.id)
+        if ask is None:
+            ask = self._add(workload)
+        elif self._changes_queue(ask, workload):
+            ask = self._move(ask, workload)
         executor = ask.executors[0]
         if event.attempt is not None and executor.state in ON_NODE:
             allocation = self._attempts.allocation(executor)
@@ -136,9 +130,12 @@ class External:
                 self.attempt_ended(allocation)
         if workload.id not in self.asks:
             return
-        if executor.state is ExecutorState.PENDING and (event.attempt or workload != ask.workload):
+        if executor.state is not ExecutorState.PENDING:
+            self._follow_placed(ask, workload)
+        elif event.attempt or workload != ask.workload:
             self._runs.dequeue(ask)
             executor.workload = workload
+            self._join(ask.run, executor)
             ask = self._ask_for(ask.run, executor)
             if event.attempt is None:
                 self._runs.enqueue(ask, [executor])
@@ -150,15 +147,60 @@ class External:
         executor.removed |= event.attempt is not None
         self._cluster.outbox.record(executor)
 
-    def _add(self, workload: Workload) -> Ask:
-        run = self._run_of(workload)
+    def _follow_placed(self, ask: Ask, workload: Workload) -> None:
+        """Takes the changes that still matter of a workload that has its node."""
+        known = ask.workload
+        assert known is not None
+        now = {name: getattr(workload, name) for name in _FOLLOWED}
+        if any(getattr(known, name) != value for name, value in now.items()):
+            ask.workload = ask.executors[0].workload = replace(known, **now)
+            self.runs.joined(ask.run, ask.workload)
+            ask.follow()
+            self._runs.gang_changed(ask)
+
+    def _changes_queue(self, ask: Ask, workload: Workload) -> bool:
+        """One that is on a node moves only to a queue that it names, and that admits it."""
+        if (path := self.runs.queue_for(workload)) == ask.run.queue.path:
+            return False
+        if not ask.per_node:
+            return True
+        queues = self._cluster.queues
+        named = ask.active and workload.names_queue and queues.is_leaf(path)
+        return bool(named) and refusal(queues.leaf(path), workload) is None
+
+    def _move(self, ask: Ask, workload: Workload) -> Ask:
+        """Hands a workload over to its application's run in another queue."""
+        old = ask.executors[0]
+        executor = self._new_executor(workload)
+        executor.state, executor.attempts, executor.removed = old.state, old.attempts, old.removed
+        old.moved = True
+        self._cluster.outbox.record(old)
+        self._runs.dequeue(ask)
+        moved = self._ask_for(run := self._runs.by_id[executor.run], executor)
+        if old.state in ON_NODE:
+            self._attempts.hand_over(self._attempts.allocation(old), moved, executor)
+            self._runs.mark_running(run)
+        else:
+            self._runs.enqueue(moved, [executor])
+        self._runs.remove_ask(ask)
+        self.runs.left(ask)
+        return moved
+
+    def _new_executor(self, workload: Workload) -> Executor:
+        run = self.runs.run_for(workload)
+        self.runs.review_siblings(run)
         record, name = run.record, workload.group.name
         index = record.sizes.get(name, 0)
         executor = Executor(record.id, name, index, workload=workload, place=record.size)
         executor.added, record.sizes[name] = self._cluster.clock.now, index + 1
         self._cluster.outbox.record(record)
-        self._declare(run, executor)
-        ask = self._ask_for(run, executor)
+        self._cluster.outbox.record(executor)
+        self._join(run, executor)
+        return executor
+
+    def _add(self, workload: Workload) -> Ask:
+        executor = self._new_executor(workload)
+        ask = self._ask_for(self._runs.by_id[executor.run], executor)
         self._runs.enqueue(ask, [executor])
         return ask
 
@@ -177,12 +219,11 @@ class External:
             self.withdraw(workload_id)
 
     def kill(self, run: LiveRun) -> None:
-        self._by_key.pop(_key(run.record), None)
         for workload_id, ask in list(run.asks.items()):
             if not ask.per_node:
                 self._cluster.outbox.commands.append(Kill(workload_id, ask.group.grace_period))
             self.withdraw(workload_id)
-        self._runs.end(run, RunState.KILLED, None)
+        self.runs.end(run, RunState.KILLED)
 
     def attempt_ended(self, allocation: Allocation) -> None:
         ask, executor = allocation.ask, allocation.executor
@@ -193,44 +234,11 @@ class External:
             self._complete_or_roll_back(ask)
 
     def _drop(self, ask: Ask) -> None:
-        run, record, executor = ask.run, ask.run.record, ask.executors[0]
         del self.asks[ask.id]
         self._runs.remove_ask(ask)
-        if left := self.gangs.leave(ask, executor.state is ExecutorState.FINISHED):
+        if left := self.gangs.leave(ask, ask.executors[0].state is ExecutorState.FINISHED):
             self.gangs.end_if_empty(left)
         self._runs.gang_changed(ask)
         if ask.workload and ask.workload.declares and ask.group.leader:
-            self._runs.drop_declared(run)
-        if record.ended is not None:
-            self._runs.drop_if_stopped(run)
-            return
-        state = RunState.FAILED if executor.state is ExecutorState.LOST else RunState.KILLED
-        if executor.state in (ExecutorState.FINISHED, ExecutorState.FAILED):
-            state = RunState(executor.state)
-        result = (ask.group.leader, _RESULTS.index(state))
-        if record.result is None or result > (record.result[0], _RESULTS.index(record.result[1])):
-            record.result = (ask.group.leader, state)
-            self._cluster.outbox.record(record)
-        self._emptied[run] = None
-
-    def end_empty_runs(self) -> None:
-        """Ends the runs that have no workload left. It follows all of a step's events."""
-        runs, self._emptied = self._emptied, {}
-        for run in runs:
-            if not run.asks and run.record.ended is None:
-                del self._by_key[_key(run.record)]
-                result = run.record.result
-                self._runs.end(run, result[1] if result else RunState.FAILED, None)
-
-
-def _refusal(run: LiveRun, workload: Workload) -> str | None:
-    settings, namespace = run.queue.settings, workload.identity.namespace
-    if settings.pod_namespaces is not None and namespace not in settings.pod_namespaces:
-        return f"queue {run.queue.path} takes no pods from the namespace {namespace}"
-    if settings.max_priority is not None and workload.priority > settings.max_priority:
-        return f"queue {run.queue.path} allows a priority of at most {settings.max_priority}"
-    return None
-
-
-def _key(record: Run) -> tuple[str, str]:
-    return (record.application.namespace, record.outside or "")
+            self._runs.drop_stand_ins(ask.run.gang)
+        self.runs.left(ask)

@@ -5,19 +5,21 @@ from functools import partial
 from msgspec.structs import replace
 
 from offerkit.core.lifecycle.attempts import Attempts
+from offerkit.core.lifecycle.contact import Contact
+from offerkit.core.lifecycle.drains import Drains
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.errors import NotFoundError, quote, suggest
-from offerkit.model.nodes import Cordon, Node
-from offerkit.model.runs import ExecutorState
+from offerkit.model.nodes import UNREACHABLE, Cordon, Node
 from offerkit.model.state import State
 
 
 class Maintenance:
     """Turns each node as it is reported into the node that the table gets."""
 
-    def __init__(self, cluster: ClusterState, attempts: Attempts) -> None:
+    def __init__(self, cluster: ClusterState, attempts: Attempts, contact: Contact) -> None:
         self._cluster = cluster
         self._attempts = attempts
+        self.drains = Drains(cluster, attempts, contact)
         self.reported: dict[str, Node] = {}
         self.cordons: dict[str, Cordon] = {}  # They outlast their node, which may come back.
 
@@ -29,12 +31,16 @@ class Maintenance:
         self.cordons = {cordon.node: cordon for cordon in state.cordons}
 
     def put(self, node: Node) -> None:
-        self.reported[node.name] = node
+        before, self.reported[node.name] = self.reported.get(node.name), node
         self._apply(node.name)
+        if (away := node.trouble == UNREACHABLE) or (before and before.trouble == UNREACHABLE):
+            for allocation in self._cluster.table.nodes[node.name].allocations.values():
+                self._attempts.set_unreachable(allocation, away)
 
     def remove(self, name: str) -> None:
         self.reported.pop(name, None)
         self._cluster.clock.timers.cancel(("maintenance", name))
+        self.drains.end(name)
 
     def set(self, cordon: Cordon) -> Cordon:
         name = cordon.node
@@ -54,9 +60,7 @@ class Maintenance:
         if closed or cordon:
             node = replace(node, schedulable=False, closed=True)
         self._cluster.accounts.put_node(node)
-        if clear or (cordon and cordon.drain):
-            for allocation in list(self._cluster.table.nodes[name].allocations.values()):
-                self._attempts.stop(allocation, ExecutorState.PREEMPTED, "drained")
+        self.drains.run(name) if clear or (cordon and cordon.drain) else self.drains.end(name)
 
     def _follow_window(self, node: Node) -> tuple[bool, bool]:
         """Whether the node is closed now, and whether it is to be cleared."""

@@ -11,6 +11,8 @@ from offerkit.core.state.gangs import NamedGang
 from offerkit.core.state.outbox import Outbox
 from offerkit.model.events import MemberFinished
 from offerkit.model.outside import Workload
+from offerkit.model.runs import ON_NODE
+from offerkit.model.shapes import Size
 from offerkit.model.state import State
 
 Name = tuple[str, str]  # A namespace, and a gang in it.
@@ -48,7 +50,12 @@ class NamedGangs:
             gang = self._live[name] = NamedGang(*name)
             self._owners[gang], self._seen_finishing[gang] = set(), set()
         gang = ask.named_gang = self._live[name]
-        gang.asks[ask.id], gang.minimum = ask, workload.gang_min
+        gang.asks[ask.id] = ask
+        # One that has its node is not told of later changes, and one that is held may know none.
+        if gang.minimum is None or not (workload.held or ask.executors[0].state in ON_NODE):
+            gang.minimum = workload.gang_min
+            if workload.min_resources != gang.total:
+                self._set_total(gang, ask, workload.min_resources)
         if workload.owner not in self._owners[gang]:
             gang.finished |= self._listed_by.get((name, workload.owner), set())
             self._owners[gang].add(workload.owner)
@@ -67,8 +74,20 @@ class NamedGangs:
         gang.follow(ask)
         return gang
 
+    def _set_total(self, gang: NamedGang, lead: Ask, total: Size) -> None:
+        self._runs.drop_stand_ins(gang)
+        earlier = list(gang.expected.values())
+        gang.set_total(lead, total)
+        for stand_in in earlier:
+            self._runs.gang_changed(stand_in)
+
     def end_if_empty(self, gang: NamedGang) -> None:
+        """Ends a gang that has lost its last member. Its stand-ins need a run that has one."""
+        stand_in = next(iter(gang.expected.values()), None)
+        if stand_in and gang.asks and not any(a.run is stand_in.run for a in gang.members()):
+            self._set_total(gang, next(iter(gang.members())), gang.total)
         if not gang.asks:
+            self._runs.drop_stand_ins(gang)
             del self._live[gang.namespace, gang.name], self._owners[gang]
             for key in self._seen_finishing.pop(gang):
                 self._outbox.note("finished", key, None)

@@ -4,6 +4,8 @@ import heapq
 from collections.abc import Iterable
 from functools import partial
 
+from msgspec.structs import replace
+
 from offerkit.core.lifecycle.attempts import Attempts
 from offerkit.core.lifecycle.suspensions import Suspensions
 from offerkit.core.lifecycle.transitions import FINISHED, PENDING, move
@@ -12,7 +14,7 @@ from offerkit.core.reserve.nominations import Nominations
 from offerkit.core.reserve.reservations import Reservations
 from offerkit.core.state.asks import Ask, LiveRun, Plan
 from offerkit.core.state.cluster import ClusterState
-from offerkit.core.state.gangs import DeclaredGang, SubmittedGang
+from offerkit.core.state.gangs import Gang, SubmittedGang
 from offerkit.model.commands import peer_variables
 from offerkit.model.errors import NotFoundError, quote
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, RunState
@@ -122,13 +124,15 @@ class Runs:
             self._pending.activate_gang(gang)
 
     def launch(self, plan: Plan, borrowing: bool = False) -> None:
-        """Starts what a plan places, and nominates the room of a declared gang's stand-ins."""
+        """Starts what a plan places, and nominates the room of a gang's stand-ins."""
         peers: dict[str, str] = {}
+        later = []
         if not (borrowing or self._cluster.holds.of(plan[0][0])):
             self._cluster.fairness.take_turn(plan[0][0])
         for ask, assignments in plan:
             gang = ask.gang
-            if isinstance(gang, DeclaredGang) and not ask.workload:
+            if gang and gang.is_stand_in(ask):
+                later.append((gang, ask, [each.node for each in assignments]))
                 continue
             self._attempts.launch(ask, assignments, peers, borrowing)
             self.mark_running(ask.run)
@@ -141,11 +145,9 @@ class Runs:
         run = plan[0][0].run
         if isinstance(run.gang, SubmittedGang):
             peers.update(_addresses(run))
-        elif isinstance(run.gang, DeclaredGang):
-            until = self._clock.now + (run.gang.timeout or self._cluster.settings.gangs.timeout)
-            for ask, assignments in plan:
-                if not ask.workload:
-                    self._nominations.make(ask, [each.node for each in assignments], until)
+        for gang, stand_in, nodes in later:
+            until = self._clock.now + (gang.timeout or self._cluster.settings.gangs.timeout)
+            self._nominations.make(stand_in, nodes, until)
 
     def mark_running(self, run: LiveRun) -> None:
         record = run.record
@@ -198,9 +200,10 @@ class Runs:
         self._free_name(run)
         self._cluster.accounts.seat(run)
         self._clock.timers.cancel(("gang", record.id))
+        self._clock.timers.cancel(("soft gang", record.id))
         for ask in run.asks.values():
             self.withdraw(ask, ask.executors, f"the application {_ENDINGS[state]}")
-        self.drop_declared(run)
+        self.drop_stand_ins(run.gang)
         self.drop_if_stopped(run)
 
     def _free_name(self, run: LiveRun) -> None:
@@ -213,9 +216,16 @@ class Runs:
         else:
             del self.by_name[name]
 
-    def drop_declared(self, run: LiveRun) -> None:
-        """Lets go of the room that is kept for pods that a run has declared."""
-        for stand_in in run.gang.expected.values() if isinstance(run.gang, DeclaredGang) else ():
+    def rename(self, run: LiveRun, name: str) -> None:
+        """Gives a live run a name that no other has."""
+        self._free_name(run)
+        run.record.application = replace(run.record.application, name=name)
+        self.by_name[name] = run
+        self._outbox.record(run.record)
+
+    def drop_stand_ins(self, gang: Gang | None) -> None:
+        """Lets go of the room that is kept for a gang's later pods."""
+        for stand_in in gang.expected.values() if gang else ():
             self._nominations.drop(stand_in)
 
     def drop_if_stopped(self, run: LiveRun) -> None:

@@ -11,11 +11,13 @@ from offerkit.core.state.asks import Allocation
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.commands import Acknowledge, Kill, Reconcile
 from offerkit.model.events import ExecutorChanged
+from offerkit.model.nodes import UNREACHABLE
 from offerkit.model.runs import ON_NODE, ExecutorState, WrittenOff
 from offerkit.model.state import State
 
 WRITTEN_OFF_FOR = 14 * 86400.0  # As long as a Mesos master remembers an unreachable agent.
 _ASK_AGAIN_AFTER = 3.0
+_NO_NEWS = "no news from the cluster"
 _CHASE = ("chase", "")
 
 
@@ -70,11 +72,17 @@ class StatusUpdates:
         attempt = allocation.attempt
         if status.unreachable or (status.unlisted and _may_run_unseen(allocation)):
             self._contact.doubt(attempt.id, self._clock.now)
+            self._attempts.set_unreachable(allocation, True)
             return
         attempt.backend_id = status.backend_id or attempt.backend_id
         if status.state in ON_NODE:
             self._contact.confirm(attempt.id)
+            self._attempts.set_unreachable(allocation, allocation.node.node.trouble == UNREACHABLE)
             self._attempts.progress(allocation, status.state, status.reason)
+            if status.cannot_start or attempt.stuck_since is not None:
+                self._attempts.limit_start(
+                    allocation, status.reason if status.cannot_start else None
+                )
             return
         attempt.exit_code = status.exit_code
         if status.state is not FINISHED or self._cluster.quarantine.failures:
@@ -94,7 +102,7 @@ class StatusUpdates:
 
     def _judge_node(self, allocation: Allocation, status: ExecutorChanged) -> None:
         cluster, name = self._cluster, allocation.node.name
-        if allocation.attempt.stop:
+        if allocation.attempt.stop or status.cannot_start:
             return
         if status.state is FINISHED:
             cluster.quarantine.forgive(name)
@@ -144,7 +152,9 @@ class StatusUpdates:
         overdue = []
         for attempt, since in list(self._contact.in_doubt.items()):
             if since + settings.lost_after <= now:
-                self._write_off(self._allocations[attempt], "no news from the cluster")
+                allocation = self._allocations[attempt]
+                away = allocation.node.node.trouble
+                self._write_off(allocation, f"its node is {away}" if away else _NO_NEWS)
             elif since + settings.confirm_timeout <= now:
                 overdue.append(attempt)
         if overdue:

@@ -7,6 +7,7 @@ from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.pending.queue import PendingQueue
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.gangs import NamedGang
 from offerkit.core.state.holds import Nomination, nominations_for
 from offerkit.core.state.nodes import NO_ROW, NodeState
 from offerkit.model.reservations import Promise
@@ -24,9 +25,9 @@ class Nominations:
         state.promises = [nomination.record for nomination in self._holds.nominations.values()]
 
     def load(self, state: State, asks: Mapping[str, Ask]) -> None:
-        """Takes up the stored nominations, and ends those of suspended asks."""
+        """Takes up the stored nominations, and ends those of asks that are suspended or gone."""
         for record in state.promises:
-            if not asks[record.ask].suspended:
+            if record.ask in asks and not asks[record.ask].suspended:
                 nodes = list(map(self._cluster.table.ensure, record.nodes))
                 self.make(asks[record.ask], nodes, record.until)
             else:
@@ -42,12 +43,24 @@ class Nominations:
 
     def spend(self, ask: Ask, node: NodeState) -> None:
         """Lets go of the room of one executor that has a place: on that node, if there is any."""
-        if usable := nominations_for(ask):
+        if isinstance(ask.gang, NamedGang) and not ask.nomination:
+            self._spend_slices(ask, ask.gang, node)
+        elif usable := nominations_for(ask):
             nomination = next((each for each in usable if node in each.nodes), usable[0])
             self._holds.shrink(
                 nomination, node if node in nomination.nodes else nomination.nodes[-1]
             )
             self._changed(nomination)
+
+    def _spend_slices(self, ask: Ask, gang: NamedGang, node: NodeState) -> None:
+        """Lets go of as many slices as one executor takes: on its node, as far as there are any."""
+        for stand_in in gang.expected.values():
+            if nomination := stand_in.nomination:
+                [(name, size)] = stand_in.demand.amounts.items()
+                taken = -(-ask.demand.amounts.get(name, 0) // size)
+                for each in sorted(nomination.nodes, key=lambda n: n is not node)[:taken]:
+                    self._holds.shrink(nomination, each)
+                self._changed(nomination)
 
     def drop(self, ask: Ask, keep: int = 0) -> None:
         """Lets go of an ask's room, but for that of `keep` executors."""

@@ -3,11 +3,15 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from heapq import nlargest
 from typing import Any
 
 from offerkit.core.state.asks import BY_ORDER, Ask, EquivalenceClass, LiveRun, Needs
-from offerkit.model.applications import Group
+from offerkit.core.state.slices import slices
+from offerkit.model.applications import MAX_EXECUTORS, Group
 from offerkit.model.errors import quote
+from offerkit.model.resources import say_amount
+from offerkit.model.shapes import Size
 
 
 class Gang(ABC):
@@ -18,6 +22,8 @@ class Gang(ABC):
         self.classes: dict[EquivalenceClass, None] = {}  # Those of its waiting members.
         self.parked: tuple[object, EquivalenceClass, list[int]] | None = None  # See `PendingQueue`.
         self.memo: dict[Hashable, Any] = {}  # What `place` has worked out about it.
+        self.expected: dict[str, Ask] = {}  # The stand-ins for members that do not exist yet.
+        self.timeout: float | None = None  # For their room, if the gang has its own.
 
     def follow(self, ask: Ask) -> None:
         """Takes in a change of a member's active, finished or pending executors."""
@@ -41,6 +47,13 @@ class Gang(ABC):
     def wants(self, ask: Ask) -> bool:
         """Whether the ask is among `needs`."""
         return any(member is ask for member, _ in self.needs())
+
+    def in_words(self) -> str:
+        """What must start together."""
+        return f"its gang of {self.missing()}"
+
+    def is_stand_in(self, ask: Ask) -> bool:
+        return bool(self.expected) and ask.workload is None
 
     def gate(self, now: float) -> str | None:
         """Why it cannot start yet, however much room there is."""
@@ -101,7 +114,10 @@ class SubmittedGang(Gang):
 
 
 class NamedGang(Gang):
-    """External workloads that name the same gang, of which any so many must start together."""
+    """External workloads that name the same gang, of which any so many must start together.
+
+    Where it needs more in all than those take, stand-ins ask for the rest when it first starts.
+    """
 
     def __init__(self, namespace: str, name: str) -> None:
         super().__init__()
@@ -112,12 +128,37 @@ class NamedGang(Gang):
         self.finished: set[str] = set()  # The ids of the workloads that count as finished members.
         self._active: set[Ask] = set()
         self._waiting: set[Ask] = set()
+        self.total: Size = ()  # See `Workload.min_resources`.
+        self._rest: tuple[int, Needs] = (-1, [])  # With the version that it is of.
+
+    def set_total(self, lead: Ask, total: Size) -> None:
+        """Makes the stand-ins anew, in the run of `lead`."""
+        self.total = total
+        self.expected = {name: slices(lead, self.name, name, amount) for name, amount in total}
+        for stand_in in self.expected.values():
+            stand_in.named_gang = self
+        self.version += 1
+
+    def rest(self) -> Needs:
+        """The slices of the total that even its largest minimum would leave."""
+        if not self.total or self._active or self.finished or not self.lacking():
+            return []
+        if self._rest[0] != self.version:
+            needs = []
+            for name, total in self.total:
+                sizes = (ask.demand.amounts.get(name, 0) for ask in self._waiting)
+                left, stand_in = total - sum(nlargest(self.lacking(), sizes)), self.expected[name]
+                needs.append((stand_in, min(left // stand_in.demand.amounts[name], MAX_EXECUTORS)))
+            self._rest = (self.version, [need for need in needs if need[1] > 0])
+        return self._rest[1]
 
     def follow(self, ask: Ask) -> None:
         super().follow(ask)
         member = self.asks.get(ask.id) is ask
+        # One that is leaving or held is none to count on.
+        able = member and not (ask.workload and (ask.workload.leaving or ask.workload.held))
         for counted, belongs in ((self._active, ask.active), (self._waiting, ask.pending)):
-            counted.add(ask) if member and belongs else counted.discard(ask)
+            counted.add(ask) if able and belongs else counted.discard(ask)
 
     def members(self) -> Iterable[Ask]:
         return self.asks.values()
@@ -125,19 +166,36 @@ class NamedGang(Gang):
     def _beyond_minimum(self) -> int:
         return len(self.finished) + len(self._active) - (self.minimum or 0)
 
-    def missing(self) -> int:
+    def lacking(self) -> int:
+        """How many members must start together."""
         return max(-self._beyond_minimum(), 0)
 
+    def missing(self) -> int:
+        return self.lacking() + sum(count for _, count in self.rest())
+
+    def is_forming(self) -> bool:
+        return self._beyond_minimum() < 0
+
     def needs(self) -> Needs:
-        return [(ask, 1) for ask in sorted(self._waiting, key=BY_ORDER)] if self.missing() else []
+        members = sorted(self._waiting, key=BY_ORDER) if self.is_forming() else []
+        return [(ask, 1) for ask in members] + self.rest()
 
     def wants(self, ask: Ask) -> bool:
-        return ask in self._waiting and self.missing() > 0
+        return self.is_forming() and (ask in self._waiting or ask in dict(self.rest()))
+
+    def in_words(self) -> str:
+        words = f"its gang of {self.lacking()}"
+        if not self.rest():
+            return words
+        return f"{words}, with {' and '.join(say_amount(*each) for each in self.total)} in all,"
+
+    def stand_ins(self, ask: Ask) -> list[Ask]:
+        return list(self.expected.values())
 
     def gate(self, now: float) -> str | None:
         if self.minimum is None:
             return f"the size of its gang {quote(self.name)} is not given; is its PodGroup missing?"
-        if len(self._waiting) < self.missing():
+        if len(self._waiting) < self.lacking():
             return f"its gang {quote(self.name)} has fewer than its {self.minimum} members"
         return None
 
@@ -155,7 +213,7 @@ class DeclaredGang(Gang):
         super().__init__()
         self._run = run
         self.timeout = timeout
-        self.expected = {group.name: Ask(run, group, -1) for group in groups}  # The stand-ins.
+        self.expected = {group.name: Ask(run, group, -1) for group in groups}
         self._active: dict[str, set[Ask]] = {}  # By group.
         for ask in self.members():
             self.follow(ask)

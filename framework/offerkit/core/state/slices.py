@@ -1,0 +1,32 @@
+"""Stand-ins for pods of which only the total is known, as under a PodGroup's `minResources`."""
+
+from msgspec.structs import replace
+
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.capacity import Demand
+from offerkit.model.applications import Group
+from offerkit.model.resources import CPU, GPU, MILLI, PODS, is_bytes
+from offerkit.model.selectors import Toleration
+from offerkit.model.shapes import Rules, make_shape
+
+_FEWEST, _MOST = 64, 4096  # Slices of a total: enough to be near it, and few enough to plan.
+# The later pods' rules are not known, so any node counts that is in working order.
+_ANY_NODE = Rules(tolerations=(Toleration(operator="Exists", effect="NoSchedule"),))
+
+
+def _slice_of(name: str, total: int) -> int:
+    unit = MILLI if name in (CPU, GPU) else 1 << 30 if is_bytes(name) else 1
+    if name == GPU:
+        return unit
+    return max(min(unit, total // _FEWEST), -(-total // _MOST))
+
+
+def slices(lead: Ask, gang: str, name: str, total: int) -> Ask:
+    """The stand-in for one resource. Each of its executors is a slice of the total."""
+    own = lead.group.shape.rules
+    rules = replace(_ANY_NODE, topology=own.topology)
+    shape = make_shape({name: _slice_of(name, total)}, rules=rules)
+    ask = Ask(lead.run, Group(f"{gang} {name}", shape), -1)
+    ask.priority, ask.demand = lead.priority, Demand(shape)
+    del ask.demand.amounts[PODS], ask.demand.columns[PODS]  # A slice is no pod.
+    return ask
