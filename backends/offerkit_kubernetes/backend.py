@@ -38,15 +38,14 @@ _TICK = 1.0
 
 
 class KubernetesBackend(Backend):
-    capabilities = Capabilities()
-
     def __init__(self, settings: KubernetesSettings) -> None:
+        self.capabilities = Capabilities(shows_demand=settings.demand_pods)
         self._settings = settings
         self._api = Api(settings)
         self._inbox: queue.SimpleQueue[Sequence[Command]] = queue.SimpleQueue()
 
     def start(self, emit: Emit, store: Store) -> None:
-        self._shared = shared = Shared(emit)
+        self._shared = shared = Shared(emit, self._settings)
         self._lease = Lease(self._api, self._settings, store)
         self._commands = Commands(self._api, shared, self._settings, instance_id(store))
         self._admission = Admission(self._api, shared, self._settings, instance_id(store))

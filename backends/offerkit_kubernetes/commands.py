@@ -1,33 +1,34 @@
 """The core's commands as work for the writers, and the clearing of pods that have ended."""
 
 import heapq
-import logging
-import math
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
-from offerkit.model.commands import Accept, Acknowledge, Command, Kill, Reconcile, Report
-from offerkit.model.durations import MAX_DURATION
+from offerkit.model.commands import (
+    Accept,
+    Acknowledge,
+    Command,
+    Kill,
+    Reconcile,
+    Report,
+    ShowDemand,
+)
 from offerkit.model.events import ExecutorChanged
 from offerkit.model.runs import ON_NODE, ExecutorState
-from offerkit_kubernetes.api import STRATEGIC_PATCH, Api, ApiError
+from offerkit_kubernetes.api import Api
 from offerkit_kubernetes.attempts import is_outside
+from offerkit_kubernetes.causes import Causes
+from offerkit_kubernetes.demand import DemandPods
+from offerkit_kubernetes.group_status import GroupStatus
 from offerkit_kubernetes.launcher import Launcher
-from offerkit_kubernetes.pods import Pod
-from offerkit_kubernetes.reporter import Reporter, timestamp
+from offerkit_kubernetes.news import ENDED
+from offerkit_kubernetes.reporter import Reporter
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shared import Shared, contained
-
-log = logging.getLogger(__name__)
+from offerkit_kubernetes.stopping import delete_pod, stop_other_containers, stop_pod
 
 _CLEAR_AGAIN_AFTER = 60.0
-
-
-def _grace(kill: Kill) -> int:
-    """A grace of 0 would free the room before the containers have stopped."""
-    return max(math.ceil(min(kill.grace_period, MAX_DURATION)), 1)
 
 
 class Commands:
@@ -40,7 +41,14 @@ class Commands:
         self._settings = settings
         self._instance = instance
         self._reporter = Reporter(api, shared, settings.scheduler_name)
-        self.launcher = Launcher(api, shared, self._reporter, instance, settings.scheduler_name)
+        self._demand = DemandPods(api, shared, self._reporter, settings, instance)
+        self.launcher = Launcher(api, shared, self._reporter, self._demand, instance, settings)
+        self._followers = (
+            shared.view.teller,
+            self._demand,
+            GroupStatus(api, shared),
+            Causes(api, shared),
+        )
         self._to_clear: list[tuple[float, str]] = []
 
     def take(self, commands: Sequence[Command]) -> None:
@@ -65,21 +73,25 @@ class Commands:
                 self._acknowledge(receipt)
             case Report():
                 self._reporter.waiting(command)
+            case ShowDemand(unmet):
+                self._demand.show(unmet)
 
     def tick(self) -> None:
         with self._shared.changing():
             self.launcher.review_parked()
             self._reporter.retry()
+            for follower in self._followers if self._shared.connected else ():
+                follower.tick()
             while self._to_clear and self._to_clear[0][0] <= time.time():
                 uid = heapq.heappop(self._to_clear)[1]
                 if pod := self._view.pods.get(uid):
-                    self._shared.add(partial(self._delete, pod, 0), chore=True)
+                    self._shared.add(partial(delete_pod, self._api, pod, 0), chore=True)
                     heapq.heappush(self._to_clear, (time.time() + _CLEAR_AGAIN_AFTER, uid))
 
     def _reconcile(self, attempt: str) -> None:
         pod = self._view.by_attempt.get(attempt)
-        if pod and pod.news:
-            self._view.events.append(pod.news)
+        if pod and (news := self._view.teller.news_of(pod)):
+            self._view.events.append(news)
         elif flight := self.launcher.flights.get(attempt):
             self.launcher.reconcile(flight)
         else:
@@ -98,10 +110,7 @@ class Commands:
         if flight:
             self.launcher.cancel(flight)
         if pod and not (pod.news and pod.news.state not in ON_NODE):
-            if kill.preempted and not pod.presence.terminating:
-                self._shared.add(partial(self._evict, pod, kill))
-                return
-            self._shared.add(partial(self._delete, pod, _grace(kill)))
+            self._shared.add(partial(stop_pod, self._api, self._reporter, pod, kill))
         elif not flight or flight.sent:
             self._reconcile(kill.attempt)
 
@@ -113,28 +122,7 @@ class Commands:
                 ExecutorState.FINISHED: settings.keep_finished_pods,
                 ExecutorState.FAILED: settings.keep_failed_pods,
             }.get(pod.news.state, 0)
-            heapq.heappush(self._to_clear, ((pod.finished_at or time.time()) + keep, uid))
-
-    def _evict(self, pod: Pod, kill: Kill) -> None:
-        """The condition tells the pod's controller that the end is no failure of the pod."""
-        target = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
-        # Without a time, the disruption controller takes it for stale and resets it at once.
-        details = {"message": kill.preempted, "lastTransitionTime": timestamp()}
-        patch = {
-            "metadata": {"uid": pod.uid},
-            "status": {"conditions": [target | details]},
-        }
-        with suppress(ApiError):
-            self._api.call("PATCH", pod.path("status"), patch, STRATEGIC_PATCH)
-        self._delete(pod, _grace(kill))
-        self._reporter.event(
-            (pod.namespace, pod.name, pod.uid), "Normal", "Preempted", kill.preempted or ""
-        )
-
-    def _delete(self, pod: Pod, grace: int) -> None:
-        options = {"gracePeriodSeconds": grace, "preconditions": {"uid": pod.uid}}
-        try:
-            self._api.call("DELETE", pod.path(), options)
-        except ApiError as error:
-            if error.status not in (404, 409):
-                log.warning("cannot delete the pod %s/%s yet: %s", pod.namespace, pod.name, error)
+            if pod.phase in ENDED:
+                heapq.heappush(self._to_clear, ((pod.finished_at or time.time()) + keep, uid))
+            elif not pod.presence.terminating:
+                self._shared.add(partial(stop_other_containers, self._api, pod))

@@ -35,3 +35,15 @@ def _pruned(content: bytes) -> bytes:
 def cause_of(error: Exception) -> str:
     """Why an object cannot be read, in a few words."""
     return (f"it lacks {error}" if isinstance(error, KeyError) else str(error))[:200]
+
+
+def dig(raw: Any, path: str) -> Any:
+    """What lies at a path such as `spec.items.0.name`, or `None`."""
+    for step in path.split("."):
+        if isinstance(raw, list) and step.isdecimal() and int(step) < len(raw):
+            raw = raw[int(step)]
+        elif isinstance(raw, dict):
+            raw = raw.get(step)
+        else:
+            return None
+    return raw

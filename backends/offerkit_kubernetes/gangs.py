@@ -1,4 +1,4 @@
-"""The three ways in which pods say that they are a gang."""
+"""What a pod itself says of its gang."""
 
 import re
 from typing import Any
@@ -11,46 +11,64 @@ from offerkit.model.errors import quote
 from offerkit.model.outside import Workload
 from offerkit.model.pod_rules import RULE_KEYS, total_excess
 from offerkit_kubernetes.api import Raw
-from offerkit_kubernetes.decoding import cause_of
-from offerkit_kubernetes.settings import YUNIKORN
+from offerkit_kubernetes.decoding import cause_of, dig
+from offerkit_kubernetes.keys import (
+    GROUP_APIS,
+    SIZED_GANGS,
+    UNREAD_GANG_FIELD,
+    UNREAD_GANG_KEYS,
+    YUNIKORN,
+    Marks,
+)
+from offerkit_kubernetes.pod_groups import GroupName
 from offerkit_kubernetes.shapes import read_shape
 
-GANG, GANG_MIN = "offerkit/gang", "offerkit/gang-min"
-POD_GROUP = "scheduling.x-k8s.io/pod-group"
 TASK_GROUPS = f"{YUNIKORN}/task-groups"
 _PARAMETERS = f"{YUNIKORN}/schedulingPolicyParameters"
 _MOST_GROUPS = 1000
 
 
-def gang_name(metadata: Raw) -> str | None:
-    return (metadata.get("annotations") or {}).get(GANG) or (metadata.get("labels") or {}).get(
-        POD_GROUP
-    )
+def marks_of(metadata: Raw) -> Marks:
+    return Marks(metadata.get("labels") or {}, metadata.get("annotations") or {})
 
 
-def _size(value: object) -> int:
-    if (
-        not re.fullmatch(r"[0-9]{1,6}", str(value).strip())
-        or not 0 < int(str(value)) <= MAX_EXECUTORS
-    ):
-        raise ValueError(f"a gang's size is a whole number from 1 to {MAX_EXECUTORS:,}")
-    return int(str(value))
+def pod_group_of(pod: Raw) -> GroupName | None:
+    marks = marks_of(pod["metadata"])
+    for api in GROUP_APIS:
+        if name := marks.find(api.keys) or (api.pod_field and dig(pod["spec"], api.pod_field)):
+            return GroupName(api.group, pod["metadata"]["namespace"], name)
+    return None
+
+
+def sized_gang_of(marks: Marks) -> tuple[str, str] | None:
+    """The name of a gang whose pods give its size, and the annotation for that."""
+    for each in SIZED_GANGS:
+        if (name := marks.find([each.name])) and marks.annotations.get(each.unless) != "true":
+            return name, each.size
+    return None
+
+
+def read_size(value: object, least: int = 1) -> int:
+    text = str(value).strip()
+    if not (re.fullmatch(r"[0-9]{1,6}", text) and least <= int(text) <= MAX_EXECUTORS):
+        raise ValueError(f"a gang's size is a whole number from {least} to {MAX_EXECUTORS:,}")
+    return int(text)
 
 
 def _declared_group(entry: Any, namespace: str) -> Group:
     spec = {key: entry[key] for key in RULE_KEYS if key in entry}
+    size = read_size(entry["minMember"], least=0)  # KubeRay declares groups that scale from 0.
     spec["containers"] = [{"resources": {"requests": entry["minResource"]}}]
     labels = msgspec.convert(entry.get("labels") or {}, dict[str, str])
     shape = read_shape({"metadata": {"namespace": namespace, "labels": labels}, "spec": spec})
     if shape.rules.blocked:
         raise ValueError(shape.rules.blocked)
-    size = _size(entry["minMember"])
     return Group(msgspec.convert(entry["name"], str), shape, count=size, min=size, labels=labels)
 
 
 def _declared_groups(text: str, namespace: str) -> tuple[Group, ...]:
     """Nobody has validated an annotation."""
-    entries = msgspec.json.decode(text, type=list)
+    entries = msgspec.json.decode(text.strip() or "[]", type=list)
     if len(entries) > _MOST_GROUPS:
         raise ValueError(f"it has more than {_MOST_GROUPS:,} groups")
     groups: dict[str, Group] = {}
@@ -64,20 +82,33 @@ def _declared_groups(text: str, namespace: str) -> tuple[Group, ...]:
     return tuple(groups.values())
 
 
-def with_gang(workload: Workload, metadata: Raw) -> Workload:
-    """A pod whose annotation cannot be read waits with that reason, rather than start alone."""
-    annotations = metadata.get("annotations") or {}
-    key = TASK_GROUPS if TASK_GROUPS in annotations else GANG_MIN
+def _with_declared(workload: Workload, annotations: dict[str, str]) -> Workload:
+    groups = _declared_groups(annotations[TASK_GROUPS], workload.identity.namespace)
+    parameters = annotations.get(_PARAMETERS, "")
+    timeout = re.search(r"placeholderTimeoutInSeconds=([0-9]{1,9})", parameters)
+    return replace(
+        workload,
+        declares=groups,
+        declared_timeout=float(timeout[1]) if timeout else None,
+        soft="gangSchedulingStyle=Soft" in parameters.split(),
+    )
+
+
+def blocked(workload: Workload, cause: str) -> Workload:
+    shape = workload.group.shape
+    shape = replace(shape, rules=replace(shape.rules, blocked=cause))
+    return replace(workload, group=replace(workload.group, shape=shape))
+
+
+def with_gang(workload: Workload, pod: Raw) -> Workload:
+    """A pod whose gang cannot be read waits with that reason, rather than start alone."""
+    marks, key = marks_of(pod["metadata"]), TASK_GROUPS
     try:
-        if key == TASK_GROUPS:
-            groups = _declared_groups(annotations[key], metadata["namespace"])
-            timeout = re.search(
-                r"placeholderTimeoutInSeconds=([0-9]{1,9})", annotations.get(_PARAMETERS, "")
-            )
-            return replace(
-                workload, declares=groups, declared_timeout=float(timeout[1]) if timeout else None
-            )
-        size = _size(annotations.get(key)) if GANG in annotations else None
+        if key in marks.annotations:
+            workload = _with_declared(workload, marks.annotations)
+        if not workload.declares and (sized := sized_gang_of(marks)):
+            name, key = sized
+            return replace(workload, gang=name, gang_min=read_size(marks.annotations.get(key)))
     except (
         AttributeError,
         KeyError,
@@ -86,7 +117,9 @@ def with_gang(workload: Workload, metadata: Raw) -> Workload:
         ValueError,
         msgspec.MsgspecError,
     ) as error:
-        shape, cause = workload.group.shape, cause_of(error)
-        rules = replace(shape.rules, blocked=f"its annotation {key} cannot be read: {cause}")
-        return replace(workload, group=replace(workload.group, shape=replace(shape, rules=rules)))
-    return replace(workload, gang=gang_name(metadata), gang_min=size)
+        return blocked(workload, f"its annotation {key} cannot be read: {cause_of(error)}")
+    unread = [k.label or k.annotation for k in UNREAD_GANG_KEYS if marks.find([k])]
+    unread += [f"spec.{UNREAD_GANG_FIELD}"] if pod["spec"].get(UNREAD_GANG_FIELD) else []
+    if unread and not (workload.declares or pod_group_of(pod)):
+        return blocked(workload, f"it names a gang with {unread[0]}, which offerkit cannot read")
+    return workload

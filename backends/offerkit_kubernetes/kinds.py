@@ -1,21 +1,29 @@
 """The kinds of object that make up the view."""
 
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
+from typing import Any
 
-from offerkit.model.applications import MAX_EXECUTORS
 from offerkit.model.events import BudgetChanged
 from offerkit.model.neighbours import Labels, Selector
 from offerkit.model.pod_rules import read_term
 from offerkit_kubernetes.api import Raw
+from offerkit_kubernetes.gangs import marks_of
+from offerkit_kubernetes.keys import ALLOW_PREEMPTION, GROUP_APIS
 from offerkit_kubernetes.nodes import closed_node, read_node
+from offerkit_kubernetes.owners import read_owner
+from offerkit_kubernetes.pod_groups import read_pod_group, unreadable_pod_group
 from offerkit_kubernetes.pods import read_pod
 from offerkit_kubernetes.salvage import salvage_pod
 from offerkit_kubernetes.settings import KubernetesSettings
+from offerkit_kubernetes.surroundings import PriorityClass, owner_kind
 from offerkit_kubernetes.view import View
 from offerkit_kubernetes.volumes import Claim, read_claim, read_storage_class, read_volume
 from offerkit_kubernetes.watch import Kind
 
 PODS = "/api/v1/pods"
+
+Apply = Callable[[dict[str, Any], bool], None]
 
 
 def _labels(raw: Raw) -> Labels:
@@ -43,12 +51,38 @@ def _absent(raw: Raw, cause: str) -> None:
     """Whatever needs the object waits, as if it did not exist."""
 
 
-def _min_member(raw: Raw) -> int:
-    """A custom resource is validated only as far as its definition says."""
-    size = (raw.get("spec") or {}).get("minMember", 1)
-    if not isinstance(size, int):
-        raise ValueError("its minMember is not a whole number")
-    return min(max(size, 1), MAX_EXECUTORS)
+def _priority_class(raw: Raw) -> PriorityClass:
+    return PriorityClass(raw["value"], marks_of(raw["metadata"]).find(ALLOW_PREEMPTION))
+
+
+def _retelling(view: View, apply: Callable[..., list[Hashable]], *first: str) -> Apply:
+    """Has the core told anew of the pods that a change bears on."""
+    return lambda digests, complete: view.teller.follow(apply(*first, digests, complete))
+
+
+def _referred_to(view: View, settings: KubernetesSettings) -> Iterator[Kind]:
+    """The kinds that pods refer to, and that a cluster need not have or show."""
+    around = view.around
+    path, apply = (
+        "/apis/scheduling.k8s.io/v1/priorityclasses",
+        _retelling(view, around.apply_classes),
+    )
+    yield Kind(path, _priority_class, apply, _absent, optional=True)
+    for api in GROUP_APIS:
+        for version in api.versions:
+            yield Kind(
+                f"/apis/{api.group}/{version}/podgroups",
+                partial(read_pod_group, api=api),
+                _retelling(view, around.apply_pod_groups, api.group, version),
+                unreadable_pod_group,
+                optional=True,
+            )
+    for kind, path in {owner_kind(path): path for path in settings.owner_kinds}.items():
+        read, apply = (
+            partial(read_owner, settings=settings),
+            _retelling(view, around.apply_owners, kind),
+        )
+        yield Kind(f"/apis/{path}", read, apply, _absent, by_uid=True, optional=True)
 
 
 def kinds(view: View, settings: KubernetesSettings) -> list[Kind]:
@@ -56,7 +90,9 @@ def kinds(view: View, settings: KubernetesSettings) -> list[Kind]:
     volumes = view.volumes
     return [
         Kind("/api/v1/nodes", partial(read_node, settings=settings), view.apply_nodes, closed_node),
-        Kind("/api/v1/namespaces", _labels, view.apply_namespaces, _absent),
+        Kind(
+            "/api/v1/namespaces", _labels, _retelling(view, view.around.apply_namespaces), _absent
+        ),
         Kind(
             "/api/v1/persistentvolumeclaims",
             read_claim,
@@ -78,13 +114,7 @@ def kinds(view: View, settings: KubernetesSettings) -> list[Kind]:
         Kind(
             "/apis/policy/v1/poddisruptionbudgets", _budget, view.apply_budgets, _strictest_budget
         ),
-        Kind(
-            "/apis/scheduling.x-k8s.io/v1alpha1/podgroups",
-            _min_member,
-            view.apply_pod_groups,
-            _absent,
-            optional=True,
-        ),
+        *_referred_to(view, settings),
         Kind(
             PODS,
             partial(read_pod, settings=settings),

@@ -4,19 +4,32 @@ import time
 from contextlib import suppress
 from functools import partial
 
+import tenacity
+
 from offerkit.model.commands import Launch
 from offerkit.model.events import ExecutorChanged
 from offerkit.model.resources import PODS, add_amounts
 from offerkit.model.runs import ExecutorState
-from offerkit_kubernetes.api import MERGE_PATCH, Api, ApiError, path_of
+from offerkit_kubernetes.api import MERGE_PATCH, Api, ApiError, Raw, path_of
 from offerkit_kubernetes.attempts import BOUND_AS, attempt_of
+from offerkit_kubernetes.demand import DemandPods
 from offerkit_kubernetes.reporter import Reporter
+from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shared import Shared
 from offerkit_kubernetes.templates import make_pod, pod_name
 from offerkit_kubernetes.view import View
 from offerkit_kubernetes.volumes import SELECTED_NODE
 
 _PROVISIONING_LIMIT = 600.0  # As kube-scheduler's.
+# In a 403 that may pass: a full quota, and a role or account that is yet to be made or read.
+_PASSING = ("exceeded quota", "unknown for quota", "cannot create resource", "service account")
+
+
+def _is_lasting(error: ApiError) -> bool:
+    """Whether a pod was refused for what it is: invalid, or against a policy."""
+    if error.status == 403:
+        return not any(words in str(error) for words in _PASSING)
+    return error.status in (400, 422)
 
 
 class Flight:
@@ -37,13 +50,20 @@ class Launcher:
     """Methods without an underscore are called with the view locked."""
 
     def __init__(
-        self, api: Api, shared: Shared, reporter: Reporter, instance: str, scheduler_name: str
+        self,
+        api: Api,
+        shared: Shared,
+        reporter: Reporter,
+        demand: DemandPods,
+        instance: str,
+        settings: KubernetesSettings,
     ) -> None:
         self._api = api
         self._shared = shared
         self._reporter = reporter
         self._instance = instance
-        self._scheduler_name = scheduler_name
+        self._demand = demand
+        self._scheduler_names = settings.scheduler_names
         self.flights: dict[str, Flight] = {}
         self._claimed: dict[str, dict[str, Flight]] = {}  # By node: past their last check.
         self._parked: dict[str, Flight] = {}
@@ -111,6 +131,15 @@ class Launcher:
                 self._land(flight.launch.attempt.id)
                 self._tell(flight.launch, ExecutorState.LOST, reason, may_return)
 
+    def _fail(self, flight: Flight, reason: str) -> None:
+        with self._shared.changing() as view:
+            if (attempt := flight.launch.attempt.id) in self.flights:
+                self._land(attempt)
+                failed = ExecutorChanged(
+                    attempt, ExecutorState.FAILED, None, reason[:500], cannot_start=True
+                )
+                view.events.append(failed)
+
     def _obstacle(self, view: View, flight: Flight) -> str | None:
         """The API server accepts any over-commit, so the room is checked again just before."""
         attempt = flight.launch.attempt
@@ -157,6 +186,8 @@ class Launcher:
             flight.sent = True
             if flight.sending and (error.in_doubt or error.status == 409):
                 self._verify(flight, str(error))
+            elif flight.sending and not flight.launch.workload and _is_lasting(error):
+                self._fail(flight, f"Kubernetes refuses its pod: {error}")
             else:
                 self._lose(flight, str(error))
 
@@ -196,15 +227,29 @@ class Launcher:
                 "POST", path_of("pods", flight.namespace, flight.name, "binding"), binding
             )
         else:
-            pod = make_pod(launch, self._instance)
-            uid = self._api.call("POST", path_of("pods", flight.namespace), pod)["metadata"]["uid"]
+            uid = self._create(flight)["metadata"]["uid"]
         flight.sent = True
         self._reporter.scheduled(flight.namespace, flight.name, uid, attempt.node)
+
+    def _create(self, flight: Flight) -> Raw:
+        """Demand pods give way to it. The quota's controller takes a moment to count them out."""
+
+        def is_in_the_way(error: BaseException) -> bool:
+            return "exceeded quota" in str(error) and self._demand.give_way(flight.namespace)
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(is_in_the_way),
+            wait=tenacity.wait_fixed(0.25),
+            stop=tenacity.stop_after_attempt(8),
+            reraise=True,
+        )
+        pod = make_pod(flight.launch, self._instance)
+        return retrying(self._api.call, "POST", path_of("pods", flight.namespace), pod)
 
     def _verify(self, flight: Flight, reason: str) -> None:
         """If there is no answer, the launch stays in doubt and the core asks again."""
         with suppress(ApiError):
             raw = self._api.find(path_of("pods", flight.namespace, flight.name))
-            ours = raw and raw["spec"].get("schedulerName") == self._scheduler_name
+            ours = raw and raw["spec"].get("schedulerName") in self._scheduler_names
             if not (raw and ours) or attempt_of(raw) != flight.launch.attempt.id:
                 self._lose(flight, reason, may_return=True)

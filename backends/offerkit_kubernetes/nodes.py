@@ -1,6 +1,6 @@
 """A Node object as the model's node."""
 
-from offerkit.model.nodes import Node
+from offerkit.model.nodes import NOT_READY, UNREACHABLE, Node
 from offerkit.model.resources import (
     DEFAULT_GPU_VENDOR,
     GPU,
@@ -11,8 +11,10 @@ from offerkit.model.resources import (
 )
 from offerkit.model.selectors import Taint
 from offerkit_kubernetes.api import Raw
-from offerkit_kubernetes.requests import few_enough, read_quantities, to_amounts
+from offerkit_kubernetes.requests import condition, few_enough, read_quantities, to_amounts
 from offerkit_kubernetes.settings import KubernetesSettings
+
+_TROUBLES = {"False": NOT_READY, "Unknown": UNREACHABLE}  # By the status of `Ready`.
 
 
 def read_node(raw: Raw, settings: KubernetesSettings) -> Node:
@@ -38,6 +40,7 @@ def read_node(raw: Raw, settings: KubernetesSettings) -> Node:
             Taint(t["key"], t.get("value", ""), t["effect"]) for t in spec.get("taints") or ()
         ),
         schedulable=not spec.get("unschedulable"),
+        trouble=_TROUBLES.get((condition(raw, "Ready") or {}).get("status", ""), ""),
         host=addresses.get("InternalIP") or addresses.get("ExternalIP") or "",
     )
 

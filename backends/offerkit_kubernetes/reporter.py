@@ -50,7 +50,7 @@ class Reporter:
             report, pod = self._wanted.pop(uid), view.pods.get(uid)
         # Autoscalers buy a node for the reason `Unschedulable`, and for no other.
         reason = "Unschedulable" if report.needs_node else "SchedulingSkipped"
-        if pod is None or pod.node or pod.reported == (reason, report.summary):
+        if pod is None or pod.node or pod.gated or pod.reported == (reason, report.summary):
             return
         condition = {
             "type": "PodScheduled",

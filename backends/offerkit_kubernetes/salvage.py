@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from offerkit_kubernetes.api import Raw
+from offerkit_kubernetes.gangs import blocked
 from offerkit_kubernetes.pods import Pod, read_pod
 from offerkit_kubernetes.settings import KubernetesSettings
 
@@ -41,7 +40,5 @@ def salvage_pod(raw: Raw, cause: str, settings: KubernetesSettings) -> Pod | Non
 
 def _blocked(pod: Pod, cause: str) -> Pod:
     if pod.workload:
-        group = pod.workload.group
-        shape = replace(group.shape, rules=replace(group.shape.rules, blocked=cause))
-        pod.workload = replace(pod.workload, group=replace(group, shape=shape))
+        pod.workload = blocked(pod.workload, cause)
     return pod

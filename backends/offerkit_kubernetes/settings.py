@@ -1,25 +1,23 @@
 """The `kubernetes` section of a settings file."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 from annotated_types import Ge
 
+from offerkit.model.errors import FieldError, quote
 from offerkit.model.fields import Duration, PortRanges, Positive, Section, Text
-
-YUNIKORN = "yunikorn.apache.org"
-
-
-@dataclass(frozen=True)
-class Key(Section):
-    """A place to look on a pod. With both, the label goes first."""
-
-    label: Text | None = None
-    annotation: Text | None = None
-
-
-def _either(key: str) -> Key:
-    return Key(label=key, annotation=key)
+from offerkit_kubernetes.keys import (
+    APPLICATION_KEYS,
+    GROUP_KEYS,
+    KEPT,
+    OWNER_KINDS,
+    QUEUE_KEYS,
+    Key,
+    names_in,
+)
 
 
 @dataclass(frozen=True)
@@ -30,27 +28,32 @@ class KubernetesSettings(Section):
     namespace: Text | None = None
     default_image: Text = "busybox:1.37"
     gpu_model_label: Text = "nvidia.com/gpu.product"
-    host_ports: PortRanges = ((31000, 32000),)
+    # The lowest free port is taken. The second range is among the NodePorts, and is for fixed ones.
+    host_ports: PortRanges = ((29000, 29999), (31000, 32000))
     keep_finished_pods: Duration = 600.0
     keep_failed_pods: Duration = 86400.0
     lease_namespace: Text = "kube-system"
     lease_seconds: Annotated[Positive, Ge(3)] = 15
     writers: Positive = 8
     # The first key that a pod has wins.
-    application_keys: tuple[Key, ...] = (
-        _either("offerkit/application"),
-        _either(f"{YUNIKORN}/app-id"),
-        Key(label="applicationId"),
-        Key(label="spark-app-selector"),
-    )
-    queue_keys: tuple[Key, ...] = (
-        _either("offerkit/queue"),
-        _either(f"{YUNIKORN}/queue"),
-        Key(label="queue"),
-    )
-    group_keys: tuple[Key, ...] = (
-        _either("offerkit/group"),
-        Key(annotation=f"{YUNIKORN}/task-group-name"),
-        Key(label="spark-role"),
-    )
+    application_keys: tuple[Key, ...] = APPLICATION_KEYS
+    queue_keys: tuple[Key, ...] = QUEUE_KEYS
+    group_keys: tuple[Key, ...] = GROUP_KEYS
     leader_groups: tuple[Text, ...] = ("driver", "spark-driver")
+    scheduler_aliases: tuple[Text, ...] = ()
+    owner_kinds: tuple[Text, ...] = OWNER_KINDS
+    demand_pods: bool = False
+
+    def __post_init__(self) -> None:
+        for place, kind in enumerate(self.owner_kinds):
+            if not re.fullmatch(r"[a-z0-9.-]+/v[a-z0-9]+/[a-z0-9]+", kind):
+                message = f"{quote(kind)} is not GROUP/VERSION/PLURAL, such as batch/v1/jobs"
+                raise FieldError(message, "owner_kinds", place)
+
+    @cached_property
+    def scheduler_names(self) -> frozenset[str]:
+        return frozenset((self.scheduler_name, *self.scheduler_aliases))
+
+    @cached_property
+    def kept_keys(self) -> frozenset[str]:
+        return KEPT | names_in(self.queue_keys)

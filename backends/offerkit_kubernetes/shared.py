@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from offerkit.backend import Emit
 from offerkit.model.events import Connected, Disconnected
+from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.view import View
 
 log = logging.getLogger(__name__)
@@ -28,8 +29,8 @@ def contained(what: str) -> Iterator[None]:
 
 
 class Shared:
-    def __init__(self, emit: Emit) -> None:
-        self.view = View()
+    def __init__(self, emit: Emit, settings: KubernetesSettings) -> None:
+        self.view = View(settings)
         self.stopping = threading.Event()
         self.may_write: Callable[[], bool] = lambda: False
         self.connected = False
@@ -64,8 +65,7 @@ class Shared:
                     view.events.append(Disconnected(trouble))
                     self._complained = True
             elif not self._stale and not self.connected:
-                waiting = frozenset(uid for uid, pod in view.pods.items() if pod.workload)
-                view.events.append(Connected(waiting))
+                view.events.append(Connected(view.teller.workloads()))
             self.connected = not self._stale
             self._work.notify_all()
             self._listed.notify_all()

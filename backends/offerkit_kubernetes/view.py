@@ -3,46 +3,36 @@
 from collections.abc import Callable
 from itertools import count
 
-from msgspec.structs import replace
-
 from offerkit.model.events import (
     BudgetChanged,
     BudgetRemoved,
     Event,
-    ExecutorChanged,
-    MemberRemoved,
     NodeChanged,
     NodeRemoved,
-    OccupantChanged,
-    OccupantRemoved,
-    WorkloadSeen,
-    WorkloadWithdrawn,
 )
-from offerkit.model.neighbours import Identity, Labels
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.ports import without_ports
 from offerkit.model.resources import add_amounts
-from offerkit.model.runs import ON_NODE, ExecutorState
+from offerkit_kubernetes.pod_groups import GroupName
 from offerkit_kubernetes.pods import Pod
+from offerkit_kubernetes.settings import KubernetesSettings
+from offerkit_kubernetes.surroundings import Surroundings
+from offerkit_kubernetes.telling import Teller
 from offerkit_kubernetes.volumes import Volumes
 
 
-def _told(pod: Pod | None) -> tuple[object, object]:
-    """What the core has been told of a pod: as an occupant, and as a workload."""
-    if pod is None:
-        return None, None
-    return pod.amounts and (pod.node, pod.presence), pod.workload and (pod.workload, pod.attempt)
-
-
 class View:
-    def __init__(self) -> None:
+    def __init__(self, settings: KubernetesSettings) -> None:
         self.nodes: dict[str, Node] = {}
         self.pods: dict[str, Pod] = {}
         self.by_attempt: dict[str, Pod] = {}
-        self.namespaces: dict[str, Labels] = {}
-        self.pod_groups: dict[str, int] = {}  # Each one's `minMember`.
+        self.members: dict[GroupName, dict[str, Pod]] = {}  # Each PodGroup's pods, by uid.
+        self.demand_pods: dict[str, Pod] = {}
+        self.around = Surroundings(settings, self.pods)
+        self.namespaces = self.around.namespaces
         self.volumes = Volumes()
         self.events: list[Event] = []
+        self.teller = Teller(settings, self.around, self.nodes, self.pods, self.events)
         self.on_landed: Callable[[str], None] = lambda attempt: None
         self.expected: dict[str, str] = {}  # The namespace of each attempt on its way.
         self._on_node: dict[str, dict[str, Pod]] = {}
@@ -52,8 +42,9 @@ class View:
         self._numbers = count()
 
     def take_events(self) -> list[Event]:
-        events, changed = self.events, self._changed
-        self.events, self._changed = [], {}
+        events, changed, self._changed = [*self.around.events, *self.events], self._changed, {}
+        self.events.clear()
+        self.around.events.clear()
         offers = [self._offer(self.nodes[name]) for name in changed if name in self.nodes]
         return [*self.volumes.events(), *events, *offers]
 
@@ -78,27 +69,6 @@ class View:
                 self.events.append(NodeChanged(node))
                 self._changed[name] = None
 
-    def apply_namespaces(self, namespaces: dict[str, Labels | None], complete: bool) -> None:
-        changed = {
-            name for name, labels in namespaces.items() if labels != self.namespaces.get(name)
-        }
-        known = ({} if complete else self.namespaces) | namespaces
-        self.namespaces = {name: labels for name, labels in known.items() if labels is not None}
-        for pod in self.pods.values() if changed else ():
-            if pod.namespace in changed:
-                self._tell(None, pod)
-
-    def apply_pod_groups(self, groups: dict[str, int | None], complete: bool) -> None:
-        known = ({} if complete else self.pod_groups) | groups
-        old, self.pod_groups = (
-            self.pod_groups,
-            {key: size for key, size in known.items() if size is not None},
-        )
-        changed = {key for key, _ in old.items() ^ self.pod_groups.items()}
-        for pod in self.pods.values() if changed else ():
-            if pod.workload and f"{pod.namespace}/{pod.workload.gang}" in changed:
-                self._tell(None, pod)
-
     def apply_budgets(self, budgets: dict[str, BudgetChanged | None], complete: bool) -> None:
         for name, budget in (
             dict.fromkeys(self._budgets) | budgets if complete else budgets
@@ -121,10 +91,7 @@ class View:
                 self._count(pod, 1)
             if (old and old.amounts) != (pod and pod.amounts):
                 self._changed.update((known.node, None) for known in (old, pod) if known)
-            if old:
-                self._retract(old, pod)
-            if pod:
-                self._tell(old, pod)
+            self.teller.tell(uid, old, may_wait=not complete)
 
     def expect(self, attempt: str, namespace: str) -> None:
         """Notes where an attempt's pod will be. One that was there before it is a copy."""
@@ -134,9 +101,7 @@ class View:
             self.pods[early.uid] = stranger = early.as_stranger()
             self._count(stranger, 1)
             self._changed[early.node] = None
-            if early.amounts:
-                self.events.append(OccupantRemoved(attempt))
-            self._tell(None, stranger)
+            self.teller.tell(early.uid)
 
     def _is_copy(self, pod: Pod, old: Pod | None) -> bool:
         """A name is unique only in its namespace. Where that is not known, the first pod counts."""
@@ -150,6 +115,14 @@ class View:
             if sign > 0:
                 self.by_attempt[pod.attempt] = pod
                 self.on_landed(pod.attempt)
+        if pod.demand_of:
+            self.demand_pods.setdefault(pod.uid, pod) if sign > 0 else self.demand_pods.pop(pod.uid)
+        if pod.pod_group:
+            self.around.stale_groups.add(pod.pod_group)
+            members = self.members.setdefault(pod.pod_group, {})
+            members.setdefault(pod.uid, pod) if sign > 0 else members.pop(pod.uid)
+            if not members:
+                del self.members[pod.pod_group]
         if pod.amounts:
             add_amounts(self._used.setdefault(pod.node, {}), pod.amounts, sign)
             self.volumes.use(pod.claims, pod.attempt or pod.uid, sign > 0)
@@ -157,42 +130,3 @@ class View:
             others.setdefault(pod.uid, pod) if sign > 0 else others.pop(pod.uid)
             if not others:
                 del self._on_node[pod.node], self._used[pod.node]
-
-    def _retract(self, old: Pod, new: Pod | None) -> None:
-        if old.amounts and not (new and new.amounts and new.attempt == old.attempt):
-            self.events.append(OccupantRemoved(old.attempt or old.uid))
-        if old.finished_member and not (new and new.finished_member):
-            self.events.append(MemberRemoved(old.uid))
-        if old.workload and not (new and new.workload):
-            self.events.append(WorkloadWithdrawn(old.uid))
-        if new is None and old.news and old.news.state in ON_NODE and old.if_deleted:
-            state, reason = old.if_deleted
-            self.events.append(
-                ExecutorChanged(old.news.attempt, state, None, reason, old.news.backend_id)
-            )
-        elif new and old.instance and old.news and new.attempt != old.attempt:
-            reason = "its pod's labels were changed"
-            self.events.append(ExecutorChanged(old.news.attempt, ExecutorState.LOST, None, reason))
-
-    def _tell(self, old: Pod | None, pod: Pod) -> None:
-        (was_occupant, was_workload), (occupant, workload) = _told(old), _told(pod)
-        identity = self._with_namespace(pod.presence.identity)
-        if occupant and occupant != was_occupant:
-            presence = replace(pod.presence, identity=identity)
-            self.events.append(OccupantChanged(pod.attempt or pod.uid, pod.node, presence))
-        if pod.workload and workload != was_workload:
-            size = pod.workload.gang_min or self.pod_groups.get(
-                f"{pod.namespace}/{pod.workload.gang}"
-            )
-            seen = replace(pod.workload, identity=identity, gang_min=size)
-            self.events.append(WorkloadSeen(seen, pod.attempt, pod.node))
-        if pod.news and pod.news != (old and old.news):
-            if pod.instance is None and pod.workload is None:
-                # It may have ended while no server ran.
-                self.events.append(WorkloadWithdrawn(pod.uid))
-            self.events.append(pod.news)
-        if pod.finished_member and pod.finished_member != (old and old.finished_member):
-            self.events.append(pod.finished_member)
-
-    def _with_namespace(self, identity: Identity) -> Identity:
-        return replace(identity, namespace_labels=self.namespaces.get(identity.namespace, ()))

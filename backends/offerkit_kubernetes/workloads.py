@@ -1,22 +1,19 @@
-"""Other people's pods as outside workloads. Keys from the settings say where each belongs."""
+"""Other people's pods as outside workloads, as far as each pod tells by itself."""
 
 import re
-from collections.abc import Sequence
 
-from offerkit.model.applications import DEFAULT_GRACE_PERIOD, DEFAULT_QUEUE, Group
+from offerkit.model.applications import DEFAULT_GRACE_PERIOD, Group
 from offerkit.model.durations import MAX_DURATION
-from offerkit.model.events import MemberFinished
 from offerkit.model.neighbours import Identity
 from offerkit.model.outside import SYSTEM_CRITICAL, Workload
 from offerkit_kubernetes.api import Raw
-from offerkit_kubernetes.gangs import gang_name, with_gang
-from offerkit_kubernetes.settings import YUNIKORN, Key, KubernetesSettings
+from offerkit_kubernetes.gangs import marks_of, with_gang
+from offerkit_kubernetes.owners import Reference
+from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shapes import read_shape
 
 DEFAULT_GROUP = "pod"
 
-_ALLOW_PREEMPTION = f"{YUNIKORN}/allow-preemption"
-_LONGEST_QUEUE = 1024
 # The API server fills `priority` in, but a typed manifest has only the name.
 _BUILT_IN = {
     "system-cluster-critical": SYSTEM_CRITICAL,
@@ -24,76 +21,54 @@ _BUILT_IN = {
 }
 
 
-def look_up(metadata: Raw, keys: Sequence[Key]) -> str | None:
-    labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
-    return next(
-        filter(None, (labels.get(k.label) or annotations.get(k.annotation) for k in keys)), None
-    )
-
-
 def as_name(text: str) -> str:
     """An annotation may hold anything, and a name goes into routes and tables."""
     return re.sub(r"[^A-Za-z0-9._-]+", "-", text)[:253].strip("._-") or DEFAULT_GROUP
-
-
-def _controller(metadata: Raw) -> Raw:
-    return next(
-        (each for each in metadata.get("ownerReferences") or () if each.get("controller")), {}
-    )
-
-
-def _owner(metadata: Raw) -> str:
-    controller = _controller(metadata)
-    return str(controller.get("uid") or controller.get("name", ""))
-
-
-def read_finished_member(metadata: Raw) -> MemberFinished | None:
-    """What a pod that has succeeded still means to its gang."""
-    gang = gang_name(metadata)
-    return (
-        MemberFinished(metadata["uid"], metadata["namespace"], gang, _owner(metadata))
-        if gang
-        else None
-    )
 
 
 def _seconds(value: float) -> float:
     return min(max(value, 0), MAX_DURATION)
 
 
-def read_workload(
-    pod: Raw, identity: Identity, settings: KubernetesSettings, placed_by_us: bool
-) -> Workload:
-    metadata, spec = pod["metadata"], pod["spec"]
-    controller = _controller(metadata)
-    application = (
-        look_up(metadata, settings.application_keys)
-        or gang_name(metadata)
-        or controller.get("name", metadata["name"])
+def _gates(spec: Raw) -> str | None:
+    names = [gate["name"] for gate in spec.get("schedulingGates") or ()]
+    return (
+        f"it waits for the scheduling gate {', '.join(names[:5])} to be lifted" if names else None
     )
-    name = as_name(look_up(metadata, settings.group_keys) or DEFAULT_GROUP)
-    deadline = spec.get("activeDeadlineSeconds")
-    queue = look_up(metadata, settings.queue_keys) or DEFAULT_QUEUE
+
+
+def read_workload(
+    pod: Raw,
+    identity: Identity,
+    owner: Reference | None,
+    settings: KubernetesSettings,
+    placed_by_us: bool,
+) -> Workload:
+    """Its `application` is empty if it names none. `Surroundings` adds the rest."""
+    metadata, spec = pod["metadata"], pod["spec"]
+    marks = marks_of(metadata)
+    application = marks.find(settings.application_keys)
+    name = as_name(marks.find(settings.group_keys) or DEFAULT_GROUP)
     group = Group(
         name=name,
         shape=read_shape(pod),
         leader=name in settings.leader_groups,
         retries=0,
-        preemptible=(metadata.get("annotations") or {}).get(_ALLOW_PREEMPTION) != "false",
         may_preempt=spec.get("preemptionPolicy") != "Never",
-        max_runtime=_seconds(deadline or 0) or None,
+        max_runtime=_seconds(spec.get("activeDeadlineSeconds") or 0) or None,
         grace_period=_seconds(spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE_PERIOD)),
     )
     workload = Workload(
         id=metadata["uid"],
         name=f"{metadata['namespace']}/{metadata['name']}",
-        application=as_name(application),
+        application=as_name(application) if application else "",
         group=group,
         identity=identity,
-        # YuniKorn's queues all lie under `root`.
-        queue=queue.removeprefix("root.")[:_LONGEST_QUEUE],
         priority=spec.get("priority") or _BUILT_IN.get(spec.get("priorityClassName"), 0),
         placed_by_us=placed_by_us,
-        owner=_owner(metadata),
+        owner=owner.uid if owner else "",
+        held=_gates(spec),
+        leaving="deletionTimestamp" in metadata,
+        daemon=owner is not None and owner.kind in ("apps/daemonsets", "/nodes"),
     )
-    return with_gang(workload, metadata)
+    return with_gang(workload, pod)

@@ -18,15 +18,34 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, delete] # It deletes to kill, to preempt and to drain.
-  - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
+    verbs: [get, list, watch, delete] # It deletes to kill and to preempt.
+  - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create, list]} # They say why a mount fails.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [list, watch, patch] # It names the node for WaitForFirstConsumer.
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io, scheduling.run.ai]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.volcano.sh, scheduling.k8s.io]
+    resources: [podgroups/status]
+    verbs: [patch]
+  # Volcano's status is no subresource.
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
+  # The owners of pods, as in the setting `owner_kinds`.
+  - {apiGroups: [batch, batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [replicasets, deployments, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs]
+    verbs: [list, watch]
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list, watch]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
+  - {apiGroups: [ray.io], resources: [rayclusters], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -39,7 +58,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: offerkit-launcher}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  # It patches a deadline in, to stop the containers that outlast an executor.
+  - {apiGroups: [""], resources: [pods], verbs: [create, patch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 ---
 # Repeat this for each namespace that a queue names.

@@ -17,7 +17,7 @@ BROKEN = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": 
 
 @pytest.fixture
 def view():
-    return View()
+    return View(KubernetesSettings())
 
 
 @pytest.fixture

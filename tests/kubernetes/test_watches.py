@@ -117,7 +117,7 @@ def test_a_server_that_forbids_everything_wipes_nothing(account, follow, quickly
 
 
 def test_pods_are_bound_with_a_role_that_has_no_optional_kind(kube, account, scheduler, tmp_path):
-    every = kinds(View(), KubernetesSettings())
+    every = kinds(View(KubernetesSettings()), KubernetesSettings())
     needed = [kind.path.rpartition("/")[2] for kind in every if not kind.optional]
     account.allow(rule(*needed, "pods/binding", "leases", verbs=["*"]))
     kube.create("nodes", node("n"))

@@ -144,12 +144,17 @@ def _all_runs(get: Callable[..., Data]) -> Data:
     return {"applications": runs}
 
 
+def _counts(run: Data) -> str:
+    counts = ", ".join(f"{count} {state}" for state, count in run["counts"].items())
+    return f"{counts} ({run['unreachable']} unreachable)" if run.get("unreachable") else counts
+
+
 def _overview(data: Data) -> str:
     rows = [
         [
             *(run[key] for key in ("name", "state", "queue", "owner", "priority")),
             ago(run["submitted"]),
-            ", ".join(f"{count} {state}" for state, count in run["counts"].items()),
+            _counts(run),
         ]
         for run in reversed(data["applications"])
     ]
@@ -165,18 +170,22 @@ def _headline(run: Data) -> str:
 def _detail(run: Data) -> str:
     """One row for each attempt, and one for an executor that waits for its next."""
     rows: list[list[object]] = []
+    has_pods = any(executor["workload"] for executor in run["executors"])
     for executor in run["executors"]:
         name, attempts = f"{executor['group']}/{executor['index']}", executor["attempts"]
+        who = [name, executor["workload"].rpartition("/")[2]] if has_pods else [name]
         for attempt in attempts:
             current = attempt is attempts[-1]
             given = (
                 [ranges(executor["gpus"]), ports(executor["ports"])] if current else [None, None]
             )
-            opening = [name, attempt["number"], attempt["state"], attempt["node"], *given]
+            state = "unreachable" if current and executor.get("unreachable") else attempt["state"]
+            opening = [*who, attempt["number"], state, attempt["node"], *given]
             rows.append([*opening, ago(attempt["start"]), attempt["exit_code"], attempt["reason"]])
         if executor["node"] is None:
-            rows.append([name, None, executor["state"], *[None] * 6])
-    header = ["executor", "attempt", "state", "node", "gpus", "ports", "age", "exit", "reason"]
+            rows.append([*who, None, executor["state"], *[None] * 6])
+    header = ["executor", *["pod"] * has_pods, "attempt", "state", "node", "gpus", "ports"]
+    header += ["age", "exit", "reason"]
     return f"{_headline(run)}\n{table(header, rows)}"
 
 

@@ -28,10 +28,16 @@ def _use(node: Data, name: str) -> str | None:
 
 
 def _state(node: Data) -> str:
-    if not node["schedulable"]:
-        return "cordoned"
-    left = _left(node["set_aside_until"])
-    return f"set aside for {left}" if left else "ready"
+    """All that keeps work off it, or else "ready"."""
+    facts = [node.get("trouble"), "cordoned" if node.get("cordoned") else None]
+    start, end = node["maintenance"] or (None, 0)
+    if left := _left(start):
+        facts.append(f"maintenance in {left}")
+    elif end is None or end > time.time():
+        facts.append("in maintenance")
+    if left := _left(node["set_aside_until"]):
+        facts.append(f"set aside for {left}")
+    return ", ".join(filter(None, facts)) or "ready"
 
 
 def nodes(as_json: JsonOption = False) -> None:

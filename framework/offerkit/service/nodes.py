@@ -43,6 +43,7 @@ def _describe(view: ClusterView, row: int, reserved_for: dict[str, str]) -> Data
         "allocated": {name: allocated.get(name, 0) for name in node.resources},
         "free": view.free(row),
         "set_aside_until": view.quarantined_until.get(node.name),
+        "cordoned": node.name in view.cordoned,
         "gpus": view.devices(node),
         "executors": view.count_on(node),
         "reserved_for": reserved_for.get(node.name),
@@ -56,7 +57,7 @@ def tiles(view: ClusterView) -> list[tuple[object, ...]]:
     return [
         (
             node.name,
-            node.schedulable and node.name not in view.quarantined_until,
+            node.schedulable and not node.trouble and node.name not in view.quarantined_until,
             view.devices(node),
             100 * view.allocated.get(node.name, {}).get(CPU, 0) // (node.resources.get(CPU) or 1),
             reserved_for.get(node.name),

@@ -13,6 +13,7 @@ from offerkit.service.database import Database
 Data = dict[str, Any]
 
 HIDDEN = "(hidden)"
+_UNREACHABLE = "unreachable: its node is out of touch"
 
 # Each query gives one row per run: every further row would have to win the interpreter's lock
 # back from the loop.
@@ -76,6 +77,7 @@ def _heading(run: Run) -> Data:
         "submitted": run.submitted,
         "ended": run.ended,
         "reason": run.reason,
+        "unreachable": run.unreachable,
     }
 
 
@@ -111,6 +113,7 @@ def _executor(executor: Executor) -> Data:
         "group": executor.group,
         "index": executor.index,
         "state": executor.state,
+        "unreachable": bool(last and last.unreachable),
         "node": last and last.node,
         "host": last and last.host,
         "gpus": last.gpus if last else (),
@@ -121,7 +124,10 @@ def _executor(executor: Executor) -> Data:
 
 
 def _attempt(attempt: Attempt) -> Data:
-    stop = attempt.stop if attempt.state in ON_NODE else None
+    reason = attempt.reason
+    if attempt.state in ON_NODE:
+        reason = f"stopping: {attempt.stop.reason}" if attempt.stop else reason
+        reason = "; ".join(filter(None, [attempt.unreachable and _UNREACHABLE, reason])) or None
     return {
         "number": attempt.number,
         "node": attempt.node,
@@ -129,6 +135,6 @@ def _attempt(attempt: Attempt) -> Data:
         "end": attempt.end,
         "state": attempt.state,
         "exit_code": attempt.exit_code,
-        "reason": f"stopping: {stop.reason}" if stop else attempt.reason,
+        "reason": reason,
         "backend_id": attempt.backend_id,
     }

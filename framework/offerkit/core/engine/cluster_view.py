@@ -38,6 +38,10 @@ class ClusterView:
         self._available = columns.available.copy()
         self._allocations = list(cluster.accounts.allocations.values())
         self.quarantined_until = dict(cluster.quarantine.until)
+        # A node is also closed for its maintenance, and on Mesos for its trouble.
+        reported = wiring.maintenance.reported.values()
+        self.cordoned = {node.name for node in reported if node.is_cordoned}
+        self.cordoned.update(wiring.maintenance.cordons)
         self.reservations: list[ReservationView] = []
         for node, group in cluster.holds.reserved.items():
             record, met_by = group.records[node], group.met_by(cluster.clock.now)

@@ -1,0 +1,188 @@
+"""What the core has been told of each pod, and the events that bring it up to date."""
+
+import time
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from offerkit.model.events import (
+    Event,
+    ExecutorChanged,
+    MemberFinished,
+    MemberRemoved,
+    OccupantChanged,
+    OccupantRemoved,
+    WorkloadSeen,
+    WorkloadWithdrawn,
+)
+from offerkit.model.nodes import Node
+from offerkit.model.runs import ON_NODE, ExecutorState
+from offerkit_kubernetes.belonging import Belonging
+from offerkit_kubernetes.pods import Pod
+from offerkit_kubernetes.settings import KubernetesSettings
+from offerkit_kubernetes.surroundings import Surroundings
+
+# Each kind has its own watch, so a new pod may be seen before its owner or its PodGroup.
+_SETTLING_SECONDS = 2.0
+
+
+class _Told(NamedTuple):
+    occupant: OccupantChanged | None = None
+    seen: WorkloadSeen | None = None
+    news: ExecutorChanged | None = None
+    finished: MemberFinished | None = None
+    rests_on: Sequence[Hashable] = ()  # Keys in `Surroundings`.
+
+
+_NOTHING = _Told()
+
+
+class Teller:
+    def __init__(
+        self,
+        settings: KubernetesSettings,
+        around: Surroundings,
+        nodes: dict[str, Node],
+        pods: dict[str, Pod],
+        events: list[Event],
+    ) -> None:
+        self._settings = settings
+        self._around = around
+        self._nodes = nodes
+        self._pods = pods
+        self._events = events
+        self._told: dict[str, _Told] = {}
+        self._resting_on: dict[Hashable, dict[str, None]] = {}
+        self._settling: dict[str, float] = {}  # Until when each is kept back.
+        self._terminating: set[str] = set()
+        self.creating: dict[str, float] = {}  # Since when, as in `Pod.creating`.
+        self.causes: dict[str, str] = {}  # For those, from their kubelets' events.
+
+    def news_of(self, pod: Pod) -> ExecutorChanged | None:
+        return self._told.get(pod.uid, _NOTHING).news
+
+    def workloads(self) -> frozenset[str]:
+        return frozenset(uid for uid, told in self._told.items() if told.seen)
+
+    def follow(self, changed: Iterable[Hashable]) -> None:
+        """Tells anew of the pods that rest on these objects."""
+        for uid in {uid: None for key in changed for uid in self._resting_on.get(key, ())}:
+            self.tell(uid)
+
+    def tick(self) -> None:
+        """Tells of what time alone has changed."""
+        now = time.monotonic()
+        for uid in [uid for uid, until in self._settling.items() if until <= now]:
+            self.tell(uid)
+        for uid in list(self._terminating):
+            if self._news(self._pods[uid]) != self._told[uid].news:
+                self.tell(uid)
+
+    def tell(self, uid: str, old: Pod | None = None, may_wait: bool = False) -> None:
+        """`old` is the pod before this change. With `may_wait`, a new one can be kept back."""
+        pod, was = self._pods.get(uid), self._told.pop(uid, _NOTHING)
+        self._track(uid, pod)
+        now = self._to_tell(pod, may_wait and old is None) if pod else _NOTHING
+        if pod:
+            self._told[uid] = now
+        if was.rests_on != now.rests_on:
+            self._index(uid, was.rests_on, now.rests_on)
+        self._retract(uid, was, now)
+        if (
+            old
+            and was.news
+            and was.news.state in ON_NODE
+            and not (pod and pod.attempt == old.attempt)
+        ):
+            self._tell_loss(old, was.news, pod)
+        self._events += (
+            each for each, then in zip(now[:2], was[:2], strict=True) if each and each != then
+        )
+        # An executor's end is told again with its pod's, which is cleared only after that.
+        ended = pod and old and now.news and now.news.receipt and pod.phase != old.phase
+        if pod and now.news and (now.news != was.news or ended):
+            if not (pod.instance or now.seen or was.seen):  # It may have ended while no server ran.
+                self._events.append(WorkloadWithdrawn(uid))
+            self._events.append(now.news)
+        if now.finished and now.finished != was.finished:
+            self._events.append(now.finished)
+
+    def _track(self, uid: str, pod: Pod | None) -> None:
+        live = pod and pod.news and pod.news.state in ON_NODE
+        self._terminating.add(uid) if pod and live and pod.gone_by else self._terminating.discard(
+            uid
+        )
+        if pod and live and pod.creating:
+            self.creating.setdefault(uid, time.monotonic())
+        elif self.creating.pop(uid, None):
+            self.causes.pop(uid, None)
+        if not (pod and pod.workload) or pod.node:
+            self._settling.pop(uid, None)
+
+    def _news(self, pod: Pod) -> ExecutorChanged | None:
+        if pod.news is None:
+            return None
+        node = self._nodes.get(pod.node)
+        # Without its kubelet, a pod that is deleted stays until someone deletes the node.
+        if (
+            pod.uid in self._terminating
+            and node
+            and node.trouble
+            and time.time() > (pod.gone_by or 0)
+        ):
+            return replace(pod.news, unreachable=True)
+        cause = self.causes.get(pod.uid)
+        return replace(pod.news, reason=cause, cannot_start=True) if cause else pod.news
+
+    def _to_tell(self, pod: Pod, is_new: bool) -> _Told:
+        news, presence, rests_on = self._news(pod), pod.presence, [("namespace", pod.namespace)]
+        if labels := self._around.namespaces.get(pod.namespace):
+            presence = replace(
+                presence, identity=replace(presence.identity, namespace_labels=labels)
+            )
+        key = pod.attempt or pod.uid
+        occupant = OccupantChanged(key, pod.node, presence) if pod.amounts else None
+        finished = news and news.state is ExecutorState.FINISHED
+        if not (pod.ties and (pod.workload or finished)) or (news and news.unreachable):
+            return _Told(occupant, None, news, None, rests_on)
+        belonging = Belonging(pod, pod.ties, self._around, self._settings)
+        if pod.workload is None:
+            member = belonging.finished_member()
+            return _Told(occupant, None, news, member, belonging.read)
+        workload = belonging.workload(replace(pod.workload, identity=presence.identity))
+        kept_back = not pod.node and self._keeps_back(pod.uid, belonging.settled, is_new)
+        seen = None if kept_back else WorkloadSeen(workload, pod.attempt, pod.node)
+        return _Told(occupant, seen, news, None, [*rests_on, *belonging.read])
+
+    def _keeps_back(self, uid: str, settled: bool, is_new: bool) -> bool:
+        if is_new and not settled:
+            self._settling[uid] = time.monotonic() + _SETTLING_SECONDS
+        elif settled or self._settling.get(uid, 0) <= time.monotonic():
+            self._settling.pop(uid, None)
+        return uid in self._settling
+
+    def _index(self, uid: str, before: Sequence[Hashable], now: Sequence[Hashable]) -> None:
+        for key in set(before):
+            del self._resting_on[key][uid]
+            if not self._resting_on[key]:
+                del self._resting_on[key]
+        for key in now:
+            self._resting_on.setdefault(key, {})[uid] = None
+
+    def _retract(self, uid: str, was: _Told, now: _Told) -> None:
+        if was.occupant and not (now.occupant and now.occupant.id == was.occupant.id):
+            self._events.append(OccupantRemoved(was.occupant.id))
+        if was.finished and not now.finished:
+            self._events.append(MemberRemoved(uid))
+        if was.seen and not now.seen:
+            self._events.append(WorkloadWithdrawn(uid))
+
+    def _tell_loss(self, old: Pod, last: ExecutorChanged, pod: Pod | None) -> None:
+        """Ends an attempt whose pod is gone, or is no longer that attempt's."""
+        if pod is None and old.if_deleted:
+            state, reason = old.if_deleted
+            self._events.append(ExecutorChanged(last.attempt, state, None, reason, last.backend_id))
+        elif old.instance:
+            reason = "its pod's labels were changed"
+            self._events.append(ExecutorChanged(last.attempt, ExecutorState.LOST, None, reason))
