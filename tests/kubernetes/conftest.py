@@ -1,5 +1,7 @@
 import pytest
 
+from tests.kubernetes.peers import Peers
+
 
 @pytest.fixture
 def scheduler(servers):
@@ -14,3 +16,9 @@ def scheduler(servers):
 @pytest.fixture
 def server(kube, scheduler):
     return scheduler(kube).start()
+
+
+@pytest.fixture
+def peers(kube):
+    """It goes before `server`, which is slow to see kinds that are defined after its start."""
+    return Peers(kube)

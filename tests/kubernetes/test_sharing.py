@@ -12,30 +12,6 @@ pytestmark = pytest.mark.kubernetes
 
 AT_ONCE = {"preemption": {"delay": 0}}
 YUNIKORN = "yunikorn.apache.org"
-POD_GROUPS = {
-    "metadata": {
-        "name": "podgroups.scheduling.x-k8s.io",
-        "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
-    },
-    "spec": {
-        "group": "scheduling.x-k8s.io",
-        "scope": "Namespaced",
-        "names": {"plural": "podgroups", "kind": "PodGroup"},
-        "versions": [
-            {
-                "name": "v1alpha1",
-                "served": True,
-                "storage": True,
-                "schema": {
-                    "openAPIV3Schema": {
-                        "type": "object",
-                        "x-kubernetes-preserve-unknown-fields": True,
-                    }
-                },
-            }
-        ],
-    },
-}
 
 
 @pytest.fixture
@@ -82,9 +58,7 @@ def test_annotated_pods_are_bound_together_or_not_at_all(kube, server):
     assert sorted(bound(kube, f"m{n}") for n in range(3)) == ["a", "b", "c"]
 
 
-def test_a_pod_group_gives_the_size_of_a_gang(kube, scheduler):
-    kube.create("customresourcedefinitions", POD_GROUPS)
-    eventually(lambda: kube.get("podgroups", ""))
+def test_a_pod_group_gives_the_size_of_a_gang(kube, peers, scheduler):
     scheduler(kube).start()
     kube.create("nodes", node("a"))
     labels = {"scheduling.x-k8s.io/pod-group": "g"}

@@ -24,6 +24,11 @@ class Node(Struct, frozen=True, omit_defaults=True):
     closed: bool = False  # By the core, for maintenance. Unlike a cordon, no toleration opens it.
     trouble: str = ""  # `NOT_READY` or `UNREACHABLE`, if it is either.
 
+    @property
+    def is_cordoned(self) -> bool:
+        """Whether someone has closed it, as far as its trouble lets that be seen."""
+        return not (self.schedulable or self.trouble)
+
 
 class Cordon(Struct, frozen=True):
     """An operator's word on a node, as a request and as its record."""

@@ -30,7 +30,8 @@ function nodeDetail(node) {
   const resources = Object.entries(node.resources).map(([name, total]) =>
     [name, ...[node.allocated[name], node.free[name], total].map((value) => amount(name, value))]);
   const facts = [
-    ["GPU model", node.gpu_model], ["reserved for", node.reserved_for], ["cordoned", !node.schedulable && "yes"],
+    ["GPU model", node.gpu_model], ["reserved for", node.reserved_for], ["cordoned", node.cordoned && "yes"],
+    ["trouble", node.trouble], ["maintenance", node.maintenance && new Date(node.maintenance[0] * 1000).toLocaleString()],
     ...node.taints.map(({ key, value, effect }) => ["taint", `${key}=${value}:${effect}`]),
     ...Object.entries(node.labels).map(([key, value]) => ["label", `${key}=${value}`]),
   ];

@@ -43,6 +43,7 @@ def _describe(view: ClusterView, row: int, reserved_for: dict[str, str]) -> Data
         "allocated": {name: allocated.get(name, 0) for name in node.resources},
         "free": view.free(row),
         "set_aside_until": view.quarantined_until.get(node.name),
+        "schedulable": node.schedulable and not node.trouble,
         "cordoned": node.name in view.cordoned,
         "gpus": view.devices(node),
         "executors": view.count_on(node),

@@ -6,6 +6,7 @@ import pytest
 
 from offerkit.model.resources import parse_amount
 from tests.labs.common import unavailable
+from tests.labs.kubernetes.hollow import hollow_kubelets
 from tests.labs.kubernetes.lab import (
     IMAGE,
     PROGRAMS,
@@ -60,6 +61,12 @@ def own_kube():
         yield Kube(lab.up())
     finally:
         lab.remove()
+
+
+@pytest.fixture
+def hollow(kube):
+    with hollow_kubelets(kube):
+        yield
 
 
 def runs(command):
