@@ -27,7 +27,7 @@ rules:
     verbs: [list, watch, patch] # It names the node for WaitForFirstConsumer.
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
   - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io, scheduling.run.ai]
     resources: [podgroups]
     verbs: [list, watch]

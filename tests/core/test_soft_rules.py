@@ -111,6 +111,20 @@ def test_the_terms_of_what_runs_count_for_a_newcomer_without_any(world):
     assert (world.where("first"), world.where("second")) == (["a2"], ["a3"])
 
 
+def test_the_terms_of_an_executor_count_for_later_work_and_for_its_own_gang(world):
+    calling = prefers(near=[term("host", **WEB)])
+    world.submit(app("db", cpu=1, node_selector={"host": "a3"}, **calling))
+    world.wait(2)
+    world.submit(app("web", labels=WEB, cpu=1))
+    world.wait(2)
+    shy = group(
+        "shy", cpu=2, min=1, node_selector={"host": "a1"}, **prefers(far=[term("zone", k="v")])
+    )
+    world.submit(app("pair", shy, group("plain", cpu=1, min=1), labels={"k": "v"}))
+    world.wait(2)
+    assert (world.where("web"), world.where("pair")) == (["a3"], ["a1", "b1"])
+
+
 def test_a_term_that_many_nodes_hold_is_followed_as_they_change():
     names = [f"n{n:02}" for n in range(20)]
     world = World(hosts(*names))

@@ -6,14 +6,13 @@ from tests.support.waiting import eventually
 VOLCANO = "scheduling.volcano.sh/v1beta1/PodGroup"
 COSCHEDULING = "scheduling.x-k8s.io/v1alpha1/PodGroup"
 KAI = "scheduling.run.ai/v2alpha2/PodGroup"
-NATIVE = "scheduling.k8s.io/v1beta1/PodGroup"
 VOLCANO_JOB = "batch.volcano.sh/v1alpha1/Job"
 PYTORCH_JOB = "kubeflow.org/v1/PyTorchJob"
 RAY_CLUSTER = "ray.io/v1/RayCluster"
 JOB_SET = "jobset.x-k8s.io/v1alpha2/JobSet"
 LEADER_WORKER_SET = "leaderworkerset.x-k8s.io/v1/LeaderWorkerSet"
 KINDS = (
-    *(VOLCANO, COSCHEDULING, KAI, NATIVE),
+    *(VOLCANO, COSCHEDULING, KAI),
     *(VOLCANO_JOB, PYTORCH_JOB, RAY_CLUSTER, JOB_SET, LEADER_WORKER_SET),
 )
 GROUP_NAME = "scheduling.k8s.io/group-name"

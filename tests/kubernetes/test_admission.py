@@ -58,11 +58,11 @@ def classes(kube):
 
 @pytest.fixture
 def team(kube, scheduler, tmp_path):
-    """A server that may read priority classes, and how a user who is no admin submits to it."""
+    """A server, and how a user who is no admin submits to it."""
     (tmp_path / "token").write_text("the-token-of-the-team")
     user = {"name": "team", "token_file": str(tmp_path / "token"), "queues": ["default"]}
     queues = [{"name": "default", "max_priority": 100}]
-    server = scheduler(kube, kube.lab.kubeconfig, server={"users": [user]}, queues=queues).start()
+    server = scheduler(kube, server={"users": [user]}, queues=queues).start()
     client = server.client("the-token-of-the-team")
 
     def post(name, **fields):

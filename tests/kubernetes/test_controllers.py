@@ -82,13 +82,15 @@ def test_a_cron_jobs_indexed_job_is_one_application_across_its_waves_and_a_resta
 
     wave = eventually(running)
     [name] = [each["metadata"]["name"] for each in kube.list("jobs")]
-    kube.patch("jobs", name, {"spec": {"parallelism": 0}})  # It keeps the next wave back.
+    # It keeps the next wave back.
+    kube.create("resourcequotas", {"metadata": {"name": "q"}, "spec": {"hard": {"pods": "0"}}})
+    eventually(lambda: kube.get("resourcequotas", "q")["status"].get("used"))
     for each in wave:
         kube.set_phase(each, "Succeeded")
     eventually(lambda: "running" not in server.states(name))
     server.crash()
     server.start()
-    kube.patch("jobs", name, {"spec": {"parallelism": 2}})
+    kube.delete("resourcequotas", "q")
     for each in eventually(running):
         kube.set_phase(each, "Succeeded")
     eventually(lambda: kube.get("jobs", name)["status"].get("completionTime"))

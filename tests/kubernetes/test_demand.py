@@ -33,7 +33,8 @@ def test_only_what_a_new_node_would_start_is_shown_and_never_bound(kube, schedul
         assert waits(kube, name)["reason"] == "Unschedulable"
     spec = next(pod for name, pod in before.items() if name.startswith("gang"))["spec"]
     assert spec["containers"][0]["resources"]["requests"] == {"nvidia.com/gpu": "2"}
-    assert "H100" in str(spec["affinity"]["nodeAffinity"]) and spec["affinity"]["podAntiAffinity"]
+    assert spec["nodeSelector"] == {"nvidia.com/gpu.product": "H100"}
+    assert "kubernetes.io/hostname" in str(spec["affinity"]["podAntiAffinity"])
     server.crash()
     server.start()
     server.run("kill", "capped")

@@ -70,7 +70,10 @@ def test_a_gang_on_a_dead_node_is_unreachable_and_then_restarts_elsewhere(mortal
 def test_a_drain_keeps_within_a_budget_and_leaves_daemons(kube, hollow, server):
     kube.create("nodes", node("a", cpu=8))
     kube.create("deployments", replicated("web", 3))
-    kube.create("daemonsets", replicated("agent", None, cpu=None))
+    kube.create(
+        "daemonsets",
+        replicated("agent", None, cpu=None, nodeSelector={"kubernetes.io/hostname": "a"}),
+    )
     kube.create("pods", pod("plain"))
     budget = {"selector": {"matchLabels": {"app": "web"}}, "minAvailable": 2}
     kube.create("poddisruptionbudgets", {"metadata": {"name": "web"}, "spec": budget})

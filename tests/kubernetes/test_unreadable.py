@@ -7,6 +7,7 @@ import pytest
 from offerkit.model.events import BudgetChanged
 from offerkit.model.neighbours import Identity
 from offerkit_kubernetes.kinds import kinds
+from offerkit_kubernetes.pod_groups import GroupName
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.view import View
 from offerkit_kubernetes.watch import list_all
@@ -84,5 +85,9 @@ def test_what_needs_an_unreadable_claim_volume_or_class_waits(view, listing):
 
 def test_a_pod_group_without_a_readable_size_gives_none(view, listing):
     sizes = {"text": "3", "huge": 2**63 - 1, "fine": 3}
-    listing("podgroups", *(named(key, {"spec": {"minMember": n}}) for key, n in sizes.items()))
-    assert view.pod_groups == {"default/huge": 100_000, "default/fine": 3}
+    listing(
+        "scheduling.x-k8s.io/v1alpha1/podgroups",
+        *(named(key, {"spec": {"minMember": n}}) for key, n in sizes.items()),
+    )
+    groups = (view.around.pod_group(GroupName("scheduling.x-k8s.io", "default", n)) for n in sizes)
+    assert [group.spec.minimum for _, group in groups] == [None, 100_000, 3]

@@ -45,7 +45,9 @@ def pod(name, application=None, group="pod", labels=None, namespace="default", *
 
 def presence(workload):
     rules = workload.group.shape.rules
-    return Presence(workload.identity, rules.anti_affinity, rules.host_ports)
+    return Presence(
+        workload.identity, rules.anti_affinity, rules.host_ports, False, rules.pod_preferences
+    )
 
 
 class PodCluster(FakeCluster):

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from offerkit.model.applications import Application
 from offerkit.model.outside import Workload
+from offerkit.model.run_ids import with_run_id
 
 
 class RunState(StrEnum):
@@ -117,4 +118,4 @@ def new_run(
     run_id: str, application: Application, sequence: int, now: float, owner: str = ""
 ) -> Run:
     sizes = {group.name: group.count for group in application.groups}
-    return Run(run_id, application, sequence, now, sizes, owner)
+    return Run(run_id, with_run_id(application, run_id), sequence, now, sizes, owner)

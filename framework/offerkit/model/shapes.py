@@ -17,6 +17,7 @@ class Topology(Struct, frozen=True, omit_defaults=True):
 
     required: str | None = None
     preferred: str | None = None
+    scope: str = ""  # Among outside workloads, it holds for those of a run with an equal one.
 
 
 class Rules(Struct, frozen=True, cache_hash=True, omit_defaults=True):

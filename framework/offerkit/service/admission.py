@@ -73,7 +73,6 @@ class Admission:
                 raise ConflictError(message, "name")
             return Receipt(existing, created=False)
         run_id = new_run_id(application.name, secrets.token_hex)
-        application = with_run_id(application, run_id)
         run = new_run(run_id, application, core.next_sequence(), self._now, submission.owner)
         run.fingerprint = submission.fingerprint
         if self._executors + run.size > self._most_executors:

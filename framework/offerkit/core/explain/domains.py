@@ -20,6 +20,11 @@ def nearest_domains(wiring: Wiring, ask: Ask) -> list[NearDomain]:
     if (level := required_level(cluster, ask)) is None:
         return []
     goal = wiring.goals.of(ask, len(ask.pending))
+    if goal.bound < len(goal.asks):  # Only the members that share its domain count.
+        needs = [need for kind in goal.kinds for need in kind if need[0].topology == ask.topology]
+        goal = wiring.goals.make(
+            needs or [(ask, 1)], min(sum(n for _, n in needs) or 1, goal.least)
+        )
     now, empty = (
         _fitting(wiring, goal, level, room) for room in (columns.available, columns.total)
     )

@@ -42,6 +42,8 @@ class Goal:
         self.counts = [sum(count for _, count in kind) for kind in kinds]
         self.least, self.most = least, most
         self.spare = sum(self.counts) - least  # So many may be left out.
+        # So many kinds, at the front, have the first one's `topology`.
+        self.bound = sum(ask.topology == self.asks[0].topology for ask in self.asks)
 
     def needs(self, left: Sequence[int]) -> Needs:
         return [(ask, count) for ask, count in zip(self.asks, left, strict=True) if count]
@@ -209,7 +211,11 @@ class Goals:
                 identity = part[0][0].presence.identity
                 selected = tuple(each.matches(identity) for each in selectors)
                 kinds.setdefault((key, selected), []).extend(part)
-        return Goal(self._cluster, self._filters, list(kinds.values()), least, least)
+        # Pods of one gang may differ in `topology`. The domain is chosen for the first required one.
+        named = (ask.topology for ask in firsts if ask.topology)
+        lead = min(named, key=lambda topology: topology.required is None, default=None)
+        ordered = sorted(kinds.values(), key=lambda kind: kind[0][0].topology != lead)
+        return Goal(self._cluster, self._filters, ordered, least, least)
 
     def to_rearrange(self, plan: Plan) -> Goal:
         """Just the executors of a plan, in kinds that the soft rules cannot tell apart either."""

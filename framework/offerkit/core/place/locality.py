@@ -17,7 +17,7 @@ from offerkit.core.state.attributes import NO_DOMAIN, Level, Mask
 from offerkit.core.state.capacity import GPU_SHARE
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.table import Matrix, Rows
-from offerkit.core.state.topology import domains_of_run, is_placed, level_of, required_level
+from offerkit.core.state.topology import domains_of_run, is_placed, level_of, mates, required_level
 
 _MOST_OTHERS = 16  # Groups outside the goal that the choice of a domain minds.
 _TRIED = 4  # Of each kind of preferred choice, since each that fails costs a search.
@@ -25,7 +25,7 @@ _TRIED = 4  # Of each kind of preferred choice, since each that fails costs a se
 
 def able_domains(filters: Pipeline, ask: Ask, level: Level) -> Mask:
     """The domains with a node for each waiting group. If there is none, some group waits anyway."""
-    shapes = {each.group.shape for each in ask.run.asks.values() if each.pending}
+    shapes = {each.group.shape for each in mates(ask) if each.pending}
     masks = (filters.eligibility(shape).mask for shape in shapes | {ask.group.shape})
     able: Mask = np.all([level.sums(mask) > 0 for mask in masks], axis=0)
     return able if able.any() else np.arange(len(able)) != NO_DOMAIN
@@ -45,11 +45,15 @@ class Locality:
         self._cluster, self._filters, self._lead = cluster, filters, goal.asks[0]
         # The domain is chosen for all that waits, so that what follows the minimum finds room too.
         members = {ask for kind in goal.kinds for ask, _ in kind}
-        others = (a for a in self._lead.run.asks.values() if a.pending and a not in members)
-        self._asks = [*goal.asks, *islice(others, _MOST_OTHERS)]
-        counts = [sum(max(len(ask.pending), n) for ask, n in kind) for kind in goal.kinds]
-        counts += (len(ask.pending) for ask in self._asks[len(counts) :])
-        allowed = allowed + [self._eligible(ask) for ask in self._asks[len(allowed) :]]
+        others: dict[object, list[Ask]] = {}
+        for ask in mates(self._lead):
+            if ask.pending and ask not in members:
+                others.setdefault(ask.group.shape if ask.workload else ask, []).append(ask)
+        alike, bound = list(islice(others.values(), _MOST_OTHERS)), goal.bound
+        self._asks = [*goal.asks[:bound], *(asks[0] for asks in alike)]
+        counts = [sum(max(len(ask.pending), n) for ask, n in kind) for kind in goal.kinds[:bound]]
+        counts += (sum(len(ask.pending) for ask in asks) for asks in alike)
+        allowed = allowed[:bound] + [self._eligible(ask) for ask in self._asks[bound:]]
         index = cluster.table.columns.index
         names = sorted(
             {n for a in self._asks for n in a.demand.columns if n in index} - {GPU_SHARE}
@@ -60,7 +64,7 @@ class Locality:
         amounts = room[[index[name] for name in names]].clip(0) * np.any(slots, axis=0)
         self._supply: Floats = np.vstack([*slots, amounts]).astype(float)
         self._wanted: Floats = np.concatenate([counts, counts @ sizes])
-        least = np.array([*goal.counts, *[0] * (len(counts) - len(goal.counts))])
+        least = np.array([*goal.counts[:bound], *[0] * len(alike)])
         self._least: Floats = np.concatenate([least, least @ sizes])
 
     def _eligible(self, ask: Ask) -> Mask:

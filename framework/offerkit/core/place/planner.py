@@ -124,8 +124,9 @@ class Planner:
         """The slots on each choice of nodes that might do."""
         goal, counts = self._goal, np.array(self._goal.counts)
         for nodes in choices:
-            if np.minimum(np.array(slots) @ nodes, counts).sum() >= goal.least and (
-                within := self._outlook([nodes & (each > 0) for each in slots])
+            masks = np.array([nodes | (kind >= goal.bound) for kind in range(len(slots))])
+            if np.minimum((np.array(slots) * masks).sum(axis=1), counts).sum() >= goal.least and (
+                within := self._outlook(list(masks & (np.array(slots) > 0)))
             ):
                 yield within
 

@@ -141,9 +141,14 @@ class Soonest:
         if (lead := self._goal.asks[0]).topology and lead.topology.required:
             able = able_domains(self.filters, lead, level)
         last, lacks, nodes = np.zeros(count), np.zeros(count), np.zeros_like(usable)
+        outside = np.zeros_like(usable)  # For the members that the domain does not bind.
         for kind in self._kinds:
             order = self._order(kind)
             order = order[(usable & (kind.slots > 0))[order]]
+            if kind.ask.topology != lead.topology:
+                taken = order[kind.slots[order].cumsum() - kind.slots[order] < kind.needed]
+                outside[taken], last = True, last.clip(kind.left[taken].max(initial=0))
+                continue
             order = order[level.codes[order].argsort(kind="stable")]
             codes, slots = level.codes[order], kind.slots[order]
             sums = np.bincount(codes, slots, count)
@@ -155,7 +160,7 @@ class Soonest:
         for code in np.lexsort((lacks, level.sums(self.held) == 0, last)).tolist():
             if able[code]:
                 domain = usable & (level.codes == code)
-                yield Pick(nodes & domain, domain, float(last[code]))
+                yield Pick(nodes & domain | outside, domain | outside, float(last[code]))
 
     def plan(self, usable: Mask, budget: Budget) -> Outcome:
         """Places the gang on the emptied nodes of `usable`."""

@@ -424,4 +424,6 @@ def _replace(holder: object, **fields: object) -> Undo:
 
 def _with_ports(presence: Presence, ports: NamedPorts) -> Presence:
     bound = (*presence.host_ports, *(HostPort(port) for _, port in ports))
-    return Presence(presence.identity, presence.anti_affinity, bound)
+    return Presence(
+        presence.identity, presence.anti_affinity, bound, False, presence.pod_preferences
+    )

@@ -119,7 +119,9 @@ class Ask:
         rules = group.shape.rules
         self.topology = rules.topology
         identity = workload.identity if workload else _identity(run.record, group)
-        self.presence = Presence(identity, rules.anti_affinity, rules.host_ports)
+        self.presence = Presence(
+            identity, rules.anti_affinity, rules.host_ports, False, rules.pod_preferences
+        )
 
         # Written by `lifecycle`.
         self.executors: list[Executor] = []

@@ -23,8 +23,7 @@ def _slice_of(name: str, total: int) -> int:
 
 def slices(lead: Ask, gang: str, name: str, total: int) -> Ask:
     """The stand-in for one resource. Each of its executors is a slice of the total."""
-    own = lead.group.shape.rules
-    rules = replace(_ANY_NODE, topology=own.topology)
+    rules = replace(_ANY_NODE, topology=lead.topology)
     shape = make_shape({name: _slice_of(name, total)}, rules=rules)
     ask = Ask(lead.run, Group(f"{gang} {name}", shape), -1)
     ask.priority, ask.demand = lead.priority, Demand(shape)

@@ -1,6 +1,7 @@
 """The domains of a level of the topology, such as racks, and those that a run is in."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,10 +31,19 @@ def levels_of(cluster: ClusterState, ask: Ask) -> list[Level]:
     return sorted((level_of(cluster, each) for each in labels), key=lambda level: len(level.names))
 
 
+def mates(ask: Ask) -> Iterator[Ask]:
+    """The asks that its `topology` holds for: those of its run, or its gang, that have the same."""
+    gang = ask.named_gang.members() if ask.named_gang else ()
+    others = chain(ask.run.asks.values(), (each for each in gang if each.run is not ask.run))
+    if ask.workload is None and ask.named_gang is None:
+        return others
+    return (each for each in others if each.topology == ask.topology)
+
+
 def _nodes_of_run(ask: Ask) -> Iterator[str]:
     # A forming gang may still start anywhere, since it starts whole.
     nominations_count = ask.run.nominated and not forming(ask)
-    for member in (ask, *ask.run.asks.values()):  # A trial's variant of an ask is not in its run.
+    for member in (ask, *mates(ask)):  # A trial's variant of an ask is not in its run.
         yield from member.per_node
         if nominations_count and member.nomination:
             yield from (node.name for node in member.nomination.nodes)
@@ -48,7 +58,8 @@ def domains_of_run(cluster: ClusterState, ask: Ask, level: Level, planned: bool 
     """For each domain, whether the ask's run is in it; without `planned`, in fact."""
     nodes = filter(None, map(cluster.table.nodes.get, _nodes_of_run(ask)))
     if not planned:
-        nodes = filter(lambda n: any(a.ask.run is ask.run for a in n.allocations.values()), nodes)
+        own = set(mates(ask))
+        nodes = filter(lambda n: any(a.ask in own for a in n.allocations.values()), nodes)
     inside: NDArray[np.bool_] = np.zeros(len(level.names), bool)
     inside[level.codes[[node.row for node in nodes]]] = True
     inside[NO_DOMAIN] = False
