@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import count
 
+from msgspec.structs import replace
+
 from offerkit.model.applications import Process
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import (
@@ -43,7 +45,8 @@ class FakeCluster:
     ) -> None:
         self.capabilities = Capabilities(gpu_shares=True, exclusive_offers=exclusive)
         self.faults = faults or Faults()
-        self.machines = {node.name: Machine(node) for node in nodes}
+        # A snapshot of Mesos may have parts, and here there are no pools to draw on them.
+        self.machines = {node.name: Machine(replace(node, parts=())) for node in nodes}
         self.mesos = ExclusiveAllocator(self.machines) if exclusive else None
         self.tasks: dict[str, Task] = {}
         self.in_flight: dict[str, Task] = {}

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from offerkit.model.events import Event, NodeChanged, NodeRemoved
 from offerkit.model.nodes import HOSTNAME_LABEL, Node
+from offerkit.model.resources import GPU, MAX_DEVICES, MILLI
 from offerkit_mesos.masters import Raw
 from offerkit_mesos.resources import Entry, read_entries
 from offerkit_mesos.settings import MesosSettings
@@ -156,7 +157,11 @@ class Agents:
     def _count(self, agent: Agent) -> None:
         """One launch draws on one role, so a node has the most that any of our roles can have."""
         resources, ports = most(map(agent.totals.of, self._settings.roles))
-        self.change(agent, resources=resources, ports=ports)
+        parts = agent.totals.parts(self._settings.roles)
+        # Each GPU needs a number of its own, whichever role has it.
+        if gpus := sum(dict(part.resources).get(GPU, 0) for part in parts):
+            resources[GPU] = min(gpus, MAX_DEVICES * MILLI)
+        self.change(agent, resources=resources, ports=ports, parts=parts)
 
     def see_schedule(self, answer: Raw) -> None:
         windows = {

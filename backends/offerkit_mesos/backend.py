@@ -23,7 +23,7 @@ from offerkit.backend import (
 from offerkit.model.applications import Application
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import Command
-from offerkit.model.errors import NotFoundError, OperationError
+from offerkit.model.errors import InputError, NotFoundError, OperationError, quote
 from offerkit.model.events import Connected, Disconnected
 from offerkit.model.runs import Attempt
 from offerkit_mesos import tasks
@@ -225,6 +225,12 @@ class MesosBackend(Backend):
         return True
 
     def prepare(self, application: Application, bounds: Bounds) -> Application:
+        if bounds.role and bounds.role not in ("*", *self._settings.roles):
+            raise InputError(
+                f"the role {quote(bounds.role)} of queue {application.queue} is not in "
+                "mesos.roles; add it there and restart the server",
+                "queue",
+            )
         groups = each_group(application, lambda group: tasks.prepare(group, self._settings, bounds))
         return replace(application, groups=tuple(groups))
 

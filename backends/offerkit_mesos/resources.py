@@ -82,10 +82,10 @@ def total(entries: list[Entry]) -> tuple[dict[str, int], Ranges]:
 
 
 def take(entries: list[Entry], amounts: Amounts, ports: Iterable[int]) -> list[Raw]:
-    """Reserved entries are spent first, as nobody else can use them. `entries` keeps the rest."""
-    pieces = []
+    """Spends first what the fewest roles can use. `entries` keeps the rest."""
+    pieces, in_order = [], sorted(entries, key=lambda e: (e.role == "*", -e.role.count("/")))
     for name, wanted in amounts.items():
-        for entry in sorted((e for e in entries if e.name == name), key=lambda e: e.role == "*"):
+        for entry in (e for e in in_order if e.name == name):
             if part := min(wanted, entry.amount):
                 entry.amount, wanted = entry.amount - part, wanted - part
                 pieces.append(entry.raw | {"scalar": {"value": part / _UNITS.get(name, 1)}})

@@ -59,8 +59,6 @@ def prepare(group: Group, settings: MesosSettings, bounds: Bounds) -> Group:
             raise InputError(f"mesos.{key} must be a {_BLOCK_KEYS[key].__name__}")
     if not bounds.admin:
         _check_bounds(process, settings)
-    if bounds.user:
-        process = replace(process, blocks=process.blocks | {BLOCK: {"user": bounds.user} | block})
     containerizer = block.get("containerizer", settings.containerizer)
     if containerizer not in ("mesos", "docker"):
         raise InputError("mesos.containerizer must be 'mesos' or 'docker'")
@@ -71,11 +69,11 @@ def prepare(group: Group, settings: MesosSettings, bounds: Bounds) -> Group:
     if process.image and containerizer == "docker" and GPU in dict(group.shape.resources):
         raise InputError("only the Mesos containerizer can give GPUs to a task")
     try:
-        _container(process, _user(process, settings), settings)
+        _container(process, _user(process, bounds.user, settings), settings)
     except TypeError:
         raise InputError("mesos.container is not laid out as a ContainerInfo is") from None
     amounts = tuple((name, round_up(name, amount)) for name, amount in group.shape.resources)
-    return replace(group, process=process, shape=replace(group.shape, resources=amounts))
+    return replace(group, shape=replace(group.shape, resources=amounts))
 
 
 def _uses_docker(process: Process, settings: MesosSettings) -> bool:
@@ -83,9 +81,9 @@ def _uses_docker(process: Process, settings: MesosSettings) -> bool:
     return bool(process.image) and chosen == "docker"
 
 
-def _user(process: Process, settings: MesosSettings) -> str | None:
+def _user(process: Process, of_queue: str | None, settings: MesosSettings) -> str | None:
     """The user, if anyone has named one."""
-    return process.blocks.get(BLOCK, {}).get("user") or settings.user
+    return process.blocks.get(BLOCK, {}).get("user") or of_queue or settings.user
 
 
 def _merge(ours: Any, theirs: Any) -> Any:
@@ -148,7 +146,7 @@ def make_task(
     launch: Launch, agent: str, resources: list[Raw], settings: MesosSettings, instance: str
 ) -> Raw:
     """Raises `InputError` if the settings no longer allow it."""
-    application, user = launch.application, _user(launch.group.process, settings)
+    application, user = launch.application, _user(launch.group.process, launch.user, settings)
     labels = launch.expand(application.annotations | application.labels) | launch.labels(instance)
     container = _container(launch.group.process, user, settings)
     return {

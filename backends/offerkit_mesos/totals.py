@@ -1,7 +1,8 @@
 """What an agent could offer when empty, from the master's list and from what was offered."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from offerkit.model.nodes import Part
 from offerkit.model.ports import Ranges, merge_ranges
 from offerkit_mesos.resources import Entry, total
 
@@ -52,6 +53,16 @@ class Totals:
         """All that one launch under this role could draw on."""
         known = self._offered | self._listed
         return _sum(room for owner, room in known.items() if _may_use(role, owner))
+
+    def parts(self, roles: Sequence[str]) -> tuple[Part, ...]:
+        """What these roles can use, by who shares it. The first part is that of all."""
+        everyone = tuple(sorted(set(roles)))
+        rooms: dict[tuple[str, ...], list[Room]] = {everyone: []}
+        for owner, room in sorted((self._offered | self._listed).items()):
+            if users := tuple(role for role in everyone if _may_use(role, owner)):
+                rooms.setdefault(users, []).append(room)
+        sums = ((users, *_sum(listed)) for users, listed in rooms.items())
+        return tuple(Part(users, tuple(sorted(n.items())), ports) for users, n, ports in sums)
 
 
 def _sum(rooms: Iterable[Room]) -> Room:

@@ -11,7 +11,9 @@ from offerkit.model.commands import (
     Launch,
     Reconcile,
     Revive,
+    RevivePools,
     Suppress,
+    SuppressPools,
     TearDown,
 )
 from offerkit.model.errors import InputError, quote
@@ -145,6 +147,10 @@ class Translator:
                 self.calls.append(("ACKNOWLEDGE", tasks.acknowledgement(receipt)))
             case Reconcile(attempts):
                 self.reconcile(list(attempts))
+            case RevivePools(pools):
+                self.calls.append(("REVIVE", {"roles": list(pools)}))
+            case SuppressPools(pools):
+                self.calls.append(("SUPPRESS", {"roles": list(pools)}))
             case Revive() | Suppress() | TearDown():
                 self.calls.append((type(command).__name__.upper(), None))
 

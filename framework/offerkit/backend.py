@@ -25,7 +25,9 @@ from offerkit.model.commands import (
     Reconcile,
     Report,
     Revive,
+    RevivePools,
     Suppress,
+    SuppressPools,
     TearDown,
 )
 from offerkit.model.constraints import Constraint
@@ -51,7 +53,7 @@ from offerkit.model.events import (
 )
 from offerkit.model.fields import Section
 from offerkit.model.neighbours import HostPort, Identity, Nearby, Presence, Selector, Spread
-from offerkit.model.nodes import Node, Offer
+from offerkit.model.nodes import Node, Offer, Part
 from offerkit.model.outside import Workload
 from offerkit.model.runs import Attempt, ExecutorState, Stop
 from offerkit.model.selectors import Preference, Requirement, Taint, Toleration
@@ -99,6 +101,7 @@ __all__ = [
     "OfferRescinded",
     "OnFailure",
     "OperationError",
+    "Part",
     "Plugin",
     "Preference",
     "Presence",
@@ -107,6 +110,7 @@ __all__ = [
     "Report",
     "Requirement",
     "Revive",
+    "RevivePools",
     "Rules",
     "Section",
     "Selector",
@@ -115,6 +119,7 @@ __all__ = [
     "Stop",
     "Store",
     "Suppress",
+    "SuppressPools",
     "Taint",
     "Taken",
     "TearDown",
@@ -180,6 +185,7 @@ class Bounds(Struct, frozen=True):
     admin: bool = True
     namespace: str | None = None
     user: str | None = None
+    role: str | None = None
 
 
 class Logs(NamedTuple):

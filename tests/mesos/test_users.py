@@ -35,7 +35,7 @@ def test_a_restart_changes_the_user_though_the_master_keeps_the_frameworks(mesos
 
 def launch(bounds, settings=SETTINGS, **fields):
     made = make_launch(app("a", **fields), "n")
-    return replace(made, group=prepare(made.group, settings, bounds))
+    return replace(made, group=prepare(made.group, settings, bounds), user=bounds.user)
 
 
 @pytest.mark.parametrize(("bounds", "ids"), [(TEAM, "1001:50"), (Bounds(), "1002:50")])

@@ -18,6 +18,7 @@ FILTERS = (
     "ports:PortRange",
     "size:Size",
     "quarantine:Quarantined",
+    "role:Role",
     "quota:Quota",
     "topology:OneDomain",
     "max_per_node:MaxPerNode",

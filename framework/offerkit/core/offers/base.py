@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from offerkit.core.offers.declines import Judging, Ledger
-from offerkit.core.state.asks import Plan
+from offerkit.core.state.asks import Ask, Plan
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.dirty import Dirty
@@ -48,8 +48,8 @@ class Offers(ABC):
     def ask_again(self) -> None:  # noqa: B027
         """Has every refused offer made again."""
 
-    def refused(self) -> Mask | None:
-        """The nodes whose offers are refused at the moment, if there are any."""
+    def refused(self, ask: Ask) -> Mask | None:
+        """The nodes that the ask could have offers of by asking, if there are any."""
         return None
 
     def gather(self, plan: Plan) -> None:  # noqa: B027

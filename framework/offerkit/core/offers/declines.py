@@ -1,7 +1,8 @@
 """The decline ledger: which offers went unused, why, and until when they are refused."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
 
 from offerkit.core.diagnose.diagnosis import Diagnosis
 from offerkit.core.filter.pipeline import Pipeline
@@ -9,11 +10,16 @@ from offerkit.core.pending.queue import PendingQueue
 from offerkit.core.state.asks import Ask, LiveRun
 from offerkit.core.state.clock import Clock
 from offerkit.core.state.nodes import NO_ROW, NodeState
+from offerkit.core.state.pools import Lane
 from offerkit.core.state.reasons import NOTHING_WANTED, PAUSED, Reason
 from offerkit.model.reasons import Decline
 
 Verdict = tuple[Reason, LiveRun | None]  # And the run that it is about.
-Judging = Callable[[list[NodeState]], list[Verdict]]
+Among = Callable[[Ask], bool] | None  # The asks that the offers are for, unless that is all.
+
+
+class Judging(Protocol):
+    def __call__(self, nodes: list[NodeState], among: Among = None) -> list[Verdict]: ...
 
 
 class Judge:
@@ -24,12 +30,15 @@ class Judge:
         self._filters = filters
         self._diagnosis = diagnosis
 
-    def __call__(self, nodes: list[NodeState]) -> list[Verdict]:
+    def __call__(self, nodes: list[NodeState], among: Among = None) -> list[Verdict]:
         """For each, the reason of the first ask that it could take, else of the first of all."""
         first = self._pending.first()
+        if among and first:
+            heads = (each.asks[0] for each in self._pending.heads.in_order())
+            first = next(filter(among, heads), None)
         verdicts: dict[NodeState, Verdict] = {}
         left = [node for node in nodes if node.row != NO_ROW] if first else []
-        for ask in self._pending.feasible_heads() if left else ():
+        for ask in filter(among, self._pending.feasible_heads()) if left else ():
             mask = self._filters.eligibility(ask.group.shape).mask
             self._judge(ask, [node for node in left if mask[node.row]], verdicts)
             if not (left := [node for node in left if node not in verdicts]):
@@ -44,9 +53,15 @@ class Judge:
                 into[node] = (reason, ask.run)
 
 
-def paused(nodes: list[NodeState]) -> list[Verdict]:
+def paused(nodes: list[NodeState], among: Among = None) -> list[Verdict]:
     """Stands in for the judge while nothing may be launched."""
     return [(PAUSED, None)] * len(nodes)
+
+
+class _Refusal(NamedTuple):
+    entry: Decline
+    reason: Reason
+    until: float
 
 
 class Ledger:
@@ -54,10 +69,12 @@ class Ledger:
         self._clock = clock
         self.entries: dict[str, dict[str, Decline]] = {}  # By node, then by reason code.
         self.totals: Counter[str] = Counter()
-        # The latest of each node, since the last revive.
-        self._refusals: dict[str, tuple[Decline, Reason]] = {}
+        # In each lane, the latest of each node since the last revive.
+        self._refusals: dict[Lane, dict[str, _Refusal]] = {}
 
-    def write(self, node: str, verdict: Verdict, refuse_for: float | None = None) -> None:
+    def write(
+        self, node: str, verdict: Verdict, refuse_for: float | None = None, lane: Lane = None
+    ) -> None:
         now, (reason, run) = self._clock.now, verdict
         entries, code = self.entries.setdefault(node, {}), reason.code
         entry = entries.get(code) or entries.setdefault(code, Decline(node, code, 0, now))
@@ -67,26 +84,33 @@ class Ledger:
             run.declined[code] = run.declined.get(code, 0) + 1
         self.totals[code] += 1
         if refuse_for is not None:
-            self.lapse(node)
-            entry.refused_until = now + refuse_for
-            self._refusals[node] = (entry, reason)
+            self.lapse(node, lane)
+            entry.refused_until = until = now + refuse_for
+            self._refusals.setdefault(lane, {})[node] = _Refusal(entry, reason, until)
 
-    def is_refused(self, node: str) -> bool:
-        refusal = self._refusals.get(node)
-        return refusal is not None and (refusal[0].refused_until or 0) > self._clock.now
+    def is_refused(self, node: str, lane: Lane) -> bool:
+        refusal = self._refusals.get(lane, {}).get(node)
+        return refusal is not None and refusal.until > self._clock.now
 
-    def refused(self) -> dict[str, Reason]:
-        """The nodes whose offers are refused now, and why."""
-        return {node: why for node, (_, why) in self._refusals.items() if self.is_refused(node)}
+    def refused(self, lane: Lane) -> dict[str, Reason]:
+        """The nodes whose offers the lane refuses now, and why."""
+        now, refusals = self._clock.now, self._refusals.get(lane, {})
+        return {node: each.reason for node, each in refusals.items() if each.until > now}
 
-    def lapse(self, node: str) -> None:
-        if refusal := self._refusals.pop(node, None):
-            refusal[0].refused_until = None
+    def lanes(self) -> Iterable[Lane]:
+        return self._refusals.keys()
 
-    def lapse_all(self) -> None:
-        for node in list(self._refusals):
-            self.lapse(node)
+    def lapse(self, node: str, lane: Lane) -> None:
+        if refusal := self._refusals.get(lane, {}).pop(node, None):
+            others = (each.get(node) for each in self._refusals.values())
+            standing = (each.until for each in others if each and each.entry is refusal.entry)
+            refusal.entry.refused_until = max(standing, default=None)
+
+    def lapse_all(self, lane: Lane) -> None:
+        for node in list(self._refusals.get(lane, ())):
+            self.lapse(node, lane)
 
     def forget(self, node: str) -> None:
-        self.lapse(node)
+        for lane in self._refusals:
+            self.lapse(node, lane)
         self.entries.pop(node, None)

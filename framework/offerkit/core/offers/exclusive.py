@@ -1,21 +1,26 @@
 """Offers on backends where holding one starves others."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from offerkit.core.offers.base import Offers
+from offerkit.core.offers.claims import Claims
 from offerkit.core.offers.declines import Judging, Ledger, Verdict
 from offerkit.core.offers.revive import ReviveManager
-from offerkit.core.state.asks import Plan, total_of
+from offerkit.core.state.asks import Ask, Plan, total_of
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.dirty import Dirty
 from offerkit.core.state.nodes import NodeState
+from offerkit.core.state.pools import Lane
 from offerkit.core.state.reasons import HELD_TOO_LONG, RESERVED
 from offerkit.model.commands import Accept, DeclineOffers, Launch
 from offerkit.model.nodes import Offer
 from offerkit.model.ports import merge_ranges
 from offerkit.model.resources import add_amounts
 from offerkit.model.state import RoomAge
+
+_Unused = list[tuple[str, str, Verdict]]  # Each with its node and pool.
 
 
 class _Hand:
@@ -26,7 +31,8 @@ class _Hand:
         self.pools: dict[str, list[Offer]] = {}
         self.shown: str | None = None
         self.unseen: set[str] = set()
-        self.kept_until: float | None = None  # For a gang.
+        self.kept_until: float | None = None  # For a gang,
+        self.kept_for: Lane = None  # which is in this lane.
         self.held_since: float | None = None  # For held room.
 
 
@@ -38,6 +44,8 @@ class ExclusiveOffers(Offers):
         self._clock = cluster.clock
         self._outbox = cluster.outbox
         self._revives = revives
+        self._pools = cluster.accounts.pools
+        self._claims = Claims(cluster.clock)
         self._hands: dict[str, _Hand] = {}
 
     def note(self, dirty: Dirty) -> None:
@@ -51,12 +59,15 @@ class ExclusiveOffers(Offers):
             self.rescind(name)
 
     def ask_again(self) -> None:
-        self._revives.want()
+        self._revives.want_all()
 
     def add(self, offer: Offer) -> None:
         hand = self._hands.setdefault(offer.node, _Hand(self._cluster.table.ensure(offer.node)))
         hand.pools.setdefault(offer.pool, []).append(offer)
-        self._ledger.lapse(offer.node)
+        self._ledger.lapse(offer.node, self._pools.lane_of(offer.pool))
+        if hand.node.is_divided:
+            sums = {pool: _sum(offers) for pool, offers in hand.pools.items()}
+            self._cluster.accounts.see_pools(hand.node, sums)
         if hand.shown in (None, offer.pool):
             self._show(hand, offer.pool)
         else:
@@ -67,7 +78,7 @@ class ExclusiveOffers(Offers):
         hand.unseen.discard(pool)
         ports = merge_ranges(span for offer in offers for span in offer.ports)
         self._cluster.accounts.take_exclusive_offers(
-            hand.node, _sum(offers), ports, self._clock.now
+            hand.node, pool, _sum(offers), ports, self._clock.now
         )
 
     def _drop(self, name: str, pool: str) -> tuple[str, ...]:
@@ -84,6 +95,8 @@ class ExclusiveOffers(Offers):
         return tuple(offer.id for offer in offers)
 
     def rescind(self, node: str, offer: str | None = None) -> None:
+        if offer is None:
+            self._claims.forget(node)
         pools = self._hands[node].pools if node in self._hands else {}
         for pool, offers in list(pools.items()):
             if offer is None or any(held.id == offer for held in offers):
@@ -97,48 +110,96 @@ class ExclusiveOffers(Offers):
             pool = self._hands[node.name].shown
             assert pool is not None
             offers = self._drop(node.name, pool)
+            self._claims.end(node.name, self._pools.lane_of(pool))
             self._outbox.commands.append(Accept(node.name, offers, tuple(listed)))
             self.accepted += len(offers)
 
-    def refused(self) -> Mask | None:
-        refused = self._cluster.table.named(self._ledger.refused())
+    def refused(self, ask: Ask) -> Mask | None:
+        lane = self._pools.lane_for(ask.run.queue)
+        names = set(self._ledger.refused(lane))
+        if self._pools.are_named:
+            # What another lane has in hand or has turned down may come to this one next.
+            others = set(self._hands).union(*map(self._ledger.refused, self._ledger.lanes()))
+            names |= others - self._claims.given_up(lane)
+        refused = self._cluster.table.named(names)
         return refused if refused.any() else None
 
     def gather(self, plan: Plan) -> None:
-        self._revives.want()
-        until = self._clock.now + 3 * self._cluster.settings.offers.revive_interval
-        for name in (each.node.name for _, assignments in plan for each in assignments):
-            if (hand := self._hands.get(name)) and hand.kept_until is None:
-                hand.kept_until = until
+        lane, settings = self._pools.lane_for(plan[0][0].run.queue), self._cluster.settings.offers
+        names = [each.node.name for _, assignments in plan for each in assignments]
+        # A revive may wait for one round, and the offers that it calls for may take another.
+        span = 3 * settings.revive_interval + 2 * self._revives.round_time()
+        until, rest = self._clock.now + span, span + settings.short_refusal
+        if self._pools.are_named and not self._claims.take(names, lane, until, rest):
+            return
+        self._revives.want(lane)
+        for name in names:
+            hand = self._hands.get(name)
+            if hand and (hand.kept_until is None or hand.kept_for != lane):
+                hand.kept_until, hand.kept_for = until, lane
                 self._clock.renewals.set(("keep", name), until)
 
+    def _in_lane(self, hand: _Hand, lane: Lane) -> list[str]:
+        return [pool for pool in hand.pools if self._pools.lane_of(pool) == lane]
+
     def next_pools(self) -> bool:
+        """Shows one lane on all nodes at once, since a gang may need them together."""
         waiting = [hand for hand in self._hands.values() if hand.unseen]
-        for hand in waiting:
-            self._show(hand, min(hand.unseen))
-        return bool(waiting)
+        if not waiting:
+            return False
+        lane = self._pools.lane_of(min(min(hand.unseen) for hand in waiting))
+        for hand in self._hands.values() if self._pools.are_named else waiting:
+            own = self._in_lane(hand, lane)
+            if unseen := hand.unseen.intersection(own):
+                self._show(hand, min(unseen))
+            elif own and hand.shown not in own:
+                self._show(hand, min(own))
+        return True
 
     def answer(self, judge: Judging, placing: bool) -> None:
         self._revives.notice_lapses()
         # All are judged first, since each decline has a row of the table rewritten.
-        unused, unwanted = [], []
+        unused: _Unused = []
+        unwanted: dict[Lane, list[NodeState]] = {}
         for hand in self._hands.values():
             if members := self._cluster.holds.on(hand.node):
-                unused += self._hold(hand, total_of([(ask, 1) for ask in members]))
-            elif (hand.kept_until or 0) <= self._clock.now:
-                unwanted.append(hand.node)
-        for node, verdict in zip(unwanted, judge(unwanted), strict=True):
-            unused += [(node.name, pool, verdict) for pool in self._hands[node.name].pools]
-        settings = self._cluster.settings.offers
-        for name, pool, verdict in unused:
-            seconds = settings.long_refusal if verdict[0].lasting else settings.short_refusal
-            self._outbox.commands.append(DeclineOffers(name, self._drop(name, pool), seconds))
-            self._ledger.write(name, verdict, seconds)
+                unused += self._hold(hand, members)
+                continue
+            lanes = dict.fromkeys(map(self._pools.lane_of, hand.pools))
+            if (hand.kept_until or 0) > self._clock.now and hand.kept_for in lanes:
+                del lanes[hand.kept_for]
+                if hand.shown not in (kept := self._in_lane(hand, hand.kept_for)) and lanes:
+                    self._show(hand, min(kept))
+            for lane in lanes:
+                unwanted.setdefault(lane, []).append(hand.node)
+        for lane, nodes in unwanted.items():
+            among = partial(self._is_in, lane) if self._pools.are_named else None
+            for node, verdict in zip(nodes, judge(nodes, among), strict=True):
+                pools = self._in_lane(self._hands[node.name], lane)
+                unused += [(node.name, pool, verdict) for pool in pools]
+        self._decline(unused)
         self._revives.update(placing)
 
-    def _hold(self, hand: _Hand, wanted: dict[str, int]) -> list[tuple[str, str, Verdict]]:
+    def _is_in(self, lane: Lane, ask: Ask) -> bool:
+        return self._pools.lane_for(ask.run.queue) == lane
+
+    def _decline(self, unused: _Unused) -> None:
+        settings, round_time = self._cluster.settings.offers, self._revives.round_time()
+        for name, pool, verdict in unused:
+            seconds = settings.long_refusal if verdict[0].lasting else settings.short_refusal
+            seconds, lane = max(seconds, round_time), self._pools.lane_of(pool)
+            self._outbox.commands.append(DeclineOffers(name, self._drop(name, pool), seconds))
+            self._ledger.write(name, verdict, seconds, lane)
+            if round_time:
+                self._revives.pass_on(lane)
+
+    def _hold(self, hand: _Hand, members: list[Ask]) -> _Unused:
         """Keeps the pool nearest to what is wanted, for a bounded time. Returns the others."""
         name, clock = hand.node.name, self._clock
+        lanes = {self._pools.lane_for(ask.run.queue) for ask in members}
+        usable = sorted(pool for pool in hand.pools if self._pools.lane_of(pool) in lanes)
+        if not usable:
+            return [(name, pool, (RESERVED, None)) for pool in hand.pools]
         if hand.held_since is None:
             hand.held_since = clock.now
         until = hand.held_since + self._cluster.settings.offers.max_hold
@@ -146,7 +207,8 @@ class ExclusiveOffers(Offers):
             return [(name, pool, (HELD_TOO_LONG, None)) for pool in hand.pools]
         if ("hold", name) not in clock.renewals:
             clock.renewals.set(("hold", name), until)
-        best = min(sorted(hand.pools), key=lambda pool: _lack(hand.pools[pool], wanted))
+        wanted = total_of([(ask, 1) for ask in members])
+        best = min(usable, key=lambda pool: _lack(hand.pools[pool], wanted))
         if hand.shown != best:
             self._show(hand, best)
         return [(name, pool, (RESERVED, None)) for pool in hand.pools if pool != best]

@@ -8,7 +8,7 @@ transaction: it records nothing, and returns its own undo.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING
@@ -18,6 +18,7 @@ from offerkit.core.state.capacity import NamedPorts
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.occupancy import Occupancy
+from offerkit.core.state.pools import Pools
 from offerkit.core.state.queues import APPLICATIONS, Queue, Queues
 from offerkit.core.state.table import NodeTable
 from offerkit.model.neighbours import HostPort, Presence
@@ -45,6 +46,7 @@ class Accounts:
         self._occupancy = occupancy
         self._dirty = dirty
         self._assumed = count()
+        self.pools = Pools(table, queues)
         self.allocations: dict[str, Allocation] = {}  # By attempt.
         self.stopping: dict[str, Allocation] = {}  # Of those.
         self.borrowed: dict[str, dict[Allocation, None]] = {}  # Of those, by `Attempt.borrowed`.
@@ -285,6 +287,18 @@ class Accounts:
 
         return undo
 
+    def assume_pools_of(self, queue: Queue) -> Undo:
+        """Assumes that each divided node has the room that the queue's pools could offer."""
+        nodes = list(self._table.divided) if self.pools.are_named else []
+
+        def show(viewer: Queue | None) -> None:
+            for node in nodes:
+                node.seen_by = viewer
+                self._table.mark(node)
+
+        show(queue)
+        return partial(show, None)
+
     def assume_no_limit_hold(self, level: Queue) -> Undo:
         return _replace(level, hold=None)
 
@@ -324,13 +338,18 @@ class Accounts:
             self._follow_offer(node, before)
 
     def take_exclusive_offers(
-        self, node: NodeState, free: Amounts, ports: Ranges, now: float
+        self, node: NodeState, pool: str, free: Amounts, ports: Ranges, now: float
     ) -> None:
         """Takes the sum of one pool's offers, which never overlap a launch."""
+        node.pool = pool
         node.reported_free, node.reported_ports, before = free, ports, node.balance
         node.offered, node.offered_at, node.uncounted, node.returning = True, now, set(), []
         node.rebalance()
         self._follow_offer(node, before)
+
+    def see_pools(self, node: NodeState, offered: Mapping[str, Amounts]) -> None:
+        """Takes the sums of a divided node's offers in hand, by pool."""
+        node.see_pools(offered)
 
     def _follow_offer(self, node: NodeState, before: Amounts) -> None:
         self._grow(node)
@@ -397,6 +416,8 @@ class Accounts:
             for ask in node.nominated:
                 ask.run.queue.count(ask.demand.amounts, node.node.gpu_model, 1)
         self._list_under_limits(self.allocations.values())
+        for node in self._table.divided:  # What is held there may be another pool's now.
+            self._table.mark(node)
 
 
 def _activate(ask: Ask, change: int) -> None:

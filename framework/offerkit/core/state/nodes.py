@@ -8,17 +8,20 @@ unreserved       less what is reserved
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from offerkit.core.state.asks import Allocation, Ask, Assignment
-from offerkit.core.state.capacity import Capacity, Demand
+from offerkit.core.state.capacity import Capacity, Demand, demand_of
+from offerkit.core.state.parts import left_by, pools_in, room_in
 from offerkit.model.nodes import Node, Offer
-from offerkit.model.ports import Ranges, has_port, with_ports, without_ports
+from offerkit.model.ports import Ranges, has_port, merge_ranges, with_ports, without_ports
 from offerkit.model.resources import GPU, MAX_AMOUNT, MILLI, PODS, Amounts, add_amounts
+from offerkit.model.shapes import make_shape
 
 if TYPE_CHECKING:
     from offerkit.core.state.holds import ReservationGroup
+    from offerkit.core.state.queues import Queue
 
 NO_ROW = -1
 _UNLIMITED_PODS = {PODS: MAX_AMOUNT}
@@ -34,12 +37,14 @@ class NodeState:
         "balance",
         "departing",
         "devices",
+        "foreign",
         "name",
         "node",
         "nominated",
         "offered",
         "offered_at",
         "planned",
+        "pool",
         "port_use",
         "reported_free",
         "reported_ports",
@@ -47,6 +52,7 @@ class NodeState:
         "returning",
         "revision",
         "row",
+        "seen_by",
         "uncounted",
     )
 
@@ -63,6 +69,8 @@ class NodeState:
         self.reported_ports: Ranges = ()
         self.offered = False
         self.offered_at: float | None = None  # Kept only of exclusive offers.
+        self.pool = ""  # That of the last offer.
+        self.foreign: dict[str, Amounts] = {}  # If it is divided: what each pool's offers lacked.
         self.uncounted: set[str] = set()  # Attempts that `reported_free` does not reflect.
         self.returning: list[Demand] = []  # Of ended attempts, which the next offer will give back.
         self.balance = dict(_UNLIMITED_PODS)
@@ -71,6 +79,7 @@ class NodeState:
         # What an open transaction assumes.
         self.planned: list[tuple[Ask, Assignment]] = []
         self.departing: list[Allocation] = []
+        self.seen_by: Queue | None = None  # Its room is that queue's, and not the last offer's.
         self.revision = 0  # Rises with each `invalidate`.
         self._available: Capacity | None = None
         self._unreserved: Capacity | None = None
@@ -80,7 +89,7 @@ class NodeState:
         """What an ask may take that may also use the node's reservation. Do not change it."""
         if self._available is None:
             # Sharing `balance` lets `add` change both at once.
-            shared = not (self.planned or self.departing or self.nominated)
+            shared = not (self.planned or self.departing or self.nominated or self.seen_by)
             self._available = self._derive(self.balance if shared else dict(self.balance), ())
         return self._available
 
@@ -92,7 +101,7 @@ class NodeState:
         if self._unreserved is None:
             self._unreserved = self.available.copy()
             for ask in self.reservation.members[self]:
-                self._unreserved.subtract_clamped(ask.demand)
+                self._keep(self._unreserved, ask)
         return self._unreserved
 
     def available_without(self, ended: Sequence[Allocation]) -> Capacity:
@@ -117,6 +126,7 @@ class NodeState:
 
     def _derive(self, amounts: dict[str, int], ended: Sequence[Allocation]) -> Capacity:
         ports, taken, devices = self.reported_ports, self.port_use, self.devices.copy()
+        ports = self._ports_for(self.seen_by) if self.seen_by else ports
         for attempt in self.uncounted if ports else ():
             if host_ports := self.allocations[attempt].ask.demand.host_ports:
                 taken = taken.union(host_ports)
@@ -130,6 +140,7 @@ class NodeState:
                     ports = with_ports(ports, bound + [port for _, port in gone.attempt.ports])
                 for device in gone.attempt.gpus:
                     devices[device] += gone.ask.demand.per_device
+        amounts = self.room_for(self.seen_by, ended) if self.seen_by else amounts
         del devices[self.node.resources.get(GPU, 0) // MILLI :]
         if (missing := sum(devices) - amounts.get(GPU, 0)) > 0:
             _take_from_top(devices, missing)
@@ -139,8 +150,57 @@ class NodeState:
                 amounts[name] = 0  # A plan for the emptied node may take what is not on offer.
             capacity.take(ask.demand, assignment.gpus, assignment.ports)
         for ask in self.nominated:
-            capacity.subtract_clamped(ask.demand)
+            self._keep(capacity, ask, ended)
         return capacity
+
+    @property
+    def is_divided(self) -> bool:
+        return len(self.node.parts) > 1
+
+    def _pools_of(self, queue: Queue) -> list[str]:
+        return list(filter(queue.takes, pools_in(self.node.parts)))
+
+    def _ports_for(self, queue: Queue) -> Ranges:
+        usable = (part for part in self.node.parts if any(map(queue.takes, part.pools)))
+        return merge_ranges(span for part in usable for span in part.ports)
+
+    def _staying(self, ended: Sequence[Allocation]) -> list[Allocation]:
+        gone = {*self.departing, *ended}
+        return [each for each in self.allocations.values() if each not in gone]
+
+    def room_for(self, queue: Queue, ended: Sequence[Allocation] = ()) -> dict[str, int]:
+        """What a queue's pools could offer of a divided node, whichever has offered last."""
+        left, most = left_by(self.node.parts, self._staying(ended)), dict(_UNLIMITED_PODS)
+        for pool in self._pools_of(queue):
+            room = room_in(left, pool)
+            add_amounts(room, self.foreign.get(pool, {}), -1)
+            most |= {name: free for name, free in room.items() if free > most.get(name, 0)}
+        return dict.fromkeys(self.node.resources, 0) | most
+
+    def see_pools(self, offered: Mapping[str, Amounts]) -> None:
+        """Learns from the offers in hand what foreign work has taken of each pool's room."""
+        left = left_by(self.node.parts, self.allocations.values())
+        for pool, free in offered.items():
+            lacking = room_in(left, pool)
+            add_amounts(lacking, free, -1)
+            for other in offered.keys() - {pool}:  # Shared room may be in its offer.
+                apart = room_in(left, other, [pool])
+                for name in lacking:
+                    lacking[name] -= max(offered[other].get(name, 0) - apart.get(name, 0), 0)
+            self.foreign[pool] = {name: amount for name, amount in lacking.items() if amount > 0}
+
+    def _keep(self, capacity: Capacity, holder: Ask, ended: Sequence[Allocation] = ()) -> None:
+        """Takes out one executor's held room, but nothing that its holder could never draw on."""
+        demand = holder.demand
+        if self.is_divided and (self.seen_by or self.pool):
+            viewers = self._pools_of(self.seen_by) if self.seen_by else [self.pool]
+            theirs = self._pools_of(holder.run.queue)
+            if viewers and viewers[0] not in theirs:
+                safe = room_in(left_by(self.node.parts, self._staying(ended)), viewers[0], theirs)
+                shared = {n: capacity.amounts.get(n, 0) - safe.get(n, 0) for n in demand.amounts}
+                amounts = {n: min(max(shared[n], 0), a) for n, a in demand.shape.resources}
+                demand = demand_of(make_shape(amounts, dict(demand.shape.ports)))
+        capacity.subtract_clamped(demand)
 
     def invalidate(self) -> None:
         """Has `available` and `unreserved` worked out anew when they are next read."""

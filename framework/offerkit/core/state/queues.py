@@ -58,6 +58,9 @@ class Queue:
         self.path = path
         self.settings: QueueSettings = settings
         self.known = known
+        # The one pool that its work is launched from. Mesos's `*` is nobody's.
+        self.pool = None if settings.mesos_role == "*" else settings.mesos_role or None
+        self.named_pools: frozenset[str] = frozenset()  # `Queues.named_pools`, if it is known.
         # From the top of the tree down to this queue.
         self.chain: tuple[Queue, ...] = (*parent.chain, self) if parent else (self,)
         self.fair = settings.order == "fair"
@@ -91,6 +94,10 @@ class Queue:
             if self.by_model:
                 queue.gpus_by_model[model] += change * amounts.get(GPU, 0)
 
+    def takes(self, pool: str) -> bool:
+        """Whether its work may be launched from that pool's offers."""
+        return pool == self.pool if self.pool else pool not in self.named_pools
+
     def used(self, counted: str) -> int:
         """How much is used of what one of `limits` counts."""
         if counted == APPLICATIONS:
@@ -121,7 +128,9 @@ class Queues:
         self.numbered = list(self.by_path.values())  # Each after its parent.
         self.recounted: set[Queue] = set()  # Their use has changed since `Standings` looked,
         self.unsettled = set(self.numbered)  # or since `Fairness` did.
+        self.named_pools = frozenset(queue.pool for queue in self.numbered if queue.pool)
         for number, queue in enumerate(self.numbered):
+            queue.named_pools = self.named_pools
             queue.number, queue.recounted, queue.unsettled = number, self.recounted, self.unsettled
         self.unknown: dict[str, Queue] = {}  # Each lasts as long as some run names it.
         self.priorities: Counter[int] = Counter()  # Of all that runs.

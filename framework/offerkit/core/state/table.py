@@ -5,6 +5,7 @@ at once. Any other change marks its node, which rewrites its own row before the 
 laid out anew only when a node or a kind of resource comes or goes.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import cache, partial
 from itertools import repeat
@@ -12,9 +13,10 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from offerkit.core.state.attributes import Mask, NodeAttributes
+from offerkit.core.state.attributes import Attribute, Mask, NodeAttributes
 from offerkit.core.state.capacity import GPU_SHARE, PORTS, WHOLE_GPUS, Capacity, Demand
 from offerkit.core.state.nodes import NO_ROW, NodeState
+from offerkit.core.state.parts import pools_in
 from offerkit.model.nodes import Node
 from offerkit.model.ports import count_ports, first_missing
 from offerkit.model.resources import CPU, GPU, MAX_AMOUNT, MEMORY, MILLI, PODS, Amounts
@@ -43,6 +45,7 @@ class Columns:
         self.available = np.zeros_like(self.total)
         self.unreserved = np.zeros_like(self.total)
         self.offered = np.zeros(len(rows), bool)
+        self.pools = Attribute(node.pool for node in rows)
         self.reserved = np.zeros(len(rows), bool)
         self.stamps = np.zeros(len(rows), np.int64)  # A row's changes whenever it does.
         self._writes = 0
@@ -81,6 +84,8 @@ class Columns:
             available[column, row] = unreserved[column, row] = cell
         if node.reservation:
             self.unreserved[:, row] = self.cells_of(node.unreserved)
+        if node.pool:
+            self.pools.set(row, node.pool)
         self._offered[row], self._reserved[row] = node.offered, node.reservation is not None
         self._stamps[row] = self._writes = self._writes + 1
 
@@ -139,6 +144,8 @@ class NodeTable:
         # Nodes that an offer or a stored attempt names, until the backend reports them.
         self.unreported: dict[str, NodeState] = {}
         self.totals: dict[str, int] = {}  # Of the cluster, for dominant shares.
+        self.pools: Counter[str] = Counter()  # The nodes that each has a part of.
+        self.divided: dict[NodeState, None] = {}  # Those that are not the same to every pool.
         # Rises when `columns` takes in a change of rows, totals, labels or taints.
         self.version = 0
         self._columns = Columns([])
@@ -194,7 +201,9 @@ class NodeTable:
             return None
         self._count(state.node.resources, -1)
         self._count(node.resources, 1)
+        self._count_parts(state, -1)
         self.nodes[node.name], state.node = state, node
+        self._count_parts(state, 1)
         self._described.add(state)
         self._lay_out |= new or not node.resources.keys() <= self._columns.index.keys()
         self.mark(state)
@@ -205,6 +214,7 @@ class NodeTable:
         self.unreported.pop(name, None)
         if node := self.nodes.pop(name, None):
             self._count(node.node.resources, -1)
+            self._count_parts(node, -1)
             node.row, self._lay_out = NO_ROW, True
         return node is not None
 
@@ -213,6 +223,13 @@ class NodeTable:
             total = self.totals[name] = self.totals.get(name, 0) + sign * amount
             if not total or name == PODS:
                 del self.totals[name]
+
+    def _count_parts(self, node: NodeState, sign: int) -> None:
+        if node.node.parts:
+            self.pools += Counter(dict.fromkeys(pools_in(node.node.parts), sign))
+            self.divided.pop(node, None)
+            if sign > 0 and node.is_divided:
+                self.divided[node] = None
 
     def mark(self, node: NodeState) -> None:
         """Has a node work its room out anew, and rewrite its row."""

@@ -54,7 +54,7 @@ def to_submission(service: Context, entry: ApplicationEntry, user: User) -> Subm
     user.must_have_queue(application.queue)
     queue = service.queue(application.queue)
     fingerprint = fingerprint_of(application)
-    bounds = Bounds(user.admin, queue.namespace, queue.mesos_user)
+    bounds = Bounds(user.admin, queue.namespace, queue.mesos_user, queue.mesos_role)
     return Submission(service.backend.prepare(application, bounds), user.name, fingerprint)
 
 
