@@ -32,7 +32,7 @@ def read_node(raw: Raw, settings: KubernetesSettings) -> Node:
     return Node(
         name=raw["metadata"]["name"],
         resources=few_enough({PODS: 0} | amounts),
-        ports=settings.host_ports,
+        ports=settings.ports,
         gpu_vendor=vendors[0] if vendors else DEFAULT_GPU_VENDOR,
         gpu_model=labels.get(settings.gpu_model_label, ""),
         labels=labels,

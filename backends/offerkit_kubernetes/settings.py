@@ -9,6 +9,7 @@ from annotated_types import Ge
 
 from offerkit.model.errors import FieldError, quote
 from offerkit.model.fields import Duration, PortRanges, Positive, Section, Text
+from offerkit.model.ports import Ranges, each_port, with_ports
 from offerkit_kubernetes.keys import (
     APPLICATION_KEYS,
     GROUP_KEYS,
@@ -19,6 +20,8 @@ from offerkit_kubernetes.keys import (
     names_in,
 )
 
+_HOST_PORTS = ((31000, 32000),)
+
 
 @dataclass(frozen=True)
 class KubernetesSettings(Section):
@@ -28,8 +31,7 @@ class KubernetesSettings(Section):
     namespace: Text | None = None
     default_image: Text = "busybox:1.37"
     gpu_model_label: Text = "nvidia.com/gpu.product"
-    # The lowest free port is taken. The second range is among the NodePorts, and is for fixed ones.
-    host_ports: PortRanges = ((29000, 29999), (31000, 32000))
+    host_ports: PortRanges = _HOST_PORTS
     keep_finished_pods: Duration = 600.0
     keep_failed_pods: Duration = 86400.0
     lease_namespace: Text = "kube-system"
@@ -43,12 +45,20 @@ class KubernetesSettings(Section):
     scheduler_aliases: tuple[Text, ...] = ()
     owner_kinds: tuple[Text, ...] = OWNER_KINDS
     demand_pods: bool = False
+    low_host_ports: PortRanges = ((29000, 29999),)
 
     def __post_init__(self) -> None:
         for place, kind in enumerate(self.owner_kinds):
             if not re.fullmatch(r"[a-z0-9.-]+/v[a-z0-9]+/[a-z0-9]+", kind):
                 message = f"{quote(kind)} is not GROUP/VERSION/PLURAL, such as batch/v1/jobs"
                 raise FieldError(message, "owner_kinds", place)
+
+    @cached_property
+    def ports(self) -> Ranges:
+        """The default range lies among the NodePorts, so the low one comes before it."""
+        if self.host_ports != _HOST_PORTS:
+            return self.host_ports
+        return with_ports(self.host_ports, list(each_port(self.low_host_ports)))
 
     @cached_property
     def scheduler_names(self) -> frozenset[str]:

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from offerkit.model.events import Event, NodeChanged, NodeRemoved
-from offerkit.model.nodes import HOSTNAME_LABEL, Node
+from offerkit.model.nodes import HOSTNAME_LABEL, UNREACHABLE, Node
 from offerkit.model.resources import GPU, MAX_DEVICES, MILLI
 from offerkit_mesos.masters import Raw
 from offerkit_mesos.resources import Entry, read_entries
@@ -112,7 +112,8 @@ class Agents:
         agent = self._meet(
             offer["agent_id"]["value"], offer["hostname"], address, offer.get("attributes", [])
         )
-        self.change(agent, schedulable=True, maintenance=read_window(offer.get("unavailability")))
+        window = read_window(offer.get("unavailability"))
+        self.change(agent, schedulable=True, trouble="", maintenance=window)
         return agent
 
     def see_offered(self, agent: Agent, entries: list[Entry]) -> None:
@@ -134,7 +135,7 @@ class Agents:
         for agent in [
             agent for agent in self.by_id.values() if agent.listed and agent.id not in ids
         ]:
-            self.change(agent, schedulable=False)
+            self.change(agent, schedulable=False, trouble=UNREACHABLE)
             if agent.node.name not in in_use:
                 del self.by_id[agent.id], self.by_name[agent.node.name]
         for entry in listed:
@@ -149,8 +150,10 @@ class Agents:
             info["id"]["value"], info["hostname"], address, info.get("attributes", [])
         )
         agent.listed = True
-        active = entry.get("active", False) and not entry.get("deactivated")
-        self.change(agent, schedulable=active)
+        # An operator deactivates an agent. One that is inactive otherwise has lost its connection.
+        active, closed = entry.get("active", False), entry.get("deactivated")
+        trouble = "" if active or closed else UNREACHABLE
+        self.change(agent, schedulable=active and not closed, trouble=trouble)
         agent.totals.see_listed(entries)
         self._count(agent)
 

@@ -18,7 +18,7 @@ from offerkit.model.commands import (
 )
 from offerkit.model.errors import InputError, quote
 from offerkit.model.events import Event, ExecutorChanged, OfferRescinded
-from offerkit.model.nodes import Offer
+from offerkit.model.nodes import UNREACHABLE, Offer
 from offerkit.model.resources import PODS
 from offerkit.model.runs import ON_NODE, ExecutorState
 from offerkit_mesos import tasks
@@ -93,7 +93,7 @@ class Translator:
                 self._on_news(news, status.get("agent_id", {}).get("value"))
             case "FAILURE" if "executor_id" not in body:
                 if agent := self.agents.by_id.get(body["agent_id"]["value"]):
-                    self.agents.change(agent, schedulable=False)
+                    self.agents.change(agent, schedulable=False, trouble=UNREACHABLE)
 
     def _hold_or_decline(self, raw: Raw) -> None:
         """An offer that cannot be read goes back, or other frameworks would lose it too."""

@@ -26,9 +26,11 @@ from offerkit.model.commands import (
     Report,
     Revive,
     RevivePools,
+    ShowDemand,
     Suppress,
     SuppressPools,
     TearDown,
+    Unmet,
 )
 from offerkit.model.constraints import Constraint
 from offerkit.model.errors import InputError, NotFoundError, OperationError, quote, suggest
@@ -36,6 +38,8 @@ from offerkit.model.events import (
     BudgetChanged,
     BudgetRemoved,
     Connected,
+    ControllerChanged,
+    ControllerRemoved,
     Disconnected,
     Event,
     ExecutorChanged,
@@ -52,10 +56,18 @@ from offerkit.model.events import (
     WorkloadWithdrawn,
 )
 from offerkit.model.fields import Section
-from offerkit.model.neighbours import HostPort, Identity, Nearby, Presence, Selector, Spread
+from offerkit.model.neighbours import (
+    HostPort,
+    Identity,
+    Nearby,
+    PodPreference,
+    Presence,
+    Selector,
+    Spread,
+)
 from offerkit.model.nodes import Node, Offer, Part
 from offerkit.model.outside import Workload
-from offerkit.model.runs import Attempt, ExecutorState, Stop
+from offerkit.model.runs import Attempt, ExecutorState, RunState, Stop
 from offerkit.model.selectors import Preference, Requirement, Taint, Toleration
 from offerkit.model.shapes import Rules, Shape, Topology
 from offerkit.model.state import Taken
@@ -74,6 +86,8 @@ __all__ = [
     "Command",
     "Connected",
     "Constraint",
+    "ControllerChanged",
+    "ControllerRemoved",
     "DeclineOffers",
     "Disconnected",
     "Emit",
@@ -103,6 +117,7 @@ __all__ = [
     "OperationError",
     "Part",
     "Plugin",
+    "PodPreference",
     "Preference",
     "Presence",
     "Process",
@@ -112,9 +127,11 @@ __all__ = [
     "Revive",
     "RevivePools",
     "Rules",
+    "RunState",
     "Section",
     "Selector",
     "Shape",
+    "ShowDemand",
     "Spread",
     "Stop",
     "Store",
@@ -125,6 +142,7 @@ __all__ = [
     "TearDown",
     "Toleration",
     "Topology",
+    "Unmet",
     "VirtualCluster",
     "VolumeChanged",
     "VolumeRemoved",

@@ -240,7 +240,7 @@ def test_each_peers_topology_keys_keep_a_gang_in_one_rack(kube, peers, scheduler
         "jobs", job("late", 3, gpu=1, annotations={f"{KUEUE}/podset-required-topology": "rack"})
     )
     none_bound(kube, "late", 3, "does not fit at once in one rack")
-    assert "rack a: room for 2 of 3" in server.run("explain", "late").stdout
+    assert "rack b: room for 1 of 3" in server.run("explain", "late").stdout
 
 
 def test_a_volcano_gang_in_a_rack_reclaims_its_guarantee_across_a_restart(kube, peers, scheduler):

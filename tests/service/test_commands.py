@@ -21,6 +21,7 @@ def test_submit_status_scale_and_kill(server):
     executor = status["executors"][1]
     [attempt] = executor.pop("attempts")
     assert executor == {
+        "unreachable": False,
         "group": "w",
         "index": 1,
         "state": "running",

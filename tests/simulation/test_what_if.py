@@ -117,7 +117,10 @@ def test_kubectls_files_keep_bound_pods_in_place_and_schedule_the_rest(tmp_path,
 @pytest.mark.parametrize(
     ("item", "cause"),
     [
-        ({"kind": "Service", "metadata": {"name": "s"}}, "Service 's': only nodes and pods"),
+        (
+            {"kind": "Service", "metadata": {"name": "s"}},
+            "Service 's': only nodes, pods and PodGroups",
+        ),
         (pod("p", cpu="lots"), "Pod 'p': 'lots' is not a quantity"),
         (pod("p", priority="high"), "Expected `int`"),
         ({"metadata": {}}, "it lacks 'name'"),

@@ -33,6 +33,7 @@ class Launch(Struct, frozen=True, gc=False):
     attempt: Attempt
     peers: dict[str, str] = {}  # Where the gang's groups are, as variables.
     workload: str | None = None  # An outside workload exists already, and only needs its node.
+    user: str | None = None  # That of its queue, as the settings are now.
 
     def expand(self, texts: dict[str, str]) -> dict[str, str]:
         return {
@@ -92,6 +93,16 @@ class Suppress(Struct, frozen=True):
     """No more offers until `Revive`."""
 
 
+class RevivePools(Struct, frozen=True):
+    """As `Revive`, for these pools alone. It comes only where nodes have `parts`."""
+
+    pools: tuple[str, ...]
+
+
+class SuppressPools(Struct, frozen=True):
+    pools: tuple[str, ...]
+
+
 class Reconcile(Struct, frozen=True):
     """Asks for news of each attempt. One that the cluster does not know is `LOST`."""
 
@@ -136,4 +147,6 @@ Command = (
     | Report
     | TearDown
     | ShowDemand
+    | RevivePools
+    | SuppressPools
 )

@@ -10,6 +10,14 @@ HOSTNAME_LABEL = "kubernetes.io/hostname"  # Every backend sets it, so it works 
 NOT_READY, UNREACHABLE = "not ready", "unreachable"
 
 
+class Part(Struct, frozen=True):
+    """Room on a node that only these pools draw on. Where there are parts, one is that of all."""
+
+    pools: tuple[str, ...]
+    resources: tuple[tuple[str, int], ...]
+    ports: Ranges = ()
+
+
 class Node(Struct, frozen=True, omit_defaults=True):
     name: str
     resources: dict[str, int]
@@ -22,6 +30,7 @@ class Node(Struct, frozen=True, omit_defaults=True):
     host: str = ""  # An address that peers can reach; the name need not resolve.
     maintenance: tuple[float, float | None] | None = None  # When its window starts and ends.
     closed: bool = False  # By the core, for maintenance. Unlike a cordon, no toleration opens it.
+    parts: tuple[Part, ...] = ()
     trouble: str = ""  # `NOT_READY` or `UNREACHABLE`, if it is either.
 
     @property

@@ -127,7 +127,7 @@ def _attempt(attempt: Attempt) -> Data:
     reason = attempt.reason
     if attempt.state in ON_NODE:
         reason = f"stopping: {attempt.stop.reason}" if attempt.stop else reason
-        reason = "; ".join(filter(None, [attempt.unreachable and _UNREACHABLE, reason])) or None
+        reason = "; ".join(filter(None, [_UNREACHABLE * attempt.unreachable, reason])) or None
     return {
         "number": attempt.number,
         "node": attempt.node,

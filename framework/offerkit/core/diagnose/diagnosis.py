@@ -58,7 +58,7 @@ class Diagnosis:
             Cause(RESERVED),
             self._free.fitting(ask, ~columns.only([]), self._free.view(ask)),
         )
-        yield Cause(NOT_OFFERED), columns.offered
+        yield Cause(NOT_OFFERED), self._cluster.accounts.pools.offered_to(ask)
 
     def obstacles(self, ask: Ask) -> tuple[Obstacle, ...]:
         """The nodes that do not take an ask, counted by their first reason, commonest first."""
@@ -95,6 +95,8 @@ class Diagnosis:
             summary += f"; room is reserved on {_some(group)}"
         elif forming(ask) and not blocked:
             summary += self._without_reservation(ask)
+        if not blocked:
+            summary += self._cluster.accounts.pools.in_words(ask.run.queue)
         return Wait(*whose, len(ask.pending), obstacles, summary, needs_node, covers)
 
     def _without_reservation(self, ask: Ask) -> str:

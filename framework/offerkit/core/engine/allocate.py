@@ -117,7 +117,8 @@ class Allocator:
         """Starts executors in lent room, and returns their places."""
         if not (nodes := lent_to(self._cluster, ask)):
             return []
-        slots = self._cluster.table.columns.only(nodes) * np.int64(wanted)
+        offered = self._cluster.accounts.pools.offered_to(ask)
+        slots = (self._cluster.table.columns.only(nodes) & offered) * np.int64(wanted)
         with self._free.transaction() as transaction:
             found = self._free.fill(
                 transaction, ask, wanted, fraction, slots, reserved_too=True, soft_rules=True
@@ -142,7 +143,8 @@ class Allocator:
             goal, steps = self._goals.of(ask), self._efforts.steps(ask, Purpose.PLACING)
             found, gave_up = self._search(ask, goal, steps)
             held = goal.nominated or any(each.asks[0].reserving for each in gang.classes)
-            total = {} if held else goal.total
+            # With lanes, the table may show another role's room.
+            total = {} if held or self._cluster.accounts.pools.are_named else goal.total
             if found:
                 gang.memo.clear()
                 self._runs.launch(self._rearranged(found))
@@ -160,7 +162,8 @@ class Allocator:
         if not any(self._free.neighbours.matter_to(ask) for ask, _ in found):
             return found
         goal = self._goals.to_rearrange(found)
-        return plan(goal, NeighbourlyView(self._free), Budget(FIRST_BUDGET)).plan or found
+        offered = self._cluster.accounts.pools.offered_to(found[0][0]).copy()
+        return plan(goal, NeighbourlyView(self._free, offered), Budget(FIRST_BUDGET)).plan or found
 
     def _has_wishes(self, ask: Ask) -> bool:
         """Whether some nodes that fit it are not to be taken while others have room."""
@@ -168,7 +171,7 @@ class Allocator:
 
     def _search(self, ask: Ask, goal: Goal, steps: int) -> Outcome:
         """Plans on the offers in hand, or gathers refused ones if they would do, or do better."""
-        holds, columns = self._cluster.holds, self._cluster.table.columns
+        holds = self._cluster.holds
         held = [holds.reservation_of(ask), *(member.nomination for member in goal.nominated)]
         memo = ask.gang.memo if ask.gang else {}
 
@@ -176,15 +179,18 @@ class Allocator:
             yield from memo.get("gathered", ())
             yield from (place for hold in held if hold for place in hold.places())
 
-        outcome = plan(goal, FreeView(self._free), Budget(steps), hint())
+        offered = self._cluster.accounts.pools.offered_to(ask).copy()
+        outcome = plan(goal, FreeView(self._free, offered), Budget(steps), hint())
         if outcome.plan and not any(map(self._has_wishes, goal.asks)):
             return outcome
-        if (refused := self._offers.refused()) is None:
+        if (refused := self._offers.refused(ask)) is None:
             return outcome
-        wider = FreeView(self._free, columns.offered | refused)
-        found, gave_up = plan(goal, wider, Budget(steps), hint())
+        wider = FreeView(self._free, offered | refused)
+        with self._free.transaction() as transaction:
+            transaction.on_undo(self._cluster.accounts.assume_pools_of(ask.run.queue))
+            found, gave_up = plan(goal, wider, Budget(steps), hint())
         memo["gathered"] = places = list(places_of(found or []))
-        if outcome.plan and all(node.offered for _, node in places):
+        if outcome.plan and all(offered[node.row] for _, node in places):
             return outcome
         if found:
             self._offers.gather(found)

@@ -7,6 +7,7 @@ and list it below. docs/architecture.md has an example.
 # As `file:Class`. A node that fails several is reported for the first.
 FILTERS = (
     "unsupported:Unsupported",
+    "readiness:Ready",
     "cordon:Cordon",
     "node_selection:NodeSelection",
     "constraints:Constraints",

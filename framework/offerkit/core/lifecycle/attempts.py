@@ -57,6 +57,7 @@ class Attempts:
         """Starts an attempt of a pending executor on each. `peers` is read when the step ends."""
         run, workload, now = ask.run.record, ask.id if ask.workload else None, self._clock.now
         application, group, allocations = run.application, ask.group, []
+        user = ask.run.queue.settings.mesos_user
         for assignment in assignments:
             executor = ask.executors[heapq.heappop(ask.pending)]
             if not executor.attempts:
@@ -68,7 +69,15 @@ class Attempts:
                 attempt.borrowed = lender.lead.run.record.id
             self.launches.setdefault(assignment.node, []).append(
                 Launch(
-                    run.id, application, group, executor.index, ask.count, attempt, peers, workload
+                    run.id,
+                    application,
+                    group,
+                    executor.index,
+                    ask.count,
+                    attempt,
+                    peers,
+                    workload,
+                    user,
                 )
             )
         self._contact.expect([each.attempt.id for each in allocations], now)

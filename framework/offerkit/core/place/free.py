@@ -32,6 +32,7 @@ class FreeRoom:
     def __init__(self, cluster: ClusterState, filters: Pipeline, scorer: Scorer) -> None:
         self.cluster = cluster
         self._table = cluster.table
+        self._pools = cluster.accounts.pools
         self.filters = filters
         self._scorer = scorer
         self.neighbours = scorer.neighbours
@@ -123,7 +124,7 @@ class FreeRoom:
             transaction.flush()
             soft = soft_rules and self.neighbours.matter_to(ask)
             passing, batch, per_node = self.filters.passing_for_batch(ask)
-            among = passing & (self._table.columns.offered if slots is None else slots > 0)
+            among = passing & (self._pools.offered_to(ask) if slots is None else slots > 0)
             batch, view = min(batch, count - len(assignments)), self.view(ask, reserved_too, among)
             rows = self.fitting(ask, among, view).nonzero()[0]
             if not (rows.size and batch):

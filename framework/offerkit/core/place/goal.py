@@ -211,7 +211,7 @@ class Goals:
                 identity = part[0][0].presence.identity
                 selected = tuple(each.matches(identity) for each in selectors)
                 kinds.setdefault((key, selected), []).extend(part)
-        # Pods of one gang may differ in `topology`. The domain is chosen for the first required one.
+        # A gang's pods may differ in `topology`. The domain is chosen for the first required one.
         named = (ask.topology for ask in firsts if ask.topology)
         lead = min(named, key=lambda topology: topology.required is None, default=None)
         ordered = sorted(kinds.values(), key=lambda kind: kind[0][0].topology != lead)

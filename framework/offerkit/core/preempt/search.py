@@ -124,6 +124,7 @@ class Round:
         transaction, accounts = self._transaction, self._cluster.accounts
         seats = full_levels(ask)
         with transaction.nested():
+            transaction.on_undo(accounts.assume_pools_of(ask.run.queue))
             for level in ask.run.queue.chain:
                 # It takes the place of what it evicts, and not one that is kept for another.
                 transaction.on_undo(accounts.assume_no_limit_hold(level))

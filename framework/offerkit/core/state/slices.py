@@ -24,8 +24,9 @@ def _slice_of(name: str, total: int) -> int:
 def slices(lead: Ask, gang: str, name: str, total: int) -> Ask:
     """The stand-in for one resource. Each of its executors is a slice of the total."""
     rules = replace(_ANY_NODE, topology=lead.topology)
-    shape = make_shape({name: _slice_of(name, total)}, rules=rules)
-    ask = Ask(lead.run, Group(f"{gang} {name}", shape), -1)
+    size = _slice_of(name, total)
+    shape = make_shape({name: size}, rules=rules)
+    ask = Ask(lead.run, Group(f"{gang} {name}", shape, min=total // size), -1)
     ask.priority, ask.demand = lead.priority, Demand(shape)
     del ask.demand.amounts[PODS], ask.demand.columns[PODS]  # A slice is no pod.
     return ask
