@@ -68,3 +68,14 @@ def test_a_total_takes_no_pod_slots_and_starts_through_a_reservation():
     create(world, member("a", "a0", 1, 8))
     world.wait(26)
     assert placed(world) == ["a0"]
+
+
+def test_the_rest_may_be_on_dedicated_nodes_and_not_on_closed_ones():
+    def tainted(key):
+        return nodes(key[:4], cpu=4, taints=[{"key": key, "effect": "NoSchedule"}])
+
+    closed = (nodes("off", cpu=4, schedulable=False), tainted("node-role.kubernetes.io/master"))
+    world = World(nodes("n", cpu=1), *closed, tainted("dedicated"))
+    create(world, member("big", "b0", 1, 6), member("a", "a0", 1, 5))
+    assert placed(world) == ["a0"]
+    assert "can never fit" in world.why("big")

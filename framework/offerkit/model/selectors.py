@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 NODE_NAME = "metadata.name"
+# As a toleration's key: every taint but Kubernetes' own. No real key has a space.
+OPERATORS_TAINTS = "any dedication"
 
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.A)
 
@@ -67,6 +69,8 @@ class Toleration(Struct, frozen=True, rename="camel"):
     toleration_seconds: int | None = None  # For the cluster; it plays no part in placing.
 
     def tolerates(self, taint: Taint) -> bool:
+        if self.key == OPERATORS_TAINTS:
+            return "kubernetes.io/" not in taint.key
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
         if self.operator in ("Gt", "Lt"):

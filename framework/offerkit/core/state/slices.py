@@ -6,12 +6,12 @@ from offerkit.core.state.asks import Ask
 from offerkit.core.state.capacity import Demand
 from offerkit.model.applications import Group
 from offerkit.model.resources import CPU, GPU, MILLI, PODS, is_bytes
-from offerkit.model.selectors import Toleration
+from offerkit.model.selectors import OPERATORS_TAINTS, Toleration
 from offerkit.model.shapes import Rules, make_shape
 
 _FEWEST, _MOST = 64, 4096  # Slices of a total: enough to be near it, and few enough to plan.
-# The later pods' rules are not known, so any node counts that is in working order.
-_ANY_NODE = Rules(tolerations=(Toleration(operator="Exists", effect="NoSchedule"),))
+# The later pods' rules are not known, so any node counts that is open to some work.
+_ANY_NODE = Rules(tolerations=(Toleration(OPERATORS_TAINTS),))
 
 
 def _slice_of(name: str, total: int) -> int:
