@@ -9,6 +9,7 @@ from offerkit.model.neighbours import Labels, Selector
 from offerkit.model.pod_rules import read_term
 from offerkit_kubernetes.api import Raw
 from offerkit_kubernetes.gangs import marks_of
+from offerkit_kubernetes.hindrances import read_device_class
 from offerkit_kubernetes.keys import ALLOW_PREEMPTION, GROUP_APIS
 from offerkit_kubernetes.nodes import closed_node, read_node
 from offerkit_kubernetes.owners import read_owner
@@ -16,9 +17,15 @@ from offerkit_kubernetes.pod_groups import read_pod_group, unreadable_pod_group
 from offerkit_kubernetes.pods import read_pod
 from offerkit_kubernetes.salvage import salvage_pod
 from offerkit_kubernetes.settings import KubernetesSettings
+from offerkit_kubernetes.storage import (
+    Claim,
+    read_attach_limits,
+    read_claim,
+    read_storage_class,
+    read_volume,
+)
 from offerkit_kubernetes.surroundings import PriorityClass, owner_kind
 from offerkit_kubernetes.view import View
-from offerkit_kubernetes.volumes import Claim, read_claim, read_storage_class, read_volume
 from offerkit_kubernetes.watch import Kind
 
 PODS = "/api/v1/pods"
@@ -44,7 +51,7 @@ def _strictest_budget(raw: Raw, cause: str) -> BudgetChanged:
 
 
 def _unusable_claim(raw: Raw, cause: str) -> Claim:
-    return Claim("", None, "", None, False, f"cannot be read: {cause}")
+    return Claim(f"cannot be read: {cause}")
 
 
 def _absent(raw: Raw, cause: str) -> None:
@@ -68,6 +75,11 @@ def _referred_to(view: View, settings: KubernetesSettings) -> Iterator[Kind]:
         _retelling(view, around.apply_classes),
     )
     yield Kind(path, _priority_class, apply, _absent, optional=True)
+    path, apply = (
+        "/apis/resource.k8s.io/v1/deviceclasses",
+        _retelling(view, view.hindrances.apply_device_classes),
+    )
+    yield Kind(path, read_device_class, apply, _absent, optional=True)
     for api in GROUP_APIS:
         for version in api.versions:
             yield Kind(
@@ -96,20 +108,22 @@ def kinds(view: View, settings: KubernetesSettings) -> list[Kind]:
         Kind(
             "/api/v1/persistentvolumeclaims",
             read_claim,
-            partial(volumes.apply, volumes.claims),
+            _retelling(view, view.hindrances.apply_claims),
             _unusable_claim,
         ),
-        Kind(
-            "/api/v1/persistentvolumes",
-            read_volume,
-            partial(volumes.apply, volumes.volumes),
-            _absent,
-        ),
+        Kind("/api/v1/persistentvolumes", read_volume, volumes.apply_volumes, _absent),
         Kind(
             "/apis/storage.k8s.io/v1/storageclasses",
             read_storage_class,
-            partial(volumes.apply, volumes.classes),
+            volumes.apply_classes,
             _absent,
+        ),
+        Kind(
+            "/apis/storage.k8s.io/v1/csinodes",
+            read_attach_limits,
+            view.apply_attach_limits,
+            _absent,
+            optional=True,
         ),
         Kind(
             "/apis/policy/v1/poddisruptionbudgets", _budget, view.apply_budgets, _strictest_budget

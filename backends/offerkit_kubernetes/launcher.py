@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 import tenacity
 
@@ -10,15 +11,15 @@ from offerkit.model.commands import Launch
 from offerkit.model.events import ExecutorChanged
 from offerkit.model.resources import PODS, add_amounts
 from offerkit.model.runs import ExecutorState
-from offerkit_kubernetes.api import MERGE_PATCH, Api, ApiError, Raw, path_of
+from offerkit_kubernetes.api import Api, ApiError, Raw, path_of
 from offerkit_kubernetes.attempts import BOUND_AS, attempt_of
+from offerkit_kubernetes.binder import Binder
 from offerkit_kubernetes.demand import DemandPods
 from offerkit_kubernetes.reporter import Reporter
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shared import Shared
 from offerkit_kubernetes.templates import make_pod, pod_name
 from offerkit_kubernetes.view import View
-from offerkit_kubernetes.volumes import SELECTED_NODE
 
 _PROVISIONING_LIMIT = 600.0  # As kube-scheduler's.
 # In a 403 that may pass: a full quota, and a role or account that is yet to be made or read.
@@ -35,13 +36,23 @@ def _is_lasting(error: ApiError) -> bool:
 class Flight:
     """A launch that the view does not show yet."""
 
-    __slots__ = ("amounts", "launch", "name", "namespace", "parked_until", "sending", "sent")
+    __slots__ = (
+        "amounts",
+        "chosen",
+        "launch",
+        "name",
+        "namespace",
+        "parked_until",
+        "sending",
+        "sent",
+    )
 
     def __init__(self, launch: Launch, namespace: str, name: str) -> None:
         self.launch = launch
         self.namespace = namespace
         self.name = name
         self.amounts = dict(launch.group.shape.resources) | {PODS: 1}
+        self.chosen: dict[str, str] = {}  # The existing volumes that are kept for its claims.
         self.parked_until: float | None = None  # While its volumes are being made.
         self.sending = self.sent = False
 
@@ -63,6 +74,7 @@ class Launcher:
         self._reporter = reporter
         self._instance = instance
         self._demand = demand
+        self._binder = Binder(api, shared)
         self._scheduler_names = settings.scheduler_names
         self.flights: dict[str, Flight] = {}
         self._claimed: dict[str, dict[str, Flight]] = {}  # By node: past their last check.
@@ -96,16 +108,14 @@ class Launcher:
             self._tell(flight.launch, ExecutorState.STARTING, "its volumes are being provisioned")
 
     def review_parked(self) -> None:
+        self._binder.tick()
         claims = self._shared.view.volumes.claims
         for attempt, flight in list(self._parked.items()):
-            wanted = [claims.get(name) for name in flight.launch.group.shape.rules.volumes]
-            node = flight.launch.attempt.node
-            if all(claim and claim.volume for claim in wanted):
+            names, node = flight.launch.group.shape.rules.volumes, flight.launch.attempt.node
+            if all(name in claims and claims[name].volume for name in names):
                 del self._parked[attempt]
                 self._shared.add(partial(self._fly, flight))
-            elif not all(
-                claim and (claim.volume or claim.selected_node == node) for claim in wanted
-            ):
+            elif not all(self._binder.is_under_way(name, node) for name in names):
                 self._lose(flight, "provisioning a volume failed")
             elif time.monotonic() > (flight.parked_until or 0):
                 self._lose(flight, "provisioning a volume took too long")
@@ -118,6 +128,7 @@ class Launcher:
             if self._claimed.get(node, {}).pop(attempt, None) and not self._claimed[node]:
                 del self._claimed[node]
             self._shared.view.volumes.use(flight.launch.group.shape.rules.volumes, attempt, False)
+            self._shared.view.volumes.keep(flight.chosen, False)
 
     def _tell(
         self, launch: Launch, state: ExecutorState, reason: str | None, may_return: bool = False
@@ -152,13 +163,21 @@ class Launcher:
         for name, amount in flight.amounts.items():
             if free.get(name, 0) < amount:
                 return f"offer rescinded: another scheduler took the {name}"
-        for name in flight.launch.group.shape.rules.volumes:
-            volume, claim = view.volumes.describe(name, attempt.id), view.volumes.claims.get(name)
-            if volume.blocked or (
-                claim and not claim.volume and claim.selected_node not in (None, attempt.node)
-            ):
-                return f"volume claim {name} {volume.blocked or 'is being made for another node'}"
-        return None
+        return self._volume_obstacle(view, flight)
+
+    def _volume_obstacle(self, view: View, flight: Flight) -> str | None:
+        attempt, names = flight.launch.attempt, flight.launch.group.shape.rules.volumes
+        if not names:
+            return None
+        node, pod = view.nodes[attempt.node], view.pods.get(flight.launch.workload or "")
+        coming = (each for each in self._claimed.get(node.name, {}).values() if each is not flight)
+        others = chain(
+            view.claims_on(node.name), *(f.launch.group.shape.rules.volumes for f in coming)
+        )
+        if node.attach_limits and (driver := self._binder.over_limit(names, others, node)):
+            return f"offer rescinded: the node can attach no more {driver} volumes"
+        hindrance = view.hindrances.of(pod)[0] if pod else None
+        return hindrance or self._binder.obstacle(names, node, attempt.id)
 
     def _fly(self, flight: Flight) -> None:
         try:
@@ -179,6 +198,8 @@ class Launcher:
             self._claimed.setdefault(attempt.node, {})[attempt.id] = flight
             view.volumes.use(volumes, attempt.id, True)
             unbound = [name for name in volumes if not view.volumes.claims[name].volume]
+            if unbound:
+                flight.chosen |= self._binder.choose(volumes, view.nodes[attempt.node])
             flight.sending = not unbound
         try:
             self._provision(flight, unbound) if unbound else self._send(flight)
@@ -192,25 +213,9 @@ class Launcher:
                 self._lose(flight, str(error))
 
     def _provision(self, flight: Flight, unbound: list[str]) -> None:
-        """With `WaitForFirstConsumer`, nothing is made until a scheduler names the node."""
-        attempt, volumes = flight.launch.attempt, self._shared.view.volumes
-        for name in unbound:
-            claim = volumes.claims.get(name)
-            if claim and claim.selected_node != attempt.node:
-                metadata = {
-                    "resourceVersion": claim.version,
-                    "annotations": {SELECTED_NODE: attempt.node},
-                }
-                path = path_of("persistentvolumeclaims", *name.split("/"))
-                self._api.call("PATCH", path, {"metadata": metadata}, MERGE_PATCH)
-                with self._shared.changing():
-                    # Ahead of the watch, or the missing annotation would read as a failure.
-                    if volumes.claims.get(name) is claim:
-                        volumes.apply(
-                            volumes.claims,
-                            {name: claim._replace(selected_node=attempt.node)},
-                            False,
-                        )
+        """Asks for its volumes, and parks it until they are bound."""
+        attempt = flight.launch.attempt
+        self._binder.request(unbound, flight.chosen, attempt.node)
         with self._shared.changing():
             if attempt.id in self.flights:
                 flight.parked_until = time.monotonic() + _PROVISIONING_LIMIT

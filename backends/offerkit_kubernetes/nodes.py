@@ -42,6 +42,7 @@ def read_node(raw: Raw, settings: KubernetesSettings) -> Node:
         schedulable=not spec.get("unschedulable"),
         trouble=_TROUBLES.get((condition(raw, "Ready") or {}).get("status", ""), ""),
         host=addresses.get("InternalIP") or addresses.get("ExternalIP") or "",
+        features=tuple(sorted(status.get("declaredFeatures") or ())),
     )
 
 

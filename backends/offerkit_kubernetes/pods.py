@@ -56,7 +56,7 @@ class Pod(Struct, gc=False):
     ours: bool = False  # It names this scheduler.
     pod_group: GroupName | None = None
     amounts: dict[str, int] | None = None  # Set while it takes room on its node.
-    claims: tuple[str, ...] = ()
+    ephemeral_claims: tuple[str, ...] = ()  # Set while it is ours to place.
     attempt: str | None = None  # Set on our own, and on outside ones that are bound.
     news: ExecutorChanged | None = None
     if_deleted: tuple[ExecutorState, str] | None = None
@@ -104,7 +104,7 @@ def read_pod(raw: Raw, settings: KubernetesSettings) -> Pod | None:
     names = (metadata["uid"], metadata["namespace"], metadata["name"])
     pod = Pod(*names, *versions, node, read_presence(raw), phase, ours, pod_group)
     if takes_room:
-        pod.amounts, pod.claims = to_amounts(effective_requests(raw))[0] | {PODS: 1}, claims(raw)
+        pod.amounts = to_amounts(effective_requests(raw))[0] | {PODS: 1}
     if ours:
         _read_ours(pod, raw, settings)
     return pod
@@ -125,6 +125,7 @@ def _read_ours(pod: Pod, raw: Raw, settings: KubernetesSettings) -> None:
             labels.get(DEMAND_LABEL),
             bool(raw["spec"].get("schedulingGates")),
         )
+        pod.ephemeral_claims = claims(raw, only_ephemeral=True)
         if scheduled := condition(raw, "PodScheduled"):
             pod.reported = (scheduled.get("reason", ""), scheduled.get("message", ""))
     if not (pod.instance or pod.demand_of):

@@ -4,6 +4,7 @@ from offerkit.model.neighbours import Identity, Presence
 from offerkit.model.pod_rules import MAX_LABELS, few_enough, read_nearby, read_pod_preferences
 from offerkit_kubernetes.api import Raw
 from offerkit_kubernetes.requests import host_ports
+from offerkit_kubernetes.shapes import claims
 
 
 def read_presence(raw: Raw) -> Presence:
@@ -16,4 +17,5 @@ def read_presence(raw: Raw) -> Presence:
         host_ports(spec),
         "deletionTimestamp" in metadata,
         read_pod_preferences(spec),
+        claims(raw),
     )

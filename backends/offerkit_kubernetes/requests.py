@@ -84,9 +84,22 @@ def _total(spec: Raw, requests: Callable[[Raw], Nanos]) -> Nanos:
     return _raise_to(sidecars, peak)
 
 
-def _while_resizing(pod: Raw) -> Nanos:
+def _most(pod: Raw, wanted: Nanos, allocated: Nanos, in_force: Nanos) -> Nanos:
     """The most of what is wanted, what the kubelet has set aside, and what is in force."""
+    infeasible = (condition(pod, "PodResizePending") or {}).get("reason") == "Infeasible"
+    held = _raise_to(allocated, in_force)
+    return held if infeasible else _raise_to(held, wanted)
+
+
+def _held_as_a_whole(status: Raw) -> tuple[Nanos, Nanos]:
+    in_force = (status.get("resources") or {}).get("requests")
+    return read_quantities(status.get("allocatedResources")), read_quantities(in_force)
+
+
+def _of_containers(pod: Raw) -> Nanos:
     spec, status = pod["spec"], pod.get("status") or {}
+    if "allocatedResources" in status and all(held := _held_as_a_whole(status)):
+        return _most(pod, _total(spec, _declared), *held)
     listed = (status.get("containerStatuses") or []) + (status.get("initContainerStatuses") or [])
     if not listed:
         return _total(spec, _declared)
@@ -100,17 +113,18 @@ def _while_resizing(pod: Raw) -> Nanos:
         given = (statuses.get(container["name"], {}).get("resources") or {}).get("requests")
         return read_quantities(given) if given else allocated(container)
 
-    infeasible = (condition(pod, "PodResizePending") or {}).get("reason") == "Infeasible"
-    total = _raise_to(_total(spec, allocated), _total(spec, in_force))
-    return total if infeasible else _raise_to(total, _total(spec, _declared))
+    return _most(pod, _total(spec, _declared), _total(spec, allocated), _total(spec, in_force))
 
 
 def effective_requests(pod: Raw) -> Nanos:
-    spec = pod["spec"]
-    total = _while_resizing(pod)
+    spec, status = pod["spec"], pod.get("status") or {}
+    total = _of_containers(pod)
     if whole := spec.get("resources"):
         limits = {k: v for k, v in read_quantities(whole.get("limits")).items() if k not in total}
-        for name, amount in (limits | read_quantities(whole.get("requests"))).items():
+        requests = read_quantities(whole.get("requests"))
+        if requests and status.get("resources") is not None:
+            requests = _most(pod, requests, *_held_as_a_whole(status))
+        for name, amount in (limits | requests).items():
             if name in (CPU, MEMORY) or name.startswith("hugepages-"):
                 total[name] = amount
     return _add(total, read_quantities(spec.get("overhead")))

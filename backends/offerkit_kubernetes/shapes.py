@@ -9,6 +9,7 @@ from offerkit.model.pod_rules import MAX_INT32, MAX_LABELS, add_pod_rules, exces
 from offerkit.model.resources import DEFAULT_GPU_VENDOR
 from offerkit.model.shapes import NO_RULES, Rules, Shape, make_shape
 from offerkit_kubernetes.api import Raw
+from offerkit_kubernetes.features import needed_features
 from offerkit_kubernetes.requests import effective_requests, few_enough, host_ports, to_amounts
 
 
@@ -37,11 +38,11 @@ def _blocked_shape(amounts: dict[str, int], cause: str) -> Shape:
     return make_shape(few_enough(amounts), rules=Rules(blocked=cause))
 
 
-def claims(pod: Raw) -> tuple[str, ...]:
+def claims(pod: Raw, only_ephemeral: bool = False) -> tuple[str, ...]:
     """The volume claims that a pod uses, as `namespace/name`."""
     metadata, names = pod["metadata"], []
     for volume in pod["spec"].get("volumes") or ():
-        if volume.get("persistentVolumeClaim"):
+        if volume.get("persistentVolumeClaim") and not only_ephemeral:
             names.append(volume["persistentVolumeClaim"]["claimName"])
         elif volume.get("ephemeral"):
             names.append(f"{metadata['name']}-{volume['name']}")
@@ -68,6 +69,7 @@ def read_shape(pod: Raw) -> Shape:
         host_ports=host_ports(spec),
         volumes=claims(pod),
         blocked=blocked,
+        features=needed_features(spec),
     )
     shape = make_shape(amounts, rules=rules)
     cause = excess(shape) or _too_many_labels(pod["metadata"])

@@ -19,6 +19,8 @@ from offerkit.model.events import (
 from offerkit.model.nodes import Node
 from offerkit.model.runs import ON_NODE, ExecutorState
 from offerkit_kubernetes.belonging import Belonging
+from offerkit_kubernetes.gangs import blocked
+from offerkit_kubernetes.hindrances import Hindrances
 from offerkit_kubernetes.pods import Pod
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.surroundings import Surroundings
@@ -32,7 +34,7 @@ class _Told(NamedTuple):
     seen: WorkloadSeen | None = None
     news: ExecutorChanged | None = None
     finished: MemberFinished | None = None
-    rests_on: Sequence[Hashable] = ()  # Keys in `Surroundings`.
+    rests_on: Sequence[Hashable] = ()  # Keys in `Surroundings` and `Hindrances`.
 
 
 _NOTHING = _Told()
@@ -43,12 +45,14 @@ class Teller:
         self,
         settings: KubernetesSettings,
         around: Surroundings,
+        hindrances: Hindrances,
         nodes: dict[str, Node],
         pods: dict[str, Pod],
         events: list[Event],
     ) -> None:
         self._settings = settings
         self._around = around
+        self._hindrances = hindrances
         self._nodes = nodes
         self._pods = pods
         self._events = events
@@ -151,9 +155,12 @@ class Teller:
             member = belonging.finished_member()
             return _Told(occupant, None, news, member, belonging.read)
         workload = belonging.workload(replace(pod.workload, identity=presence.identity))
+        cause, keys = self._hindrances.of(pod)
+        if cause and not workload.group.shape.rules.blocked:
+            workload = blocked(workload, cause)
         kept_back = not pod.node and self._keeps_back(pod.uid, belonging.settled, is_new)
         seen = None if kept_back else WorkloadSeen(workload, pod.attempt, pod.node)
-        return _Told(occupant, seen, news, None, [*rests_on, *belonging.read])
+        return _Told(occupant, seen, news, None, [*rests_on, *belonging.read, *keys])
 
     def _keeps_back(self, uid: str, settled: bool, is_new: bool) -> bool:
         if is_new and not settled:

@@ -1,7 +1,9 @@
 """The cluster as last seen, and the events that each change to it gives. The caller locks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import count
+
+from msgspec.structs import replace
 
 from offerkit.model.events import (
     BudgetChanged,
@@ -13,9 +15,11 @@ from offerkit.model.events import (
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.ports import without_ports
 from offerkit.model.resources import add_amounts
+from offerkit_kubernetes.hindrances import Hindrances
 from offerkit_kubernetes.pod_groups import GroupName
 from offerkit_kubernetes.pods import Pod
 from offerkit_kubernetes.settings import KubernetesSettings
+from offerkit_kubernetes.storage import Limits
 from offerkit_kubernetes.surroundings import Surroundings
 from offerkit_kubernetes.telling import Teller
 from offerkit_kubernetes.volumes import Volumes
@@ -31,13 +35,17 @@ class View:
         self.around = Surroundings(settings, self.pods)
         self.namespaces = self.around.namespaces
         self.volumes = Volumes()
+        self.hindrances = Hindrances(self.volumes)
         self.events: list[Event] = []
-        self.teller = Teller(settings, self.around, self.nodes, self.pods, self.events)
+        self.teller = Teller(
+            settings, self.around, self.hindrances, self.nodes, self.pods, self.events
+        )
         self.on_landed: Callable[[str], None] = lambda attempt: None
         self.expected: dict[str, str] = {}  # The namespace of each attempt on its way.
         self._on_node: dict[str, dict[str, Pod]] = {}
         self._used: dict[str, dict[str, int]] = {}
         self._changed: dict[str, None] = {}
+        self._attach_limits: dict[str, Limits] = {}  # A CSINode may come before its node.
         self._budgets: set[str] = set()
         self._numbers = count()
 
@@ -52,6 +60,10 @@ class View:
         used = self._used.get(node.name, {})
         return {name: total - used.get(name, 0) for name, total in node.resources.items()}
 
+    def claims_on(self, node: str) -> Iterator[str]:
+        pods = self._on_node.get(node, {}).values()
+        return (name for pod in pods for name in pod.presence.volumes)
+
     def _offer(self, node: Node) -> Offer:
         pods = self._on_node.get(node.name, {}).values()
         taken = [p.port for pod in pods for p in pod.presence.host_ports if p.protocol == "TCP"]
@@ -61,13 +73,24 @@ class View:
 
     def apply_nodes(self, nodes: dict[str, Node | None], complete: bool) -> None:
         for name, node in (dict.fromkeys(self.nodes) | nodes if complete else nodes).items():
-            if node is None:
-                if self.nodes.pop(name, None):
-                    self.events.append(NodeRemoved(name))
-            elif node != self.nodes.get(name):
-                self.nodes[name] = node
-                self.events.append(NodeChanged(node))
-                self._changed[name] = None
+            if node:
+                node = replace(node, attach_limits=self._attach_limits.get(name, ()))
+            if node == (old := self.nodes.get(name)):
+                continue
+            if node:
+                self.nodes[name], self._changed[name] = node, None
+            else:
+                del self.nodes[name]
+            self.events.append(NodeChanged(node) if node else NodeRemoved(name))
+            self.teller.follow(self.hindrances.follow_node(old, node))
+
+    def apply_attach_limits(self, limits: dict[str, Limits | None], complete: bool) -> None:
+        changes = dict.fromkeys(self._attach_limits) | limits if complete else limits
+        for name, own in changes.items():
+            self._attach_limits.pop(name, None)
+            if own:
+                self._attach_limits[name] = own
+        self.apply_nodes({name: self.nodes.get(name) for name in changes}, False)
 
     def apply_budgets(self, budgets: dict[str, BudgetChanged | None], complete: bool) -> None:
         for name, budget in (
@@ -125,7 +148,7 @@ class View:
                 del self.members[pod.pod_group]
         if pod.amounts:
             add_amounts(self._used.setdefault(pod.node, {}), pod.amounts, sign)
-            self.volumes.use(pod.claims, pod.attempt or pod.uid, sign > 0)
+            self.volumes.use(pod.presence.volumes, pod.attempt or pod.uid, sign > 0)
             others = self._on_node.setdefault(pod.node, {})
             others.setdefault(pod.uid, pod) if sign > 0 else others.pop(pod.uid)
             if not others:

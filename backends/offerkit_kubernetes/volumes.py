@@ -1,124 +1,187 @@
 """Volume claims, volumes and storage classes, as the nodes where each claim can be used."""
 
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable
+from typing import Any
 
-from offerkit.model.events import Event, VolumeChanged, VolumeRemoved
-from offerkit.model.pod_rules import read_node_terms
+from msgspec.structs import replace
+
+from offerkit.model.events import Event, Spare, VolumeChanged, VolumeRemoved
+from offerkit.model.nodes import Node
 from offerkit.model.selectors import NODE_NAME, Requirement, Term
-from offerkit_kubernetes.api import Raw
-
-SELECTED_NODE = "volume.kubernetes.io/selected-node"
-
-_BOUND = "pv.kubernetes.io/bind-completed"
-_NO_PROVISIONER = "kubernetes.io/no-provisioner"
-
-NodeTerms = tuple[tuple[Term, ...], ...]
+from offerkit_kubernetes.storage import Claim, StorageClass, Traits, Volume, reaches
 
 
-class Claim(NamedTuple):
-    version: str
-    volume: str | None  # Once it is bound.
-    storage_class: str
-    selected_node: str | None
-    one_pod: bool
-    trouble: str | None
-
-
-class StorageClass(NamedTuple):
-    waits_for_pod: bool
-    provisions: bool
-    node_terms: NodeTerms
-
-
-def read_claim(raw: Raw) -> Claim:
-    metadata, spec = raw["metadata"], raw["spec"]
-    annotations = metadata.get("annotations") or {}
-    trouble = None
-    if "deletionTimestamp" in metadata:
-        trouble = "is being deleted"
-    elif (raw.get("status") or {}).get("phase") == "Lost":
-        trouble = "has lost its volume"
-    elif spec.get("volumeName") and _BOUND not in annotations:
-        trouble = "is not bound yet"
-    return Claim(
-        metadata.get("resourceVersion", ""),
-        spec.get("volumeName") if _BOUND in annotations else None,
-        spec.get("storageClassName") or "",
-        annotations.get(SELECTED_NODE),
-        "ReadWriteOncePod" in (spec.get("accessModes") or ()),
-        trouble,
-    )
-
-
-def read_volume(raw: Raw) -> NodeTerms:
-    required = (raw["spec"].get("nodeAffinity") or {}).get("required")
-    return (read_node_terms(required),) if required else ()
-
-
-def read_storage_class(raw: Raw) -> StorageClass:
-    allowed = raw.get("allowedTopologies") or ()
-    terms = tuple(
-        tuple(Requirement(e["key"], "In", tuple(e["values"])) for e in t["matchLabelExpressions"])
-        for t in allowed
-        if t.get("matchLabelExpressions")  # An empty term matches nothing.
-    )
-    waits = raw.get("volumeBindingMode") == "WaitForFirstConsumer"
-    return StorageClass(waits, raw["provisioner"] != _NO_PROVISIONER, (terms,) if allowed else ())
+def _merge(known: dict[str, Any], digests: dict[str, Any], complete: bool) -> dict[str, Any]:
+    """Takes in a watch's digests, and returns what each of their keys had before."""
+    earlier = {}
+    for key, digest in (dict.fromkeys(known) | digests if complete else digests).items():
+        earlier[key] = known.pop(key, None)
+        if digest is not None:
+            known[key] = digest
+    return earlier
 
 
 class Volumes:
     def __init__(self) -> None:
         self.claims: dict[str, Claim] = {}
-        self.volumes: dict[str, NodeTerms] = {}
+        self.volumes: dict[str, Volume] = {}
         self.classes: dict[str, StorageClass] = {}
+        self.may_bind = True  # Until a write of a volume is forbidden.
+        self._available: dict[str, dict[str, Spare]] = {}  # By class, then by name.
+        self._kept_for: dict[str, set[str]] = {}  # The volumes that name each claim.
+        self._chosen: dict[str, str] = {}  # The volume that a launch is about to give each claim.
+        self._spares: dict[tuple[Traits, Term], tuple[Spare, ...]] = {}  # Like claims share them.
         self._users: dict[str, set[str]] = {}
         self._told: dict[str, VolumeChanged] = {}
         self._changed: set[str] = set()
 
-    def apply(self, known: dict[str, Any], digests: dict[str, Any], complete: bool) -> None:
-        """`known` is one of this object's three maps."""
-        changes = dict.fromkeys(known) | digests if complete else digests
-        for key, digest in changes.items():
-            known.pop(key, None)
-            if digest is not None:
-                known[key] = digest
-        if known is self.claims:
-            self._changed.update(changes)
-        else:
-            using = (
-                k
-                for k, c in self.claims.items()
-                if c.volume in changes or c.storage_class in changes
-            )
-            self._changed.update(using)
+    def apply_claims(self, claims: dict[str, Any], complete: bool) -> Collection[str]:
+        """Returns their names."""
+        self._changed.update(names := _merge(self.claims, claims, complete))
+        return names
+
+    def apply_volumes(self, volumes: dict[str, Any], complete: bool) -> None:
+        earlier, classes = _merge(self.volumes, volumes, complete), set[str]()
+        for name, old in earlier.items():
+            if old and old.available:
+                classes.add(old.traits.storage_class)
+                del self._available[old.traits.storage_class][name]
+            if old and old.claim:
+                self._changed.add(claim := old.claim[0])
+                self._kept_for[claim].remove(name)
+                if not self._kept_for[claim]:
+                    del self._kept_for[claim]
+            new = self.volumes.get(name)
+            if new and new.available:
+                classes.add(storage := new.traits.storage_class)
+                self._available.setdefault(storage, {})[name] = Spare(name, new.node_terms)
+            if new and new.claim:
+                self._changed.add(new.claim[0])
+                self._kept_for.setdefault(new.claim[0], set()).add(name)
+        self._follow(classes, earlier)
+
+    def apply_classes(self, classes: dict[str, Any], complete: bool) -> None:
+        self._follow(_merge(self.classes, classes, complete))
+
+    def _follow(self, classes: Collection[str], volumes: Collection[str] = ()) -> None:
+        """Has the claims described anew that these bear on."""
+        if classes:
+            self._spares.clear()
+        self._changed.update(
+            name
+            for name, claim in self.claims.items()
+            if claim.named_volume in volumes
+            or (claim.traits.storage_class in classes and claim.volume not in self.volumes)
+        )
+
+    def allow_binding(self, allowed: bool) -> None:
+        self.may_bind = allowed
+        self._follow(self.classes)
 
     def use(self, names: tuple[str, ...], user: str, using: bool) -> None:
         for name in names:
             users = self._users.setdefault(name, set())
             users.add(user) if using else users.discard(user)
             if not users:
-                del self._users[name]
+                self._users.pop(name)
             self._changed.add(name)
 
+    # Existing volumes, for claims that wait for their pod
+
+    def volume_for(self, name: str) -> str | None:
+        """The volume that a claim has, or that is on its way to it."""
+        claim = self.claims[name]
+        if claim.named_volume:
+            return claim.named_volume
+        for key in sorted(self._kept_for.get(name, ())):
+            volume = self.volumes[key]
+            ours = volume.claim in ((name, ""), (name, claim.uid))
+            if ours and volume.traits.could_hold(claim.traits):
+                return key
+        chosen = self.volumes.get(self._chosen.get(name, ""))
+        return self._chosen[name] if chosen and chosen.available else None
+
+    def _spares_for(self, claim: Claim) -> tuple[Spare, ...]:
+        """Smallest first."""
+        if (key := (claim.traits, claim.selector)) not in self._spares:
+            free, chosen = self._available.get(key[0].storage_class, {}), {*self._chosen.values()}
+            names = [name for name in free if name not in chosen and self.volumes[name].suits(*key)]
+            names.sort(key=lambda name: (self.volumes[name].traits.size, name))
+            self._spares[key] = tuple(free[name] for name in names)
+        return self._spares[key]
+
+    def match(self, names: Iterable[str], node: Node) -> dict[str, str | None]:
+        """For each claim that has none on its way, a volume in the node's reach, if any."""
+        found: dict[str, str | None] = {}
+        claims = {name: self.claims[name] for name in names if not self.volume_for(name)}
+        for name in sorted(claims, key=lambda name: (len(self._spares_for(claims[name])), name)):
+            spares = () if claims[name].selected_node else self._spares_for(claims[name])
+            left = (each for each in spares if each.name not in found.values())
+            found[name] = next((s.name for s in left if reaches(s.node_terms, node)), None)
+        return found
+
+    def keep(self, chosen: dict[str, str], keeping: bool) -> None:
+        """Keeps each claim's volume from other claims, or lets it go."""
+        for name, volume in chosen.items():
+            if keeping:
+                self._chosen[name] = volume
+            elif self._chosen.get(name) == volume:
+                del self._chosen[name]
+        if chosen:
+            self._follow(self.classes)
+
+    def can_provision(self, name: str, node: Node) -> bool:
+        claim = self.claims[name]
+        storage = self.classes[claim.traits.storage_class]
+        if claim.selected_node:
+            return claim.selected_node == node.name
+        return bool(storage.driver) and reaches(storage.node_terms, node)
+
+    # What the core is told
+
+    def attachment(self, name: str) -> tuple[str, str]:
+        """The driver and the handle. A volume that has yet to be made goes by its claim's name."""
+        if (claim := self.claims.get(name)) is None:
+            return "", ""
+        if volume := self.volumes.get(self.volume_for(name) or ""):
+            return volume.attachment
+        storage = self.classes.get(claim.traits.storage_class)
+        return (storage.driver, name) if storage and storage.driver else ("", "")
+
     def describe(self, name: str, user: str | None = None) -> VolumeChanged:
+        """One that no new pod may use still takes up an attachment where it is."""
+        driver, handle = self.attachment(name)
+        return replace(self._reach(name, user), driver=driver, handle=handle)
+
+    def _reach(self, name: str, user: str | None) -> VolumeChanged:
         claim = self.claims.get(name)
         if claim is None or claim.trouble:
             return VolumeChanged(name, blocked=claim.trouble if claim else "does not exist")
-        if claim.one_pod and self._users.get(name, set()) - {user}:
+        one_pod = "ReadWriteOncePod" in claim.traits.access_modes
+        if one_pod and self._users.get(name, set()) - {user}:
             return VolumeChanged(name, blocked="is ReadWriteOncePod, and another pod uses it")
-        if claim.volume:
-            terms = self.volumes.get(claim.volume)
-            return VolumeChanged(name, terms or (), "has no volume" if terms is None else None)
-        storage = self.classes.get(claim.storage_class)
-        if storage is None or not storage.waits_for_pod:
+        storage = self.classes.get(claim.traits.storage_class)
+        if not (claim.volume or (storage and storage.waits_for_pod)):
             return VolumeChanged(name, blocked="is not bound yet")
-        if not storage.provisions:
-            return VolumeChanged(
-                name, blocked="needs an existing volume chosen, which offerkit cannot do"
-            )
+        if volume := self.volumes.get(self.volume_for(name) or ""):
+            return VolumeChanged(name, volume.node_terms)
+        if claim.volume or storage is None:
+            return VolumeChanged(name, blocked="has no volume")
+        return self._reach_of_unbound(name, claim, storage)
+
+    def _reach_of_unbound(self, name: str, claim: Claim, storage: StorageClass) -> VolumeChanged:
+        spares = () if claim.selected_node else self._spares_for(claim)
+        if spares and not self.may_bind:
+            cause = "matches an existing volume, and offerkit may not patch persistentvolumes"
+            return VolumeChanged(name, blocked=cause)
+        if not storage.driver:
+            cause = "matches no available volume, and its class has no provisioner"
+            return VolumeChanged(name, blocked=None if spares else cause, spares=spares)
         if claim.selected_node:
             pinned = Requirement(NODE_NAME, "In", (claim.selected_node,), on_name=True)
             return VolumeChanged(name, (((pinned,),),))
+        if spares and storage.node_terms:
+            return VolumeChanged(name, spares=(*spares, Spare("", storage.node_terms)))
         return VolumeChanged(name, storage.node_terms)
 
     def events(self) -> list[Event]:

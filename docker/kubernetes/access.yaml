@@ -14,7 +14,7 @@ kind: ClusterRole
 metadata: {name: offerkit-scheduler}
 rules:
   - apiGroups: [""]
-    resources: [nodes, namespaces, persistentvolumes]
+    resources: [nodes, namespaces]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]
@@ -23,9 +23,11 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create, list]} # They say why a mount fails.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - apiGroups: [""]
-    resources: [persistentvolumeclaims]
-    verbs: [list, watch, patch] # It names the node for WaitForFirstConsumer.
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+    resources: [persistentvolumeclaims, persistentvolumes]
+    # For WaitForFirstConsumer, it names a claim's node or an existing volume's claim.
+    verbs: [list, watch, patch]
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
   - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io, scheduling.run.ai]

@@ -21,6 +21,18 @@ def resizing(allocated, in_force, reason=None):
     }
 
 
+def resizing_whole(allocated, in_force, reason=None):
+    return {
+        "allocatedResources": {"cpu": allocated},
+        "resources": {"requests": {"cpu": in_force}},
+        "conditions": [{"type": "PodResizePending", "reason": reason}],
+    }
+
+
+def whole(cpu):
+    return {"containers": [container()], "resources": {"requests": {"cpu": cpu}}}
+
+
 CASES = {
     "sums are rounded once": ({"containers": [container("0.0004"), container("0.0004")]}, None, 1),
     "a limit is the request": ({"containers": [container(limits={"cpu": "2"})]}, None, 2000),
@@ -54,6 +66,16 @@ CASES = {
     "shrinking": ({"containers": [container(1)]}, resizing("1", "2"), 2000),
     "growing": ({"containers": [container(4)]}, resizing("2", "2", "Deferred"), 4000),
     "infeasible": ({"containers": [container(64)]}, resizing("2", "2", "Infeasible"), 2000),
+    "pod level, still allocated": (whole("1"), resizing_whole("8", "2"), 8000),
+    "pod level, still in force": (whole("1"), resizing_whole("1", "8"), 8000),
+    "pod level, growing": (whole("4"), resizing_whole("2", "2", "Deferred"), 4000),
+    "pod level, infeasible": (whole("64"), resizing_whole("2", "2", "Infeasible"), 2000),
+    "pod level, nothing in force": (whole("1"), {"allocatedResources": {"cpu": "8"}}, 1000),
+    "the pod's status goes before its containers'": (
+        {"containers": [container(1)]},
+        resizing("2", "2") | resizing_whole("3", "1"),
+        3000,
+    ),
 }
 
 

@@ -111,12 +111,22 @@ class OccupantRemoved(Struct, frozen=True):
     id: str
 
 
+class Spare(Struct, frozen=True, cache_hash=True):
+    """Storage that is free for one claim. Without a name it is made on demand, for any number."""
+
+    name: str
+    node_terms: tuple[tuple[Term, ...], ...] = ()
+
+
 class VolumeChanged(Struct, frozen=True):
     """Where a volume can be used. One that was never reported, or is removed, does not exist."""
 
     name: str
     node_terms: tuple[tuple[Term, ...], ...] = ()
     blocked: str | None = None
+    driver: str = ""  # It counts against this one of `Node.attach_limits`.
+    handle: str = ""  # Volumes with one driver and handle count once. By default it is the name.
+    spares: tuple[Spare, ...] = ()  # If any, it needs one, and gets the first in its node's reach.
 
 
 class VolumeRemoved(Struct, frozen=True):

@@ -94,3 +94,4 @@ class Presence(Struct, frozen=True):
     host_ports: tuple[HostPort, ...] = ()
     terminating: bool = False
     pod_preferences: tuple[PodPreference, ...] = ()
+    volumes: tuple[str, ...] = ()  # The names that `VolumeChanged` uses.

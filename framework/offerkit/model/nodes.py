@@ -32,6 +32,8 @@ class Node(Struct, frozen=True, omit_defaults=True):
     closed: bool = False  # By the core, for maintenance. Unlike a cordon, no toleration opens it.
     parts: tuple[Part, ...] = ()
     trouble: str = ""  # `NOT_READY` or `UNREACHABLE`, if it is either.
+    attach_limits: tuple[tuple[str, int], ...] = ()  # The most volumes of each driver.
+    features: tuple[str, ...] = ()  # What its own software can do, as `Rules.features` names it.
 
     @property
     def is_cordoned(self) -> bool:

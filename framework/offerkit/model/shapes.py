@@ -41,6 +41,7 @@ class Rules(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     # The soft rules about neighbours. They only choose among the nodes that fit.
     pod_preferences: tuple[PodPreference, ...] = ()
     soft_spread: tuple[Spread, ...] = ()
+    features: tuple[str, ...] = ()  # A node must have them all.
 
 
 class Shape(Struct, frozen=True, cache_hash=True, omit_defaults=True):

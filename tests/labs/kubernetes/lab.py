@@ -31,11 +31,12 @@ GROUPS = {
     "runtimeclasses": "apis/node.k8s.io/v1",
     "podgroups": "apis/scheduling.x-k8s.io/v1alpha1",
     "customresourcedefinitions": "apis/apiextensions.k8s.io/v1",
-    "clusterrolebindings": "apis/rbac.authorization.k8s.io/v1",
+    **dict.fromkeys(("clusterroles", "clusterrolebindings"), "apis/rbac.authorization.k8s.io/v1"),
 }
 CLUSTER_WIDE = {
     *("nodes", "namespaces", "persistentvolumes", "storageclasses", "priorityclasses"),
     *("runtimeclasses", "customresourcedefinitions", "clusterrolebindings", "csinodes"),
+    "clusterroles",
 }
 WORKLOADS = ("cronjobs", "jobs", "deployments", "replicasets", "statefulsets", "daemonsets")
 NOT_READY = "node.kubernetes.io/not-ready"

@@ -209,8 +209,11 @@ class NodeSelector:
 
     def has_joint_rules(self, ask: Ask) -> bool:
         """Whether the places of the ask's gang can fail together though each passes."""
-        joint = ask.topology or ask.run.queue.by_model
-        return bool(forming(ask) and (joint or self._goals.of(ask).ordered))
+        if not forming(ask):
+            return False
+        goal = self._goals.of(ask)
+        volumes = any(each.group.shape.rules.volumes for each in goal.asks)
+        return bool(ask.topology or ask.run.queue.by_model or goal.ordered or volumes)
 
 
 def by_node(found: Plan) -> Members:

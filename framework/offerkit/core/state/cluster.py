@@ -12,7 +12,7 @@ from offerkit.core.state.quarantine import Quarantine
 from offerkit.core.state.queues import Queues
 from offerkit.core.state.table import NodeTable
 from offerkit.model.capabilities import Capabilities
-from offerkit.model.events import BudgetChanged, VolumeChanged
+from offerkit.model.events import BudgetChanged, Spare, VolumeChanged
 from offerkit.model.settings import Settings
 
 
@@ -23,16 +23,17 @@ class ClusterState:
         self.clock = Clock()
         self.outbox = Outbox()
         self.dirty = Dirty({Change.RULES})
+        self.volumes: dict[str, VolumeChanged] = {}
+        self.spares: dict[str, tuple[Spare, ...]] = {}  # Of the volumes that have any.
         # Read these three freely, and change them only through `accounts`.
         self.table = NodeTable()
         self.queues = Queues(settings.queues)
-        self.occupancy = Occupancy(self.table)
+        self.occupancy = Occupancy(self.table, self.volumes)
         self.accounts = Accounts(self.table, self.queues, self.occupancy, self.dirty)
         self.holds = Holds(self.accounts)
         self.quarantine = Quarantine(self.clock, self.outbox, self.dirty, self.table, self.accounts)
         self.fairness = Fairness(self.clock, self.outbox, self.queues)
         self.histogram = ShapeHistogram()
-        self.volumes: dict[str, VolumeChanged] = {}
         self.budgets: dict[str, BudgetChanged] = {}
 
     def set_settings(self, settings: Settings) -> None:
@@ -41,8 +42,12 @@ class ClusterState:
 
     def set_volume(self, name: str, volume: VolumeChanged | None) -> None:
         self.volumes.pop(name, None)
+        self.spares.pop(name, None)
         if volume:
             self.volumes[name] = volume
+            if volume.spares:
+                self.spares[name] = volume.spares
+        self.occupancy.follow_volume(name)
         self.dirty.changes.add(Change.VOLUMES)
 
     def set_budget(self, name: str, budget: BudgetChanged | None) -> None:

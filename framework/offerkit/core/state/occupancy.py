@@ -5,18 +5,20 @@ that holds a reservation, can watch just that.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from offerkit.core.state.attachments import Attachments
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.labels import IdentityIndex, SelectorIndex
 from offerkit.core.state.nodes import NO_ROW
 from offerkit.core.state.table import Columns, NodeTable
+from offerkit.model.events import VolumeChanged
 from offerkit.model.neighbours import HostPort, Identity, Nearby, PodPreference, Presence, Selector
 
 K = TypeVar("K")
@@ -41,12 +43,15 @@ class Tally(NamedTuple):
         )
 
 
-Watch = Tally | Nearby | int  # A count, those with an anti-affinity term, or those with a port.
+# A count, those with an anti-affinity term, those with a port, or those with volumes.
+Watch = Tally | Nearby | int | str
+_WITH_VOLUMES = "volumes"
 
 
 class Occupancy:
-    def __init__(self, table: NodeTable) -> None:
+    def __init__(self, table: NodeTable, volumes: Mapping[str, VolumeChanged]) -> None:
         self._table = table
+        self._volumes = volumes
         self.read: set[Watch] = set()  # Since a caller last cleared it.
         self._watchers: dict[Watch, dict[Hashable, None]] = {}
         self._watched: dict[Hashable, set[Watch]] = {}
@@ -56,6 +61,7 @@ class Occupancy:
         self.occupants: dict[str, tuple[str, Presence]] = {}  # With each one's node.
         self.reported: set[str] = set()  # The backend's word on these replaces the core's own.
         self.nominated: set[str] = set()  # These are yet to come: they repel, and do not attract.
+        self._attachments = Attachments(self._table, self._volumes, self.occupants, self.reported)
         self._by_label = IdentityIndex[str](self._identities)
         self._repelling: dict[Nearby, Counter[str]] = {}
         self._terms = SelectorIndex[Nearby]()
@@ -92,6 +98,9 @@ class Occupancy:
         if old := self.occupants.pop(key, None):
             self._count(key, old[0], old[1], -1, dirty)
 
+    def follow_volume(self, name: str) -> None:
+        self._attachments.follow_volume(name)
+
     def _count(
         self, key: str, node: str, presence: Presence, sign: int, dirty: Dirty | None
     ) -> None:
@@ -101,9 +110,14 @@ class Occupancy:
         for preference in presence.pod_preferences:
             if preference.weight < 0 or key not in self.nominated:
                 self._count_preference(preference.seen_from(identity.namespace), node, sign)
-        if not (presence.anti_affinity or presence.host_ports or self._tallies):
+        if self._attachments.stale is not None:
+            self._attachments.stale.add(node)
+        if not (presence.anti_affinity or presence.host_ports or presence.volumes or self._tallies):
             return
         changed: list[Watch] = []
+        if presence.volumes:
+            self._attachments.count(node, presence.volumes, sign)
+            changed.append(_WITH_VOLUMES)
         for own in presence.anti_affinity:
             changed.append(term := own.seen_from(identity.namespace))
             if self._count_term(term, node, sign) and dirty is not None:
@@ -117,7 +131,10 @@ class Occupancy:
                 _add(self._tallies[tally], node, sign)
                 self._count_in_column(tally, node, sign)
                 changed.append(tally)
-        for watch in changed if dirty is not None else ():
+        self._wake(changed, dirty)
+
+    def _wake(self, changed: list[Watch], dirty: Dirty | None) -> None:
+        for watch in changed:
             if dirty is not None and watch in self._watchers:
                 dirty.watchers.update(self._watchers[watch])
 
@@ -248,6 +265,11 @@ class Occupancy:
             self._add_up(holders, into, preference.weight)
         else:
             into += preference.weight * self.column(preference)
+
+    def volumes(self) -> Attachments:
+        """The volumes in use on each node."""
+        self.read.add(_WITH_VOLUMES)
+        return self._attachments
 
     def with_port(self, port: HostPort) -> Mask:
         """The rows where some occupant has bound this port."""
