@@ -21,10 +21,10 @@ def _left(until: float | None) -> str | None:
 
 
 def _use(node: Data, name: str) -> str | None:
-    total = node["resources"].get(name)
-    return (
-        total and f"{show_amount(name, node['allocated'][name])}/{show_amount(name, total)}"
-    ) or None
+    allocated, total = node["allocated"].get(name), node["resources"].get(name)
+    if name == GPU and (counted := node.get("counted_gpu")):  # An older server has none.
+        allocated, total = counted["allocated"], counted["total"]
+    return f"{show_amount(name, allocated)}/{show_amount(name, total)}" if total else None
 
 
 def _state(node: Data) -> str:

@@ -11,7 +11,7 @@ from offerkit.model.applications import Application, Group
 from offerkit.model.nodes import Node
 from offerkit.model.pod_rules import present, write_pod_rules
 from offerkit.model.queues import QueueSettings
-from offerkit.model.resources import GPU, MEMORY, Amounts, format_amount
+from offerkit.model.resources import GPU, MEMORY, MILLI, Amounts, format_amount
 from offerkit.model.settings import Settings
 from offerkit.model.shapes import Rules
 
@@ -40,7 +40,9 @@ def node_document(node: Node) -> Document:
 
 
 def settings_document(settings: Settings) -> Document:
-    return asdict(settings) | {"queues": [_queue(queue) for queue in settings.queues]}
+    parts = {name: f"{worth}/{MILLI}" for name, worth in settings.gpu_equivalents.worth.items()}
+    queues = [_queue(queue) for queue in settings.queues]
+    return asdict(settings) | {"queues": queues, "gpu_equivalents": parts}
 
 
 def _queue(queue: QueueSettings) -> Document:

@@ -22,7 +22,7 @@ class Reservation(Struct, gc=False, omit_defaults=True):
     )
 
 
-class LimitReservation(Struct, frozen=True):
+class LimitReservation(Struct, frozen=True, omit_defaults=True):
     """A place under the limits of one queue."""
 
     ask: str
@@ -30,6 +30,7 @@ class LimitReservation(Struct, frozen=True):
     since: float
     renewed: float
     score: float  # The shortfall then, as shares of the limits.
+    gpu_equivalents: dict[str, int] = {}  # Those with which `amounts` were counted.
 
 
 class Promise(Struct):

@@ -8,6 +8,7 @@ from annotated_types import Ge, Le, MaxLen, MinLen
 from offerkit.model.applications import DEFAULT_QUEUE
 from offerkit.model.errors import FieldError
 from offerkit.model.fields import Duration, Label, Period, Positive, Section, Share
+from offerkit.model.gpu_equivalents import NO_EQUIVALENTS, READ_EQUIVALENTS, GpuEquivalents
 from offerkit.model.queues import QueueSettings, check_names
 from offerkit.model.resources import CPU, GPU, MEMORY
 
@@ -100,6 +101,10 @@ class Settings(Section):
     queues: Annotated[tuple[QueueSettings, ...], MinLen(1)] = (QueueSettings(DEFAULT_QUEUE),)
     topology: TopologySettings = TopologySettings()
     fairness: FairnessSettings = FairnessSettings()
+    gpu_equivalents: Annotated[GpuEquivalents, READ_EQUIVALENTS] = field(
+        default=NO_EQUIVALENTS,
+        metadata={"json_schema_extra": {"default": {}}},  # As a file spells it.
+    )
 
     def __post_init__(self) -> None:
         check_names(self.queues)

@@ -75,8 +75,9 @@ class _Current:
         totals: Counter[str] = Counter()
         allocated: Counter[str] = Counter()
         for node in self._view.nodes:
-            totals.update(node.resources)
-            allocated.update(self._view.allocated.get(node.name, {}))
+            has, taken = self._view.counted(node)
+            totals.update(has)
+            allocated.update(taken)
         text = "The share of the cluster that our executors take."
         gauge = GaugeMetricFamily("offerkit_utilisation_ratio", text, labels=["resource"])
         for name in (CPU, MEMORY, GPU):

@@ -6,7 +6,8 @@ import msgspec
 
 from offerkit.core.scheduler import ClusterView
 from offerkit.model.errors import NotFoundError, quote
-from offerkit.model.resources import CPU
+from offerkit.model.nodes import Node
+from offerkit.model.resources import CPU, GPU, MAX_DEVICES, MILLI
 
 Data = dict[str, Any]
 
@@ -37,11 +38,14 @@ def describe_node(view: ClusterView, name: str) -> Data:
 
 def _describe(view: ClusterView, row: int, reserved_for: dict[str, str]) -> Data:
     node = view.nodes[row]
-    allocated = view.allocated.get(node.name, {})
+    allocated, free = view.allocated.get(node.name, {}), view.free(row)
+    amounts = {"total": node.resources, "allocated": allocated, "free": free}
+    counted = view.gpu_equivalents.counted
     return msgspec.structs.asdict(node) | {
         "taints": [msgspec.structs.asdict(taint) for taint in node.taints],
         "allocated": {name: allocated.get(name, 0) for name in node.resources},
-        "free": view.free(row),
+        "free": free,
+        "counted_gpu": {key: counted(each).get(GPU, 0) for key, each in amounts.items()},
         "set_aside_until": view.quarantined_until.get(node.name),
         "schedulable": node.schedulable and not node.trouble,
         "cordoned": node.name in view.cordoned,
@@ -49,6 +53,16 @@ def _describe(view: ClusterView, row: int, reserved_for: dict[str, str]) -> Data
         "executors": view.count_on(node),
         "reserved_for": reserved_for.get(node.name),
     }
+
+
+def _divided_gpus(view: ClusterView, node: Node) -> list[int]:
+    """The use of a node's parts of GPUs, as if they filled one GPU after another."""
+    gpu_in = view.gpu_equivalents.gpu_in
+    if not (total := gpu_in(node.resources)):
+        return []
+    gpus = min(-(-total // MILLI), MAX_DEVICES)
+    used = gpu_in(view.allocated.get(node.name, {})) * gpus * MILLI // total
+    return [min(max(used - gpu * MILLI, 0), MILLI) for gpu in range(gpus)]
 
 
 def tiles(view: ClusterView) -> list[tuple[object, ...]]:
@@ -59,7 +73,7 @@ def tiles(view: ClusterView) -> list[tuple[object, ...]]:
         (
             node.name,
             node.schedulable and not node.trouble and node.name not in view.quarantined_until,
-            view.devices(node),
+            view.devices(node) + _divided_gpus(view, node),
             100 * view.allocated.get(node.name, {}).get(CPU, 0) // (node.resources.get(CPU) or 1),
             reserved_for.get(node.name),
         )

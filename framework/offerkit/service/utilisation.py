@@ -24,8 +24,8 @@ def _usage(view: ClusterView, partition_label: str) -> dict[str, dict[str, list[
         partition = node.labels.get(partition_label) or DEFAULT_PARTITION
         types = usage.setdefault(partition, defaultdict(list))
         names = {CPU: "vcore", GPU: f"{node.gpu_vendor}/gpu"}
-        allocated = view.allocated.get(node.name, {})
-        for name, capacity in node.resources.items():
+        resources, allocated = view.counted(node)
+        for name, capacity in resources.items():
             if capacity:
                 types[names.get(name, name)].append(
                     _Use(node.name, allocated.get(name, 0), capacity)

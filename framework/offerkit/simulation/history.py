@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from offerkit.core.scheduler import Step
 from offerkit.model.applications import Group
+from offerkit.model.gpu_equivalents import NO_EQUIVALENTS, GpuEquivalents
 from offerkit.model.reservations import Reservation
 from offerkit.model.resources import GPU
 from offerkit.model.runs import Attempt, Executor, ExecutorState, Run
@@ -17,6 +18,7 @@ class Placement(Struct, frozen=True):
     waiting_since: float
     workload: str | None
     executor: Executor
+    gpu: int  # What it counts as.
 
     @property
     def stands(self) -> bool:
@@ -24,20 +26,14 @@ class Placement(Struct, frozen=True):
         executor = self.executor
         return executor.attempts[-1] is self.attempt and executor.state is not ExecutorState.PENDING
 
-    @property
-    def gpu(self) -> int:
-        return gpu_of(self.group)
-
-
-def gpu_of(group: Group) -> int:
-    """What one of its executors asks for."""
-    return dict(group.shape.resources).get(GPU, 0)
-
 
 class History:
     """It keeps the records themselves, which the core goes on changing."""
 
-    def __init__(self, origin: float = 0.0) -> None:
+    def __init__(
+        self, origin: float = 0.0, gpu_equivalents: GpuEquivalents = NO_EQUIVALENTS
+    ) -> None:
+        self.gpu_equivalents = gpu_equivalents
         self.origin = origin  # The time at which the simulation starts.
         self.runs: dict[str, Run] = {}
         self.placements: dict[str, Placement] = {}
@@ -46,6 +42,13 @@ class History:
         self.pods: dict[str, Executor] = {}  # By workload id.
         self.withdrawn: set[tuple[str, str, int]] = set()  # Scaled away before any attempt.
         self.last_change = origin
+
+    def amounts_of(self, group: Group) -> dict[str, int]:
+        """What one of its executors counts as."""
+        return self.gpu_equivalents.counted(dict(group.shape.resources))
+
+    def gpu_of(self, group: Group) -> int:
+        return self.amounts_of(group).get(GPU, 0)
 
     def add(self, step: Step, now: float) -> None:
         if not step.records:
@@ -80,6 +83,8 @@ class History:
                 run.submitted if ended is None else ended,
                 workload.name if workload else None,
             )
-            placement = Placement(run, group, executor.index, attempt, since, name, executor)
+            placement = Placement(
+                run, group, executor.index, attempt, since, name, executor, self.gpu_of(group)
+            )
             self.placements[attempt.id] = placement
             self.by_run.setdefault(run.id, []).append(placement)

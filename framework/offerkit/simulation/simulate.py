@@ -96,7 +96,7 @@ class Simulator:
         core, applications = Core(start.settings, fake.capabilities), start.applications
         if self._known_runtimes:
             applications = [_with_known_runtimes(application) for application in applications]
-        history = History(start.state.now if start.state else 0.0)
+        history = History(start.state.now if start.state else 0.0, start.settings.gpu_equivalents)
 
         def on_step(step: Step) -> None:
             history.add(step, driver.now)

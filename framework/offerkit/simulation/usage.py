@@ -24,10 +24,10 @@ class Usage:
         self._duration = history.last_change - history.origin
         self._totals: dict[str, int] = {}
         for node in nodes:
-            add_amounts(self._totals, node.resources)
+            add_amounts(self._totals, history.gpu_equivalents.counted(node.resources))
         self._changes: dict[float, dict[str, int]] = defaultdict(dict, {0.0: {}})
         for placement in history.placements.values():
-            amounts, attempt = dict(placement.group.shape.resources), placement.attempt
+            amounts, attempt = history.amounts_of(placement.group), placement.attempt
             self._add({PODS: 1} | amounts, attempt.start, attempt.end)
             if GPU in amounts and placement.waiting_since < attempt.start:
                 self._add({_WANTED: amounts[GPU]}, placement.waiting_since, attempt.start)

@@ -10,7 +10,7 @@ import numpy as np
 from offerkit.model.applications import Group
 from offerkit.model.resources import MILLI
 from offerkit.model.runs import Executor, Run
-from offerkit.simulation.history import History, Placement, gpu_of
+from offerkit.simulation.history import History, Placement
 from offerkit.simulation.losses import lost_to_evictions
 
 Data = dict[str, Any]
@@ -63,6 +63,7 @@ class Waits:
             self._add(run, history.by_run.get(run.id, []), pods.get(run.id, []))
 
     def _add(self, run: Run, placements: list[Placement], pods: list[Executor]) -> None:
+        gpu_of = self._history.gpu_of
         gpu = sum(group.count * gpu_of(group) for group in run.application.groups)
         size = _size(gpu + sum(gpu_of(pod.workload.group) for pod in pods if pod.workload))
         firsts = [(p.group, p.attempt.start, 1) for p in placements if p.attempt.number == 0]
@@ -112,6 +113,7 @@ class Waits:
 
     def figures(self, end: float) -> Data:
         """A wait that has not ended counts up to `end`."""
+        gpu_of = self._history.gpu_of
         by_gpus = _grouped(self._firsts, lambda first: math.ceil(gpu_of(first.group) / MILLI))
         by_size = _grouped(self._firsts, lambda first: first.size)
         queues = _grouped(self._jobs, lambda job: job.run.application.queue)

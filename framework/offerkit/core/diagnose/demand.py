@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from offerkit.core.diagnose.diagnosis import Diagnosis
 from offerkit.core.pending.queue import PendingQueue
-from offerkit.core.state.asks import Ask, Needs, total_of
+from offerkit.core.state.asks import Ask, Needs, charge_for
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import Gang, forming
 from offerkit.core.state.limit_holds import limits_on
@@ -82,7 +82,7 @@ class _Limits:
 
     def take(self, needs: Needs, most: int) -> int:
         """Takes `needs` as many times as it fits, up to `most`."""
-        lead, amounts = needs[0][0], total_of(needs)
+        lead, amounts = needs[0][0], charge_for(needs)
         seat, models = lead.run not in self._seated, lead.group.shape.rules.gpu_models
         sizes = {}
         for limit in limits_on(lead, self._now):

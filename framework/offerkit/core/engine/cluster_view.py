@@ -34,6 +34,7 @@ class ClusterView:
     def __init__(self, wiring: Wiring) -> None:
         cluster, columns = wiring.cluster, wiring.cluster.table.columns
         self.nodes = [state.node for state in columns.rows]
+        self.gpu_equivalents = cluster.settings.gpu_equivalents
         self._index = columns.index
         self._available = columns.available.copy()
         self._allocations = list(cluster.accounts.allocations.values())
@@ -74,6 +75,11 @@ class ClusterView:
         for each in self._allocations:
             on_node[each.attempt.node].append(each)
         return on_node
+
+    def counted(self, node: Node) -> tuple[dict[str, int], dict[str, int]]:
+        """What a node has and what our executors take of it, with parts of GPUs in `gpu` too."""
+        counted = self.gpu_equivalents.counted
+        return counted(node.resources), counted(self.allocated.get(node.name, {}))
 
     def free(self, row: int) -> dict[str, int]:
         """What is free on `nodes[row]`."""

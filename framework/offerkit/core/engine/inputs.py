@@ -97,7 +97,9 @@ class Inputs:
     def _reload(self, settings: Settings) -> None:
         wiring = self._wiring
         self._cluster.set_settings(settings)
-        self._cluster.accounts.recount(settings.queues, wiring.runs.by_id.values())
+        runs = wiring.runs.by_id.values()
+        self._cluster.accounts.set_gpu_equivalents(settings.gpu_equivalents, runs)
+        self._cluster.accounts.recount(settings.queues, runs)
         self._cluster.fairness.follow_queues()
         wiring.scorer.follow_settings()
         wiring.pending.regroup()

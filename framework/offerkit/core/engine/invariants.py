@@ -163,8 +163,9 @@ def _check_queues(cluster: ClusterState) -> Iterator[Violation]:
     counts.update({ask: len(each.nodes) for ask, each in cluster.holds.nominations.items()})
     usage: dict[str, dict[str, int]] = {}
     for ask, count in counts.items():
+        charge = cluster.settings.gpu_equivalents.counted(ask.demand.amounts)
         for queue in ask.run.queue.chain if ask.run.queue.known else ():
-            add_amounts(usage.setdefault(queue.path, {}), ask.demand.amounts, count)
+            add_amounts(usage.setdefault(queue.path, {}), charge, count)
     for path, queue in cluster.queues.by_path.items():
         if Counter(queue.usage) != Counter(usage.get(path, {})):
             yield Violation(Invariant.QUEUE_USAGE, f"queue {path}")

@@ -87,7 +87,7 @@ class Views:
     def gpus_wanted(self) -> list[tuple[float, int]]:
         """Since when each ask that some node could take has waited, and for how much GPU."""
         return [
-            (ask.waiting_since, ask.demand.amounts.get(GPU, 0) * len(ask.pending))
+            (ask.waiting_since, ask.charge.get(GPU, 0) * len(ask.pending))
             for ask in self._wiring.pending.asks()
             if self._wiring.filters.eligibility(ask.group.shape).possible
         ]
@@ -111,7 +111,7 @@ class Views:
         return dict(self._wiring.ledger.totals)
 
     def queues(self) -> list[QueueView]:
-        queues, totals = list(self._cluster.queues.by_path.values()), self._cluster.table.totals
+        queues, totals = list(self._cluster.queues.by_path.values()), self._cluster.table.shared
         pending: Counter[str] = Counter()
         for equivalents in self._wiring.pending:
             waiting = sum(len(ask.pending) for ask in equivalents.asks)
@@ -123,7 +123,7 @@ class Views:
             for level in queue.chain if queue in active else ():
                 siblings = (other for other in active if other.chain[:-1] == level.chain[:-1])
                 fair_share *= level.settings.weight / sum(each.settings.weight for each in siblings)
-            used = {name: queue.usage.get(name, 0) for name in totals}
+            used = {name: queue.usage.get(name, 0) for name in self._cluster.table.totals | totals}
             shares = (dominant_share(queue.usage, totals), fair_share)
             counts = (len(queue.running), pending[queue.path])
             half_life = self._cluster.settings.fairness.half_life

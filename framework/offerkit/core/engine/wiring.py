@@ -42,6 +42,7 @@ class Wiring:
 
     def __init__(self, settings: Settings, capabilities: Capabilities) -> None:
         self.cluster = cluster = ClusterState(settings, capabilities)
+        cluster.accounts.set_gpu_equivalents(settings.gpu_equivalents, ())
         self.filters = filters = Pipeline(cluster)
         self.scorer = Scorer(cluster, filters)
 

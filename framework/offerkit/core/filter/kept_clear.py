@@ -41,7 +41,7 @@ class KeptClear(DynamicFilter):
         queue, now = ask.run.queue, self.cluster.clock.now
         for group, member, keys in self._clashes(ask):
             levels = queue.apart_from(member.run.queue)
-            if group.usable_by(ask, now) or any(q.is_owed(ask.demand.amounts) for q in levels):
+            if group.usable_by(ask, now) or any(q.is_owed(ask.charge) for q in levels):
                 continue
             alike = (n for a, n in group.places() if a.group.shape == member.group.shape)
             held = self.columns.only(alike)

@@ -26,7 +26,7 @@ class Quota(DynamicFilter):
 
     def _headroom(self, ask: Ask) -> tuple[int, dict[str, int]]:
         """How many more executors the limits admit: in all, and on each GPU model that has one."""
-        amounts, by_model = ask.demand.amounts, dict[str, int]()
+        amounts, by_model = ask.charge, dict[str, int]()
         most = ANY_NUMBER if ask.run.queue.known else 0
         for limit in limits_on(ask, self.cluster.clock.now):
             if limit.counted in amounts:

@@ -38,7 +38,7 @@ class Arrears:
         kept = math.exp2(-self._period() / half_life) if half_life else 0.0
         leads = {path: lead * kept for path, lead in fairness.leads.items()}
         for rivals in self._rivals() if half_life else ():
-            totals = cluster.table.totals
+            totals = cluster.table.shared
             shares = [
                 dominant_share(fairness.counted(q, q.usage, half_life), totals) for q in rivals
             ]

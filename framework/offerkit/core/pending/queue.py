@@ -167,7 +167,7 @@ class PendingQueue:
 
     def _rerank(self, ask: Ask) -> None:
         run = ask.run
-        share = dominant_share(run.usage, self._cluster.table.totals) if run.queue.fair else 0.0
+        share = dominant_share(run.usage, self._cluster.table.shared) if run.queue.fair else 0.0
         if equivalents := ask.equivalents:
             self._leave(ask, equivalents)
             if equivalents.asks:

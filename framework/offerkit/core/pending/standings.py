@@ -24,7 +24,7 @@ class Standings:
         self._as_of: float | None = None
 
     def _lay_out(self) -> None:
-        tree, totals = self._cluster.queues, self._cluster.table.totals
+        tree, totals = self._cluster.queues, self._cluster.table.shared
         queues, rows = tree.numbered, len(tree.numbered) + 1
         self._names, self._totals = list(totals), np.array(list(totals.values()), float)
         self.parents = np.array([*(q.parent.number if q.parent else ROOT for q in queues), ROOT])

@@ -21,7 +21,7 @@ class Standing(NamedTuple):
     negated_weight: float  # Only while it uses nothing, where a share says nothing of the weight.
 
 
-def short_of(table: NodeTable, ask: Ask) -> set[str]:
+def short_of(table: NodeTable, ask: Ask) -> frozenset[str]:
     """The resources that would run out first if the ask took all that is free."""
     columns = table.columns
     room = {
@@ -30,7 +30,7 @@ def short_of(table: NodeTable, ask: Ask) -> set[str]:
         if name in columns.index and name != PODS
     }
     least = min(room.values(), default=0)
-    return {name for name, fit in room.items() if fit == least}
+    return frozenset(name for name, fit in room.items() if fit == least)
 
 
 def _standing_at(queue: Queue, used: float, beyond_guarantee: bool) -> Standing:
@@ -41,7 +41,7 @@ def _standing_at(queue: Queue, used: float, beyond_guarantee: bool) -> Standing:
 
 def standing(cluster: ClusterState, level: Queue, ask: Ask, placed: int = 0) -> Standing:
     """The rank of a level whose next ask this is, as if `placed` more of its executors ran."""
-    amounts, leaf, table = ask.demand.amounts, ask.run.queue, cluster.table
+    amounts, leaf, table = ask.charge, ask.run.queue, cluster.table
 
     def share(queue: Queue, totals: dict[str, int], half_life: float = 0) -> float:
         usage = dict(queue.usage)
@@ -49,14 +49,17 @@ def standing(cluster: ClusterState, level: Queue, ask: Ask, placed: int = 0) -> 
         return dominant_share(cluster.fairness.counted(queue, usage, half_life), totals)
 
     named = {name: amount for name, amount in level.guaranteed.items() if name in amounts}
-    short = short_of(table, ask) if len(named) > 1 or level is not leaf else set()
+    short: frozenset[str] = frozenset()
+    if len(named) > 1 or level is not leaf:
+        short = leaf.gpu_equivalents.as_gpu(short_of(table, ask), but=named)
     judged = {name: named[name] for name in short & named.keys()} or named
     if judged and (used := share(level, judged)) < 1:
         return _standing_at(level, used, beyond_guarantee=False)
     # What its other queues use counts only in the resources that this ask is short of.
-    scarce = {name: table.totals[name] for name in short & table.totals.keys()}
+    lacking = leaf.gpu_equivalents.as_gpu(short) if short else short
+    scarce = {name: table.shared[name] for name in lacking & table.shared.keys()}
     half_life = cluster.settings.fairness.half_life
-    used = share(leaf, table.totals, half_life)
+    used = share(leaf, table.shared, half_life)
     used = max(used, share(level, scarce, half_life)) if scarce else used
     used += cluster.fairness.leads.get(level.path, 0.0)
     return _standing_at(level, used, beyond_guarantee=True)

@@ -1,5 +1,6 @@
 """What keeps an ask off every node, however much is free."""
 
+from math import gcd
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from offerkit.core.state.queues import APPLICATIONS, model_in, resource_in
 from offerkit.core.state.reasons import Blocked
 from offerkit.core.state.topology import level_of
 from offerkit.model.errors import quote
-from offerkit.model.resources import GPU
+from offerkit.model.resources import GPU, format_amount
 
 NEVER_FORMS = Blocked(
     "the gang can never fit: no set of nodes could take its minimum, even if empty",
@@ -76,7 +77,7 @@ class Gates:
         goal, limits = self._goals.of(ask), list(limits_on(ask, self._cluster.clock.now))
         unused = [limit._replace(used=0, held=0) for limit in limits]
         if never := self._passed(goal, unused):
-            return _never_within(never)
+            return _never_within(goal, never)
         # Nominated room counts against the limits already.
         passed = [] if goal.nominated else self._passed(goal, limits)
         return Blocked(self.in_words(goal, passed), by_quota=True) if passed else None
@@ -98,14 +99,14 @@ class Gates:
         if not by_model:
             return passed
         models = self._models(goal)
-        size = min(ask.demand.amounts[GPU] for ask in goal.asks if GPU in ask.demand.amounts)
+        size = gcd(*(ask.charge.get(GPU, 0) for ask in goal.asks))  # Each model is used in these.
         left = (
-            min((each.left for each in by_model if by_model[each] == m), default=goal.total[GPU])
+            min((each.left for each in by_model if by_model[each] == m), default=goal.charge[GPU])
             for m in models
         )
         enough = (
             not models
-            or sum(amount // size * size for amount in left) >= goal.total[GPU] // size * size
+            or sum(amount // size * size for amount in left) >= goal.charge[GPU] // size * size
         )
         return [
             each
@@ -116,7 +117,7 @@ class Gates:
     def _models(self, goal: Goal) -> set[str]:
         """The GPU models of the nodes that the goal's GPUs could be on."""
         column = self._cluster.table.columns.attributes.field("gpu_model")
-        shapes = [ask.group.shape for ask in goal.asks if GPU in ask.demand.amounts]
+        shapes = [ask.group.shape for ask in goal.asks if GPU in ask.charge]
         usable = np.zeros(len(column.numbers), bool)
         for shape in shapes:
             usable[column.codes[self._filters.eligibility(shape).mask]] = True
@@ -132,7 +133,7 @@ class Gates:
                 return f"queue {limit.level.path} is at its limit of {limit.most} {APPLICATIONS}"
             return text
 
-        return "; ".join(map(say, limits))
+        return "; ".join(map(say, limits)) + _as_counted(goal, limits)
 
     # Never
 
@@ -177,7 +178,7 @@ class Gates:
                     if model_in(each.counted) in models and each.counted != APPLICATIONS
                 ]
                 return _never_within(
-                    [each for each in binding if _wanted(goal, each) > each.most] or binding
+                    goal, [each for each in binding if _wanted(goal, each) > each.most] or binding
                 ), False
         if lead.topology and (label := lead.topology.required):
             able = able_domains(self._filters, lead, level_of(self._cluster, label))
@@ -191,9 +192,22 @@ def _wanted(goal: Goal, limit: Limit) -> int:
     """What the goal takes of what a limit counts, if all its GPUs were of that limit's model."""
     if limit.counted == APPLICATIONS:
         return 1
-    return goal.total.get(resource_in(limit.counted), 0)
+    return goal.charge.get(resource_in(limit.counted), 0)
 
 
-def _never_within(limits: list[Limit]) -> Blocked:
+def _as_counted(goal: Goal, limits: list[Limit]) -> str:
+    """Why a limit on GPUs applies to what asks for parts of them."""
+    parts = [
+        f"one {name} counts as {format_amount(GPU, worth)} gpu"
+        for name, worth in goal.asks[0].run.queue.gpu_equivalents.worth.items()
+        if name in goal.charge
+    ]
+    applies = parts and any(resource_in(limit.counted) == GPU for limit in limits)
+    return f" ({', '.join(parts)})" if applies else ""
+
+
+def _never_within(goal: Goal, limits: list[Limit]) -> Blocked:
     listed = " and ".join(map(str, limits))
-    return Blocked(f"it can never fit in {listed}", never=True, by_quota=True)
+    return Blocked(
+        f"it can never fit in {listed}{_as_counted(goal, limits)}", never=True, by_quota=True
+    )

@@ -104,9 +104,19 @@ class Goal:
     @cached_property
     def total(self) -> dict[str, int]:
         """Of each resource, the least that the goal can take."""
+        return self._least_in([ask.demand.amounts for ask in self.asks])
+
+    @cached_property
+    def charge(self) -> dict[str, int]:
+        """Of each resource, the least that the goal can count as in its queue."""
+        if not self._cluster.queues.gpu_equivalents.worth:
+            return self.total
+        return self._least_in([ask.charge for ask in self.asks])
+
+    def _least_in(self, by_kind: list[dict[str, int]]) -> dict[str, int]:
         total: dict[str, int] = {}
-        for name in dict.fromkeys(name for ask in self.asks for name in ask.demand.amounts):
-            missing, sizes = self.least, (ask.demand.amounts.get(name, 0) for ask in self.asks)
+        for name in dict.fromkeys(name for amounts in by_kind for name in amounts):
+            missing, sizes = self.least, (amounts.get(name, 0) for amounts in by_kind)
             for size, count in sorted(zip(sizes, self.counts, strict=True)):
                 total[name] = total.get(name, 0) + size * min(count, missing)
                 missing -= min(count, missing)

@@ -71,7 +71,7 @@ class Evictable:
         for status in statuses:
             for demand, listed in self._running[status].items():
                 for level in status.queue.chain:
-                    add_amounts(loss.setdefault(level, {}), demand.amounts, len(listed))
+                    add_amounts(loss.setdefault(level, {}), listed[0].ask.charge, len(listed))
                 rows = [each.node.row for each in listed]
                 lowest[rows] = np.minimum(lowest[rows], status.priority)
                 ports = len(demand.shape.ports) + len(demand.host_ports)

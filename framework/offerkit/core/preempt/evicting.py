@@ -70,7 +70,7 @@ class EvictingView(View):
     def _ceiling(self) -> Matrix:
         ceiling = self._evictable.ceiling(self._freeable)
         for level, least in self.rights.least_use.items():
-            wanted = self.goal.total.items()
+            wanted = self.goal.charge.items()
             ceiling *= all(least.get(n, 0) + a <= level.limits.get(n, math.inf) for n, a in wanted)
         if self._seats:
             victims = self.rights.victims

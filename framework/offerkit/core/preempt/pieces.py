@@ -79,7 +79,7 @@ class Piece:
         self.loss: dict[Queue, dict[str, int]] = {}  # For each level.
         for ask, count in self.asks.items():
             for level in ask.run.queue.chain:
-                add_amounts(self.loss.setdefault(level, {}), ask.demand.amounts, count)
+                add_amounts(self.loss.setdefault(level, {}), ask.charge, count)
         self.statuses: set[Status] = set()
         self.budgets: Counter[str] = Counter()
         self.cost = Cost()

@@ -10,7 +10,7 @@ from offerkit.core.preempt.evictor import Evictor
 from offerkit.core.preempt.search import Round
 from offerkit.core.preempt.sparing import Eviction
 from offerkit.core.reserve.selection import NodeSelector
-from offerkit.core.state.asks import Ask, EquivalenceClass, total_of
+from offerkit.core.state.asks import Ask, EquivalenceClass, charge_for
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.gangs import forming
@@ -172,7 +172,7 @@ def has_a_case(ask: Ask) -> bool:
         run.record.application.priority < ask.priority for run in queue.running
     ):
         return True
-    return any(level.is_owed(ask.demand.amounts) for level in queue.chain)
+    return any(level.is_owed(ask.charge) for level in queue.chain)
 
 
 def _from_reservations(ask: Ask, eviction: Eviction) -> Eviction | None:
@@ -182,7 +182,7 @@ def _from_reservations(ask: Ask, eviction: Eviction) -> Eviction | None:
     others = {group.lead.run.queue for group in groups if group} - {queue}
 
     def is_owed(needs: list[tuple[Ask, int]]) -> bool:
-        total = total_of(needs)
+        total = charge_for(needs)
         return all(any(level.is_owed(total) for level in queue.apart_from(o)) for o in others)
 
     if not others or forming(ask):

@@ -8,7 +8,7 @@ from offerkit.core.preempt.pieces import Bar, Piece, Pieces, Status, owners_of
 from offerkit.core.preempt.shortage import Shortage
 from offerkit.core.preempt.victims import Victims
 from offerkit.core.state.queues import Queue
-from offerkit.model.resources import CPU, MEMORY, PODS
+from offerkit.model.resources import CPU, GPU, MEMORY, PODS
 
 Resources = frozenset[str]
 
@@ -36,6 +36,7 @@ class Rights:
     ) -> None:
         self._goal = goal
         self._queue = goal.asks[0].run.queue
+        self._gpu_equivalents = self._queue.gpu_equivalents
         self._priority = min(ask.priority for ask in goal.asks)
         self._own = {owner for ask in goal.asks for owner in owners_of(ask)}
         self._runs = {ask.run.record.id for kind in goal.kinds for ask, _ in kind}
@@ -95,7 +96,7 @@ class Rights:
 
     def might_take(self, status: Status, short: Resources = frozenset()) -> bool:
         """Whether it could evict such work, if it turned out to be short of more."""
-        asked, short = frozenset(self._goal.total) - {PODS}, short | self.surely_short
+        asked, short = frozenset(self._goal.charge) - {PODS}, short | self.surely_short
         more = [asked, *({name} for name in asked), *(asked - {name} for name in asked)]
         shorts = {short, *(short | each for each in more if status.queue is not self._queue)}
         return any(self._allows(self._against(status, each, hoping=True)) for each in shorts)
@@ -123,27 +124,36 @@ class Rights:
     ) -> tuple[list[Objection], Resources]:
         """What stands against a claim by guarantee, and the resources that it is judged in.
 
-        For each, the highest level below the fork that is guaranteed any decides.
+        For each, the highest level below the fork that is guaranteed any decides. A part of a GPU
+        is judged as `gpu`, unless a guarantee names it.
         """
-        levels = self._queue.apart_from(theirs)[::-1]
+        levels, lacking = self._queue.apart_from(theirs)[::-1], short
+        if parts := self._gpu_equivalents.worth.keys() & short:
+            named = {name for level in levels for name in level.guaranteed}
+            short = self._gpu_equivalents.as_gpu(short, but=named)
         deciding = {name: level for level in levels for name in short & level.guaranteed.keys()}
         judged = frozenset(deciding)
+        found: list[Objection] = []
         if not judged or short - judged - _COME_WITH_ANY_GUARANTEE:
-            return [
-                Objection(Bar.NO_CLAIM, "", short - judged - _COME_WITH_ANY_GUARANTEE or short)
-            ], judged
-        found = []
+            unnamed = short - judged - _COME_WITH_ANY_GUARANTEE
+            found, deciding = [Objection(Bar.NO_CLAIM, "", unnamed or short)], {}
         for name, level in sorted(deciding.items()):
             # Evicting inside the level may yet bring it within.
             used = self.least_use.get(level, {}).get(name, 0) if hoping else self._left(level, name)
             if used + self.shortage.total(name) > level.guaranteed[name]:
                 found.append(Objection(Bar.NO_CLAIM, level.path, frozenset([name])))
+        if parts and GPU in judged:  # Another queue's guarantee may name the parts themselves.
+            judged = (judged | parts) & lacking
         return found, judged
 
-    def _protections(self, theirs: Queue, short: Resources, judged: Resources) -> list[Objection]:
+    def _protections(
+        self, theirs: Queue, lacking: Resources, claimed: Resources
+    ) -> list[Objection]:
         """The levels below the fork that are not over their guarantee as the last piece goes."""
         found = []
         for level in theirs.apart_from(self._queue):
+            short = self._gpu_equivalents.as_gpu(lacking, but=level.guaranteed)
+            judged = self._gpu_equivalents.as_gpu(claimed, but=level.guaranteed)
             named = short.intersection(level.guaranteed)
             # Two guarantees of different resources must not evict each other's work in turn.
             counted = (

@@ -156,7 +156,7 @@ class Round:
             if theirs is ask.run.queue and lead.priority != ask.priority:
                 return group.members if lead.priority > ask.priority else ()
             levels = theirs.apart_from(ask.run.queue)
-            if levels and not any(level.is_owed(lead.demand.amounts) for level in levels):
+            if levels and not any(level.is_owed(lead.charge) for level in levels):
                 return ()
             return filter(group.has_room_on, group.members) if group.first else group.members
 

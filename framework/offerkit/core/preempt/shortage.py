@@ -25,7 +25,7 @@ class Shortage:
         self._index, self._free = columns.index, columns.available.copy()
         limits = limits_on(goal.asks[0], cluster.clock.now)
         self._limits = [limit for limit in limits if limit.counted != APPLICATIONS]
-        self._least = goal.total
+        self._least = goal.charge
         self.clear()
 
     def clear(self) -> None:
@@ -42,7 +42,7 @@ class Shortage:
 
     def count(self, ask: Ask, node: NodeState, sign: int) -> None:
         """Takes in one planned executor, or with -1 takes it out."""
-        add_amounts(self._charge, charge_of(ask.demand.amounts, node.node.gpu_model), sign)
+        add_amounts(self._charge, charge_of(ask.charge, node.node.gpu_model), sign)
         for name, amount in ask.demand.columns.items():
             free = int(self._free[self._index[name], node.row])
             if name == GPU_SHARE:
@@ -68,7 +68,7 @@ class Shortage:
             for ask, count, nodes in zip(goal.asks, goal.counts, eligible, strict=True):
                 if amount := ask.demand.columns.get(name):
                     left_out += max(count - np.minimum(free[nodes] // amount, count).sum(), 0)
-            if left_out > goal.spare or free.sum(dtype=float) * ROUNDING < self._least.get(name, 0):
+            if left_out > goal.spare or free.sum(dtype=float) * ROUNDING < goal.total.get(name, 0):
                 lacking.add(subject_of(name))
         return self.resources() | lacking
 

@@ -59,7 +59,16 @@ class LimitReservations:
 
     def _take_up(self, path: str, ask: Ask | None, record: LimitReservation) -> None:
         level = self._cluster.queues.by_path.get(path)
-        if ask and ask.pending and level and level.limits and level in ask.run.queue.chain:
+        # A place that was counted otherwise is of the wrong size, and is reserved anew.
+        current = record.gpu_equivalents == self._cluster.settings.gpu_equivalents.worth
+        if (
+            current
+            and ask
+            and ask.pending
+            and level
+            and level.limits
+            and level in ask.run.queue.chain
+        ):
             self._hold(ask, level, record)
         else:
             self._cluster.outbox.note("under_limits", path, None)
@@ -151,11 +160,12 @@ class LimitReservations:
             return
         amounts = Counter({APPLICATIONS: int(not ask.run.is_let_in)})
         for member, node in places_of(found):
-            amounts.update(charge_of(member.demand.amounts, node.node.gpu_model))
+            amounts.update(charge_of(member.charge, node.node.gpu_model))
         since = min((hold.record.since for hold in holds_of(ask)), default=self._clock.now)
+        worth = self._cluster.settings.gpu_equivalents.worth
         for level in levels:
             counted = {name: amounts[name] for name in level.limits if amounts[name]}
-            record = LimitReservation(ask.id, counted, since, self._clock.now, 0.0)
+            record = LimitReservation(ask.id, counted, since, self._clock.now, 0.0, worth)
             lacking = LimitHold(ask, ask, level, record).lacking()
             if lacking and not _is_in_own_way(ask, level, counted):
                 if level.hold:
@@ -180,7 +190,7 @@ def _is_in_own_way(ask: Ask, level: Queue, amounts: Mapping[str, int]) -> bool:
     total = Counter(amounts)
     for each in level.allocations.values():
         if each.ask.run is ask.run:
-            total.update(charge_of(each.ask.demand.amounts, each.node.node.gpu_model))
+            total.update(charge_of(each.ask.charge, each.node.node.gpu_model))
     return any(total[name] > level.limits[name] for name in amounts)
 
 

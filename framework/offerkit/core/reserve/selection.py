@@ -82,8 +82,8 @@ class NodeSelector:
 
     def is_owed(self, ask: Ask, rival: Ask) -> bool:
         """Whether a guarantee that the rival's queue is not under has room for the ask's gang."""
-        total = self._goals.of(ask).total
-        return any(level.is_owed(total) for level in ask.run.queue.apart_from(rival.run.queue))
+        charge = self._goals.of(ask).charge
+        return any(level.is_owed(charge) for level in ask.run.queue.apart_from(rival.run.queue))
 
     def eligible(self, ask: Ask) -> Mask:
         return self._filters.eligibility(ask.group.shape).mask

@@ -21,6 +21,7 @@ from offerkit.core.state.occupancy import Occupancy
 from offerkit.core.state.pools import Pools
 from offerkit.core.state.queues import APPLICATIONS, Queue, Queues
 from offerkit.core.state.table import NodeTable
+from offerkit.model.gpu_equivalents import GpuEquivalents
 from offerkit.model.neighbours import HostPort, Presence
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.ports import Ranges
@@ -174,11 +175,11 @@ class Accounts:
 
     def _count_in_queue(self, ask: Ask, model: str, change: int) -> None:
         queue = ask.run.queue
-        queue.count(ask.demand.amounts, model, change)
+        queue.count(ask.charge, model, change)
         queue.priorities[ask.priority] += change
         self._queues.priorities[ask.priority] += change
         if queue.fair:
-            add_amounts(ask.run.usage, ask.demand.amounts, change)
+            add_amounts(ask.run.usage, ask.charge, change)
 
     # Held room. `Holds` is the caller.
 
@@ -221,7 +222,7 @@ class Accounts:
             node.nominated.remove(ask)
             occupancy.remove(key, dirty)
             occupancy.nominated.discard(key)
-        ask.run.queue.count(ask.demand.amounts, node.node.gpu_model, change)
+        ask.run.queue.count(ask.charge, node.node.gpu_model, change)
         self._table.mark(node)
 
     def set_limit_hold(self, level: Queue, hold: LimitHold | None) -> None:
@@ -402,6 +403,17 @@ class Accounts:
             _invalidate_holds(run.queue)
             self._dirty.reranked[run] = None
 
+    def set_gpu_equivalents(self, gpu_equivalents: GpuEquivalents, runs: Iterable[LiveRun]) -> None:
+        """Changes what these runs' asks and the nodes count as. The runs then need a `recount`."""
+        if gpu_equivalents == self._queues.gpu_equivalents:
+            return
+        self._queues.gpu_equivalents = gpu_equivalents
+        self._table.set_gpu_equivalents(gpu_equivalents)
+        asks = [ask for run in runs for ask in run.asks.values()]
+        gangs = {gang for ask in asks for gang in (ask.named_gang, ask.run.gang) if gang}
+        for ask in (*asks, *(stand_in for gang in gangs for stand_in in gang.expected.values())):
+            ask.recharge(gpu_equivalents)
+
     def recount(self, settings: tuple[QueueSettings, ...], runs: Iterable[LiveRun]) -> None:
         """Builds the queue tree anew, and counts every run and nomination into it."""
         self._queues.build(settings)
@@ -414,7 +426,7 @@ class Accounts:
                     self._count(ask, self._table.ensure(name), here)
         for node in (*self._table.nodes.values(), *self._table.unreported.values()):
             for ask in node.nominated:
-                ask.run.queue.count(ask.demand.amounts, node.node.gpu_model, 1)
+                ask.run.queue.count(ask.charge, node.node.gpu_model, 1)
         self._list_under_limits(self.allocations.values())
         for node in self._table.divided:  # What is held there may be another pool's now.
             self._table.mark(node)

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from offerkit.core.state.capacity import Devices, NamedPorts, demand_of
 from offerkit.model.applications import Group
+from offerkit.model.gpu_equivalents import GpuEquivalents
 from offerkit.model.neighbours import Identity, Presence
 from offerkit.model.outside import Workload
 from offerkit.model.resources import add_amounts
@@ -80,6 +81,7 @@ class Ask:
 
     __slots__ = (
         "active",
+        "charge",
         "count",
         "demand",
         "equivalents",
@@ -112,6 +114,10 @@ class Ask:
         self.workload = workload
         self.id = workload.id if workload else f"{run.record.id}.{group.name}"
         self.demand = demand_of(group.shape)
+        # What one executor counts as in its queue. `demand` is what it takes of a node.
+        self.charge = self.demand.amounts
+        if run.queue.gpu_equivalents.worth:
+            self.recharge(run.queue.gpu_equivalents)
         self.priority = (workload or run.record.application).priority
         # The longest that an attempt can keep its room.
         limit = group.max_runtime
@@ -157,6 +163,9 @@ class Ask:
         """Whether its next executor has been evicted from lent room."""
         attempts = self.executors[self.pending[0]].attempts if self.pending else ()
         return any(each.borrowed and each.state is ExecutorState.PREEMPTED for each in attempts)
+
+    def recharge(self, gpu_equivalents: GpuEquivalents) -> None:
+        self.charge = gpu_equivalents.counted(self.demand.amounts)
 
     def turn(self, now: float) -> Order:
         """Its `order` at this time. Within its class, time changes nothing."""
@@ -265,4 +274,11 @@ def total_of(needs: Needs) -> dict[str, int]:
     amounts: dict[str, int] = {}
     for ask, count in needs:
         add_amounts(amounts, ask.demand.amounts, count)
+    return amounts
+
+
+def charge_for(needs: Needs) -> dict[str, int]:
+    amounts: dict[str, int] = {}
+    for ask, count in needs:
+        add_amounts(amounts, ask.charge, count)
     return amounts

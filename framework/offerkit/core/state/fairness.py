@@ -84,7 +84,7 @@ class Fairness:
         running = {level: dict(level.usage) for level in levels}
         for each in nominations:
             for level in running.keys() & each.lead.run.queue.chain:
-                add_amounts(running[level], each.lead.demand.amounts, -len(each.nodes))
+                add_amounts(running[level], each.lead.charge, -len(each.nodes))
         for level, amounts in running.items():
             amounts = {name: amount for name, amount in amounts.items() if amount and name != PODS}
             last = self.use.get(level.path) or Use(now, {}, {})

@@ -47,7 +47,7 @@ class LimitHold:
             if max(lacking.values(), default=0) <= 0:
                 break
             each, at = self.level.allocations[key], end
-            freed = charge_of(each.ask.demand.amounts, each.node.node.gpu_model)
+            freed = charge_of(each.ask.charge, each.node.node.gpu_model)
             lacking = {name: amount - freed.get(name, 0) for name, amount in lacking.items()}
         return at if max(lacking.values(), default=0) <= 0 else None
 
@@ -62,7 +62,7 @@ class LimitHold:
         if ours is theirs and (ask.priority > self.lead.priority or ask.overtakes(self.lead, now)):
             return True
         kept = set(map(resource_in, self.record.amounts))
-        asked = ask.demand.amounts
+        asked = ask.charge
         contended = {name: asked[name] for name in kept & asked.keys()} or asked
         levels = ours.apart_from(theirs)
         if any(q.is_owed(contended) or self._cannot_go_before(q, contended) for q in levels):

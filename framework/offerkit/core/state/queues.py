@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from offerkit.model.errors import InputError, quote, suggest
+from offerkit.model.gpu_equivalents import NO_EQUIVALENTS
 from offerkit.model.queues import INHERITED, QueueSettings
 from offerkit.model.resources import GPU, Amounts
 
@@ -52,6 +53,7 @@ class Queue:
         self.number = -1  # Its place in `Queues.numbered`, if it is known.
         self.recounted: set[Queue] = set()  # `Queues.recounted`, if it is known.
         self.unsettled: set[Queue] = set()  # Likewise.
+        self.gpu_equivalents = NO_EQUIVALENTS  # Those of `Queues`, once a run has joined.
         if parent:
             unset = (key for key in INHERITED if getattr(settings, key) is None)
             settings = replace(settings, **{key: getattr(parent.settings, key) for key in unset})
@@ -120,6 +122,7 @@ class Queue:
 
 class Queues:
     def __init__(self, settings: tuple[QueueSettings, ...]) -> None:
+        self.gpu_equivalents = NO_EQUIVALENTS
         self.build(settings)
 
     def build(self, settings: tuple[QueueSettings, ...]) -> None:
@@ -157,6 +160,7 @@ class Queues:
         if queue is None:
             queue = self.unknown[path] = Queue(path, QueueSettings("unknown"), None, known=False)
         queue.runs += 1
+        queue.gpu_equivalents = self.gpu_equivalents
         return queue
 
     def leave(self, queue: Queue) -> None:

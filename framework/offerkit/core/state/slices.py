@@ -29,4 +29,5 @@ def slices(lead: Ask, gang: str, name: str, total: int) -> Ask:
     ask = Ask(lead.run, Group(f"{gang} {name}", shape, min=total // size), -1)
     ask.priority, ask.demand = lead.priority, Demand(shape)
     del ask.demand.amounts[PODS], ask.demand.columns[PODS]  # A slice is no pod.
+    ask.recharge(lead.run.queue.gpu_equivalents)
     return ask

@@ -17,6 +17,7 @@ from offerkit.core.state.attributes import Attribute, Mask, NodeAttributes
 from offerkit.core.state.capacity import GPU_SHARE, PORTS, WHOLE_GPUS, Capacity, Demand
 from offerkit.core.state.nodes import NO_ROW, NodeState
 from offerkit.core.state.parts import pools_in
+from offerkit.model.gpu_equivalents import NO_EQUIVALENTS, GpuEquivalents
 from offerkit.model.nodes import Node
 from offerkit.model.ports import count_ports, first_missing
 from offerkit.model.resources import CPU, GPU, MAX_AMOUNT, MEMORY, MILLI, PODS, Amounts
@@ -143,7 +144,10 @@ class NodeTable:
         self.nodes: dict[str, NodeState] = {}
         # Nodes that an offer or a stored attempt names, until the backend reports them.
         self.unreported: dict[str, NodeState] = {}
-        self.totals: dict[str, int] = {}  # Of the cluster, for dominant shares.
+        self.totals: dict[str, int] = {}  # Of the cluster.
+        # What queues have shares of: `totals`, in which the parts of GPUs are `gpu` instead.
+        self.shared = self.totals
+        self._gpu_equivalents = NO_EQUIVALENTS
         self.pools: Counter[str] = Counter()  # The nodes that each has a part of.
         self.divided: dict[NodeState, None] = {}  # Those that are not the same to every pool.
         # Rises when `columns` takes in a change of rows, totals, labels or taints.
@@ -223,6 +227,18 @@ class NodeTable:
             total = self.totals[name] = self.totals.get(name, 0) + sign * amount
             if not total or name == PODS:
                 del self.totals[name]
+        self._share_out()
+
+    def set_gpu_equivalents(self, gpu_equivalents: GpuEquivalents) -> None:
+        self._gpu_equivalents = gpu_equivalents
+        self._share_out()
+        self._lay_out = True  # What is kept for one `version` may rest on what asks count as.
+
+    def _share_out(self) -> None:
+        self.shared = self.totals
+        if parts := self._gpu_equivalents.worth:
+            counted = self._gpu_equivalents.counted(self.totals)
+            self.shared = {name: total for name, total in counted.items() if name not in parts}
 
     def _count_parts(self, node: NodeState, sign: int) -> None:
         if node.node.parts:
