@@ -44,7 +44,7 @@ class AttachLimits(NodeFilter):
             if group.owner is ask.gang or ask.priority > group.lead.priority:
                 continue
             levels = ask.run.queue.apart_from(group.lead.run.queue)
-            if not any(level.is_owed(ask.demand.amounts) for level in levels):
+            if not any(level.is_owed(ask.charge) for level in levels):
                 for node, members in group.members.items():
                     if node.row != NO_ROW:
                         yield node, {each for member in members for each in self._wanted(member)}
