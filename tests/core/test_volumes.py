@@ -1,5 +1,7 @@
 """Attach limits and spare volumes, where several pods are planned before the cluster shows any."""
 
+import random
+
 import pytest
 from msgspec.structs import replace
 
@@ -167,3 +169,35 @@ def test_a_spare_without_a_name_serves_any_number():
     world = with_spares(spare("", host="b"))
     create(world, using("p", "uv"), using("q", "w"))
     assert where(world, "p", "q") == ["b", "b"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_node_ever_passes_its_limit_and_no_pod_waits_that_would_fit(seed):
+    dice, limits = random.Random(seed), {"a": 1, "b": 2, "c": 3}
+    world = limited(settings={"reservations": {"delay": 0}}, **limits)
+    cluster = world.cluster
+
+    def shapes_on(node):
+        return [cluster.pods[n].group.shape for n in cluster.bound if cluster.node_of(n) == node]
+
+    def fit(node, shapes):
+        volumes = {name for shape in shapes for name in shape.rules.volumes}
+        cpu = sum(dict(shape.resources)["cpu"] for shape in shapes)
+        return len(volumes) <= limits[node] and cpu <= 8000
+
+    for turn in range(40):
+        size, common = dice.choice([1, 1, 2, 3]), {"priority": dice.choice([0, 0, 1, 2])}
+        if size > 1:
+            common |= {"application": f"g{turn}", "gang": f"g{turn}", "gang_min": size}
+        for n in range(size):
+            volumes, cpu = dice.sample("uvwxyz", dice.randint(0, 2)), dice.randint(1, 5)
+            cluster.create(using(f"p{turn}-{n}", volumes, cpu=cpu, runs_for=60, **common))
+        world.wait(dice.choice([0, 10, 40]))
+        assert all(fit(node, shapes_on(node)) for node in limits)
+        held = {
+            *world.reserved(),
+            *(n.name for n in world.inside.cluster.table.columns.rows if n.nominated),
+        }
+        alone = [w for n, w in cluster.pods.items() if not (w.gang or n in cluster.bound)]
+        for node in limits.keys() - held:
+            assert not any(fit(node, [*shapes_on(node), each.group.shape]) for each in alone)
