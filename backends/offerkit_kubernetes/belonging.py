@@ -9,11 +9,12 @@ from offerkit.model.applications import DEFAULT_QUEUE, MAX_EXECUTORS
 from offerkit.model.errors import quote
 from offerkit.model.events import MemberFinished
 from offerkit.model.outside import SYSTEM_CRITICAL, Workload
+from offerkit.model.resources import GPU
 from offerkit.model.shapes import Topology
 from offerkit_kubernetes import keys
 from offerkit_kubernetes.gangs import blocked, read_size
 from offerkit_kubernetes.owners import Owner, Reference
-from offerkit_kubernetes.pod_groups import GroupSpec, network_topology
+from offerkit_kubernetes.pod_groups import GroupSpec, as_label, network_topology
 from offerkit_kubernetes.pods import Pod, Ties
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.surroundings import PriorityClass, Surroundings
@@ -32,24 +33,22 @@ class Belonging:
     ) -> None:
         self._pod, self._ties, self._around, self._settings = pod, ties, around, settings
         self.read: list[Hashable] = []  # The keys of the objects that it rests on.
-        self.settled = True  # Otherwise it may be just ahead of an object that bears on it.
+        self.lacks_object = False  # Its PodGroup, or an owner of a kind that is watched.
         self._owners = self._find_owners(ties.owner)  # From its own upwards.
         self._marks = [ties.marks, *(owner.marks for _, owner in self._owners)]
         self._group = _NO_GROUP
         if pod.pod_group and not ties.gang:
             self.read.append(pod.pod_group)
             found = around.pod_group(pod.pod_group)
-            self._group, self.settled = (
-                found[1].spec if found else _NO_GROUP,
-                self.settled and bool(found),
-            )
+            self._group = found[1].spec if found else _NO_GROUP
+            self.lacks_object |= not found
 
     def _find_owners(self, reference: Reference | None) -> list[tuple[str, Owner]]:
         owners: list[tuple[str, Owner]] = []
         while reference and len(owners) < _MOST_OWNERS:
             self.read.append(reference.uid)
             if (owner := self._around.owner(reference)) is None:
-                self.settled = not self._around.watches(reference)
+                self.lacks_object = self._around.watches(reference)
                 break
             owners.append((reference.uid, owner))
             reference = owner.parent
@@ -109,7 +108,7 @@ class Belonging:
         for each in keys.TOPOLOGY_KEYS:
             required, preferred = self._find(each.required), self._find(each.preferred)
             if required or preferred:
-                return Topology(required, preferred), each.pod_set
+                return Topology(as_label(required), as_label(preferred)), each.pod_set
         mode, tier = self._find([keys.TIER_MODE]), self._find([keys.TIER_KEY])
         if tier and not re.fullmatch(r"[0-9]{1,6}", tier.strip()):
             return Topology(f"{keys.TIER_KEY.annotation}={tier[:20]}"), None  # No node has it.
@@ -124,8 +123,6 @@ class Belonging:
             return None
         (topology, pod_set), owner = marked, self._ties.owner
         named = self._ties.gang or self._pod.pod_group
-        if not gang:
-            self.settled = False  # The rest of its set should be there when the domain is chosen.
         scope = (gang or "") if named else ""
         if pod_set and owner and owner.kind == "apps/replicasets" and not gang:
             scope = workload.id  # To Kueue, each pod of a Deployment is a workload of its own.
@@ -157,8 +154,11 @@ class Belonging:
         word = self._ties.marks.find(keys.PREEMPTION_KEYS) or (own and own.allow_preemption)
         if word in keys.NOT_PREEMPTIBLE:
             group = replace(group, preemptible=False)
-        if topology := self._topology(workload, gang):
-            rules = replace(group.shape.rules, topology=topology)
+        changes: dict[str, object] = {"topology": self._topology(workload, gang)}
+        if self._group.gpu_vendor and GPU not in dict(group.shape.resources):
+            changes["gpu_vendor"] = self._group.gpu_vendor  # For the stand-ins that it leads.
+        if any(changes.values()):
+            rules = replace(group.shape.rules, **changes)
             group = replace(group, shape=replace(group.shape, rules=rules))
         queue = self._queue()
         return replace(

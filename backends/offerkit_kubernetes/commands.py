@@ -85,7 +85,8 @@ class Commands:
             while self._to_clear and self._to_clear[0][0] <= time.time():
                 uid = heapq.heappop(self._to_clear)[1]
                 if pod := self._view.pods.get(uid):
-                    self._shared.add(partial(delete_pod, self._api, pod, 0), chore=True)
+                    grace = int(pod.phase not in ENDED)  # 0 would free room that is still in use.
+                    self._shared.add(partial(delete_pod, self._api, pod, grace), chore=True)
                     heapq.heappush(self._to_clear, (time.time() + _CLEAR_AGAIN_AFTER, uid))
 
     def _reconcile(self, attempt: str) -> None:
@@ -111,6 +112,12 @@ class Commands:
             self.launcher.cancel(flight)
         if pod and not (pod.news and pod.news.state not in ON_NODE):
             self._shared.add(partial(stop_pod, self._api, self._reporter, pod, kill))
+            news = self._view.teller.news_of(pod)
+            if news and news.cannot_start and not (kill.drain or pod.presence.terminating):
+                message = f"it is deleted, and could not start: {news.reason}"
+                self._reporter.event(
+                    (pod.namespace, pod.name, pod.uid), "Warning", "FailedToStart", message
+                )
         elif not flight or flight.sent:
             self._reconcile(kill.attempt)
 
@@ -122,7 +129,9 @@ class Commands:
                 ExecutorState.FINISHED: settings.keep_finished_pods,
                 ExecutorState.FAILED: settings.keep_failed_pods,
             }.get(pod.news.state, 0)
-            if pod.phase in ENDED:
-                heapq.heappush(self._to_clear, ((pod.finished_at or time.time()) + keep, uid))
-            elif not pod.presence.terminating:
+            if pod.phase not in ENDED:
+                if pod.presence.terminating:
+                    return
                 self._shared.add(partial(stop_other_containers, self._api, pod))
+                keep = max(keep, _CLEAR_AGAIN_AFTER)
+            heapq.heappush(self._to_clear, ((pod.finished_at or time.time()) + keep, uid))

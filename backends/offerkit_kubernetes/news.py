@@ -62,15 +62,15 @@ def read_news(pod: Raw, attempt: str, submitted: bool) -> ExecutorChanged:
     metadata, status = pod["metadata"], pod.get("status") or {}
     backend_id, phase = f"{metadata['namespace']}/{metadata['name']}", status.get("phase")
     main, ends = pod["spec"]["containers"][0]["name"], _states(status, "terminated")
-    own = next((end for end in ends if end["name"] == main), None) if submitted else None
+    shares_pod = submitted and len(pod["spec"]["containers"]) > 1
+    own = next((end for end in ends if end["name"] == main), None) if shares_pod else None
     if not (own or phase in ENDED):
         return _live_news(status, attempt, backend_id)
     ends.sort(key=lambda end: (not end["exitCode"], end["name"] != main))
     # A container that never ran is given an end too, when an init container has failed.
     end = own if own and own.get("reason") not in _LOST_CONTAINER else ends[0] if ends else {}
-    succeeded = phase == "Succeeded" or (own is not None and not own["exitCode"])
-    if status.get("reason") == "Evicted":  # It may have answered SIGTERM with 0.
-        succeeded = False
+    # Where the kubelet gives a reason, it has stopped the pod, and 0 may be the answer to SIGTERM.
+    succeeded = phase == "Succeeded" or bool(own and not (own["exitCode"] or status.get("reason")))
     state, reason = _outcome(pod, end, succeeded)
     exit_code = 0 if succeeded else end.get("exitCode")
     # Too little room means that another scheduler was quicker, not that the node is broken.

@@ -35,6 +35,7 @@ class _Told(NamedTuple):
     news: ExecutorChanged | None = None
     finished: MemberFinished | None = None
     rests_on: Sequence[Hashable] = ()  # Keys in `Surroundings` and `Hindrances`.
+    whole: Workload | None = None  # Its last reading for which no owner or PodGroup was missing.
 
 
 _NOTHING = _Told()
@@ -87,7 +88,7 @@ class Teller:
         """`old` is the pod before this change. With `may_wait`, a new one can be kept back."""
         pod, was = self._pods.get(uid), self._told.pop(uid, _NOTHING)
         self._track(uid, pod)
-        now = self._to_tell(pod, may_wait and old is None) if pod else _NOTHING
+        now = self._to_tell(pod, was, may_wait and old is None) if pod else _NOTHING
         if pod:
             self._told[uid] = now
         if was.rests_on != now.rests_on:
@@ -114,9 +115,10 @@ class Teller:
 
     def _track(self, uid: str, pod: Pod | None) -> None:
         live = pod and pod.news and pod.news.state in ON_NODE
-        self._terminating.add(uid) if pod and live and pod.gone_by else self._terminating.discard(
-            uid
-        )
+        if pod and live and pod.gone_by:
+            self._terminating.add(uid)
+        else:
+            self._terminating.discard(uid)
         if pod and live and pod.creating:
             self.creating.setdefault(uid, time.monotonic())
         elif self.creating.pop(uid, None):
@@ -139,7 +141,7 @@ class Teller:
         cause = self.causes.get(pod.uid)
         return replace(pod.news, reason=cause, cannot_start=True) if cause else pod.news
 
-    def _to_tell(self, pod: Pod, is_new: bool) -> _Told:
+    def _to_tell(self, pod: Pod, was: _Told, is_new: bool) -> _Told:
         news, presence, rests_on = self._news(pod), pod.presence, [("namespace", pod.namespace)]
         if labels := self._around.namespaces.get(pod.namespace):
             presence = replace(
@@ -155,12 +157,20 @@ class Teller:
             member = belonging.finished_member()
             return _Told(occupant, None, news, member, belonging.read)
         workload = belonging.workload(replace(pod.workload, identity=presence.identity))
+        whole = was.whole if belonging.lacks_object else workload
+        if whole and belonging.lacks_object:
+            # They go just before their pods, which must not start alone or change queue meanwhile.
+            size = workload.gang_min if pod.pod_group else whole.gang_min
+            workload = replace(whole, leaving=workload.leaving, held=workload.held, gang_min=size)
         cause, keys = self._hindrances.of(pod)
         if cause and not workload.group.shape.rules.blocked:
             workload = blocked(workload, cause)
-        kept_back = not pod.node and self._keeps_back(pod.uid, belonging.settled, is_new)
+        # The rest of its set should be there when a domain is chosen.
+        alone = workload.group.shape.rules.topology and not workload.gang
+        settled = not (belonging.lacks_object or alone)
+        kept_back = not pod.node and self._keeps_back(pod.uid, settled, is_new)
         seen = None if kept_back else WorkloadSeen(workload, pod.attempt, pod.node)
-        return _Told(occupant, seen, news, None, [*rests_on, *belonging.read, *keys])
+        return _Told(occupant, seen, news, None, [*rests_on, *belonging.read, *keys], whole)
 
     def _keeps_back(self, uid: str, settled: bool, is_new: bool) -> bool:
         if is_new and not settled:

@@ -57,9 +57,8 @@ class Peers:
         body = owned(body | {"spec": spec}, owner) if owner else body | {"spec": spec}
         return self.http.post(_path(kind), json=body).raise_for_status().json()
 
-    def patch(self, kind, name, body):
-        headers = {"Content-Type": "application/merge-patch+json"}
-        self.http.patch(_path(kind, name), json=body, headers=headers).raise_for_status()
+    def delete(self, kind, name):
+        self.http.delete(_path(kind, name)).raise_for_status()
 
     def status(self, kind, name):
         return self.http.get(_path(kind, name)).json().get("status", {})

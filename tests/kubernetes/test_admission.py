@@ -203,7 +203,9 @@ def test_without_an_api_server_keys_are_merged_and_a_users_priority_class_is_not
     config = {"current-context": "c", "clusters": [cluster], "contexts": [context], "users": []}
     (tmp_path / "kubeconfig").write_text(json.dumps(config))
     settings = KubernetesSettings(kubeconfig=str(tmp_path / "kubeconfig"))
-    admission = Admission(Api(settings), Shared(lambda events: None), settings, "instance")
+    admission = Admission(
+        Api(settings), Shared(lambda events: None, settings), settings, "instance"
+    )
 
     tenant = app("a", cpu=1, labels={"tenant": "red"}, **apart(mismatchLabelKeys=["tenant"]))
     [term] = admission.prepare(tenant, Bounds()).groups[0].shape.rules.anti_affinity

@@ -141,6 +141,7 @@ def test_what_cannot_start_shows_its_cause_and_then_fails(kube, real_kubelet, sc
         [executor] = server.until(name, "failed", timeout=60)
         assert cause in executor["attempts"][0]["reason"]
     assert used(server) == {}
+    assert len(kube.events("FailedToStart")) >= 2
 
 
 def test_an_executor_ends_with_its_own_container_and_keeps_its_logs(kube, real_kubelet, server):

@@ -281,3 +281,16 @@ def test_a_volcano_gang_in_a_rack_reclaims_its_guarantee_across_a_restart(kube, 
         kube.delete("pods", name)
     assert sorted(all_bound(kube, "train", 2)) == ["b1", "b2"]
     assert (used(server), leaving()) == ({"team": 4, "rest": 4}, [])
+
+
+def test_pods_whose_group_has_gone_neither_start_alone_nor_change_queue(kube, peers, scheduler):
+    server = scheduler(kube, queues=[{"name": "default"}, {"name": "team"}]).start()
+    kube.create("nodes", node("n", gpu=1))
+    kube.create(
+        "pods", *(pod(f"grouped-{n}", gpu=1, annotations={GROUP_NAME: "grouped"}) for n in "ab")
+    )
+    peers.create(VOLCANO, "grouped", {"minMember": 2, "queue": "team"})
+    none_bound(kube, "", 2, "can never fit")
+    peers.delete(VOLCANO, "grouped")
+    none_bound(kube, "grouped", 2, "is its PodGroup missing")
+    assert applications(server) == [("grouped", "team", "pending")]

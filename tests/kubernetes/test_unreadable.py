@@ -4,13 +4,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from offerkit.model.events import BudgetChanged
+from offerkit.model.events import BudgetChanged, WorkloadSeen
 from offerkit.model.neighbours import Identity
 from offerkit_kubernetes.kinds import kinds
 from offerkit_kubernetes.pod_groups import GroupName
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.view import View
 from offerkit_kubernetes.watch import list_all
+from tests.kubernetes.peers import owned
 from tests.labs.kubernetes.lab import container, node, pod
 
 BROKEN = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{}]}}
@@ -91,3 +92,16 @@ def test_a_pod_group_without_a_readable_size_gives_none(view, listing):
     )
     groups = (view.around.pod_group(GroupName("scheduling.x-k8s.io", "default", n)) for n in sizes)
     assert [group.spec.minimum for _, group in groups] == [None, 100_000, 3]
+
+
+def test_a_pod_keeps_its_gang_and_queue_between_its_jobs_deletion_and_its_own(view, listing):
+    job = named("job", {"spec": {}})
+    job["metadata"]["labels"] = {"kai.scheduler/queue": "team"}
+    job["metadata"]["annotations"] = {"kai.scheduler/batch-min-member": "2"}
+    member = owned(named("p", pod("")), job | {"apiVersion": "batch/v1", "kind": "Job"})
+    listing("batch/v1/jobs", job)
+    listing("pods", member)
+    listing("batch/v1/jobs")
+    listing("pods", member)
+    [seen] = [event.workload for event in view.take_events() if isinstance(event, WorkloadSeen)]
+    assert (seen.queue, seen.gang_min) == ("team", 2)

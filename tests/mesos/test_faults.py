@@ -88,6 +88,13 @@ def test_a_new_master_that_never_knew_a_task_does_not_cut_its_grace_time_short(
     server.submit("a", **job.fields)
     lab.run("stop", agent := server.until("a", "running")[0]["node"])
     eventually(lambda: lab.metric("tasks_unreachable"))
+    eventually(lambda: server.status("a")["executors"][0]["unreachable"])
+    eventually(
+        lambda: (
+            [agent, "unreachable"]
+            in [row.split()[:2] for row in server.run("nodes").stdout.splitlines()]
+        )
+    )
     lab.run("stop", "master")
     lab.run("start", "master")
     eventually(lambda: lab.metric("messages_reconcile_tasks") > 8 or len(job.starts()) > 1)

@@ -247,6 +247,11 @@ def test_a_maintenance_window_drains_its_agent(mesos, framework):
     )
     assert executor["node"] != first
     assert "ACCEPT_INVERSE_OFFERS" in lab.log()
+    shown = server.run("nodes").stdout
+    assert "in maintenance" in shown and "cordoned" not in shown
+    window["unavailability"]["start"]["nanoseconds"] += 3 * 3600 * 10**9
+    lab.call("UPDATE_MAINTENANCE_SCHEDULE", schedule={"windows": [window]})
+    eventually(lambda: "maintenance in 2h" in server.run("nodes").stdout)
 
     lab.call("UPDATE_MAINTENANCE_SCHEDULE", schedule={"windows": []})
     server.submit("b", cpu=1, count=2, **SLEEP)

@@ -237,7 +237,8 @@ class DeclaredGang(Gang):
         for ask in self.members():
             name = ask.group.name
             leads = ask.workload and ask.workload.declares and name not in self.expected
-            if ask.pending and (missing[name] > 0 or leads):
+            held = ask.workload and ask.workload.held
+            if ask.pending and not held and (missing[name] > 0 or leads):
                 needs.append((ask, 1))
                 missing[name] -= 1
         return needs + [(self.expected[name], count) for name, count in (+missing).items()]

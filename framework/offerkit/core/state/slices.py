@@ -9,7 +9,7 @@ from offerkit.model.resources import CPU, GPU, MILLI, PODS, is_bytes
 from offerkit.model.selectors import OPERATORS_TAINTS, Toleration
 from offerkit.model.shapes import Rules, make_shape
 
-_FEWEST, _MOST = 64, 4096  # Slices of a total: enough to be near it, and few enough to plan.
+_FEWEST, _MOST = 64, 1024  # Slices of a total: enough to be near it, and few enough to plan.
 # The later pods' rules are not known, so any node counts that is open to some work.
 _ANY_NODE = Rules(tolerations=(Toleration(OPERATORS_TAINTS),))
 
@@ -23,7 +23,7 @@ def _slice_of(name: str, total: int) -> int:
 
 def slices(lead: Ask, gang: str, name: str, total: int) -> Ask:
     """The stand-in for one resource. Each of its executors is a slice of the total."""
-    rules = replace(_ANY_NODE, topology=lead.topology)
+    rules = replace(_ANY_NODE, topology=lead.topology, gpu_vendor=lead.group.shape.rules.gpu_vendor)
     size = _slice_of(name, total)
     shape = make_shape({name: size}, rules=rules)
     ask = Ask(lead.run, Group(f"{gang} {name}", shape, min=total // size), -1)
