@@ -17,6 +17,7 @@ from offerkit.model.events import (
     WorkloadWithdrawn,
 )
 from offerkit.model.nodes import Node
+from offerkit.model.outside import Workload
 from offerkit.model.runs import ON_NODE, ExecutorState
 from offerkit_kubernetes.belonging import Belonging
 from offerkit_kubernetes.gangs import blocked
