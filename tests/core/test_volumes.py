@@ -15,17 +15,8 @@ from offerkit.model.events import (
 from offerkit.model.neighbours import Identity, Presence
 from offerkit.model.selectors import exact_term
 from tests.core.test_pods import create, delete, tell, told, where
-from tests.support import pods
 from tests.support.pods import pod
 from tests.support.world import World, nodes
-
-
-@pytest.fixture(autouse=True)
-def presences_with_volumes(monkeypatch):
-    plain = pods.presence
-    monkeypatch.setattr(
-        pods, "presence", lambda w: replace(plain(w), volumes=w.group.shape.rules.volumes)
-    )
 
 
 def limited(cpu=8, settings=None, **limits):

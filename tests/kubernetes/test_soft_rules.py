@@ -24,7 +24,7 @@ HOST = "kubernetes.io/hostname"
 
 def ranks(events, capabilities, placed):
     """The nodes that fit a pod, and the best of them, had only the pods before it been there."""
-    view, settings = View(), KubernetesSettings()
+    view = View(settings := KubernetesSettings())
     view.apply_namespaces({n: (("kubernetes.io/metadata.name", n),) for n in NAMESPACES}, True)
     *before, last = placed
     last = last | {"spec": last["spec"] | {"nodeName": "", "schedulerName": "offerkit"}}

@@ -26,6 +26,12 @@ def created(server, name, count=1):
     return eventually(look)
 
 
+def test_any_port_is_below_the_node_ports_and_a_fixed_one_may_be_among_them(kube, server):
+    kube.create("nodes", node("n"))
+    server.submit("a", cpu=1, ports={"any": 0, "fixed": 31005})
+    assert created(server, "a")[0]["ports"] == {"any": 29000, "fixed": 31005}
+
+
 def test_an_application_becomes_pods(kube, server):
     models = [
         node(name, gpu=2, labels={"nvidia.com/gpu.product": name.upper()})
@@ -38,7 +44,7 @@ def test_an_application_becomes_pods(kube, server):
             "theirs",
             nodeName="h100",
             scheduler="x",
-            containers=[container(ports=[{"containerPort": 1, "hostPort": 31000}])],
+            containers=[container(ports=[{"containerPort": 1, "hostPort": 29000}])],
         ),
     )
     eventually(lambda: len(server.get("/v1/nodes")["nodes"]) >= 2)
@@ -61,11 +67,11 @@ def test_an_application_becomes_pods(kube, server):
     [executor] = created(server, "My_App")
     made = pod_of(kube, executor)
     [main] = made["spec"]["containers"]
-    assert (made["spec"]["nodeName"], executor["ports"]) == ("h100", {"ui": 31001})
+    assert (made["spec"]["nodeName"], executor["ports"]) == ("h100", {"ui": 29001})
     amounts = {"cpu": "500m", "memory": "1Gi", "nvidia.com/gpu": "2"}
     assert main["resources"] == {"requests": amounts, "limits": amounts}
-    assert main["ports"] == [{"containerPort": 31001, "hostPort": 31001, "protocol": "TCP"}]
-    assert {"name": "PORT_UI", "value": "31001"} in main["env"]
+    assert main["ports"] == [{"containerPort": 29001, "hostPort": 29001, "protocol": "TCP"}]
+    assert {"name": "PORT_UI", "value": "29001"} in main["env"]
     assert (
         made["metadata"]["labels"].items()
         >= {"id": run["id"], "offerkit/run": run["id"], "tier": "1"}.items()

@@ -46,7 +46,12 @@ def pod(name, application=None, group="pod", labels=None, namespace="default", *
 def presence(workload):
     rules = workload.group.shape.rules
     return Presence(
-        workload.identity, rules.anti_affinity, rules.host_ports, False, rules.pod_preferences
+        workload.identity,
+        rules.anti_affinity,
+        rules.host_ports,
+        False,
+        rules.pod_preferences,
+        rules.volumes,
     )
 
 
