@@ -182,3 +182,28 @@ def test_a_node_in_trouble_takes_nothing_and_is_not_called_cordoned():
     assert (world.run("a").unreachable, world.core.view.cluster().cordoned) == (1, set())
     tell(world, NodeChanged(node))
     assert (world.run("a").unreachable, world.where("b")) == (0, ["n"])
+
+
+@pytest.mark.parametrize("heads", [0, 1])
+def test_a_group_with_a_minimum_of_0_follows_its_gang_as_room_allows(heads):
+    world = World(nodes("n", cpu=3))
+    groups = {"declares": (declared("head", heads), declared("w", 0))}
+    create(world, *(pod(f"w{n}", "ray", "w", **groups) for n in range(3)))
+    world.wait(60)
+    assert len(world.cluster.bound) == (0 if heads else 3)
+    if heads:
+        assert world.explain("ray").waiting[0].summary.endswith("its gang's minimum")
+        create(world, pod("head", "ray", "head", **groups))
+        assert sorted(world.cluster.bound) == ["head", "w0", "w1"]
+
+
+@pytest.mark.parametrize(
+    "gang", [{"gang": "g", "gang_min": 1}, {"declares": (declared("pod", 1),)}]
+)
+def test_a_gang_of_held_pods_holds_nothing_and_starts_when_they_are_let_go(gang):
+    world = World(nodes("n", cpu=1), queues=[{"name": "default", "max": {"cpu": 1}}])
+    create(world, pod("p", held="it is gated", **gang), pod("other", runs_for=10))
+    world.wait(60)
+    assert (world.explain("p").waiting[0].summary, world.starts("other")) == ("it is gated", [0])
+    change(world, "p", held=None)
+    assert world.cluster.node_of("p") == "n"

@@ -59,7 +59,7 @@ class External:
         run.asks[workload.id] = self.asks[workload.id] = ask
         if ask.suspended:
             self._runs.suspensions.show(run)
-        elif workload.gang:
+        elif workload.gang and not workload.held:
             self.gangs.join(ask, workload)
         if left:
             self.gangs.end_if_empty(left)

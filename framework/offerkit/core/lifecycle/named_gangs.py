@@ -51,8 +51,8 @@ class NamedGangs:
             self._owners[gang], self._seen_finishing[gang] = set(), set()
         gang = ask.named_gang = self._live[name]
         gang.asks[ask.id] = ask
-        # One that has its node is not told of later changes, and one that is held may know none.
-        if gang.minimum is None or not (workload.held or ask.executors[0].state in ON_NODE):
+        # One that has its node is not told of later changes.
+        if gang.minimum is None or ask.executors[0].state not in ON_NODE:
             gang.minimum = workload.gang_min
             if workload.min_resources != gang.total:
                 self._set_total(gang, ask, workload.min_resources)

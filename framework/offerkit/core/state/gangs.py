@@ -155,8 +155,7 @@ class NamedGang(Gang):
     def follow(self, ask: Ask) -> None:
         super().follow(ask)
         member = self.asks.get(ask.id) is ask
-        # One that is leaving or held is none to count on.
-        able = member and not (ask.workload and (ask.workload.leaving or ask.workload.held))
+        able = member and not (ask.workload and ask.workload.leaving)
         for counted, belongs in ((self._active, ask.active), (self._waiting, ask.pending)):
             counted.add(ask) if able and belongs else counted.discard(ask)
 
@@ -227,7 +226,13 @@ class DeclaredGang(Gang):
         return self._run.asks.values()
 
     def is_forming(self) -> bool:
-        return bool(self.expected) and not (any(self._active.values()) or self._run.record.result)
+        started = any(self._active.values()) or self._run.record.result
+        return not started and any(each.group.min for each in self.expected.values())
+
+    def gate(self, now: float) -> str | None:
+        if self.is_forming() and not any(ask.workload for ask, _ in self.needs()):
+            return "it waits for the first pod of its gang's minimum"
+        return None
 
     def needs(self) -> Needs:
         if not self.is_forming():
