@@ -114,7 +114,7 @@ class Story:
         assert (state.runs, state.promises, state.reservations) == ([], [], [])
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(6), 95, 130])
 def test_a_story_keeps_the_rules_and_leaves_nothing_behind(seed, tmp_path, caplog):
     Story(seed, tmp_path).play()
     assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []

@@ -12,6 +12,7 @@ from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import forming
 from offerkit.core.state.holds import Members, Rank, ReservationGroup
 from offerkit.core.state.nodes import NodeState
+from offerkit.core.state.slices import can_hold
 from offerkit.model.reservations import Reservation
 from offerkit.model.state import State
 
@@ -39,12 +40,12 @@ class Groups:
         state.reservations = [group.records[node] for node, group in self._holds.reserved.items()]
 
     def load(self, state: State, asks: Mapping[str, Ask]) -> None:
-        """Takes up the stored reservations, and ends those of suspended asks."""
+        """Takes up the stored reservations, and ends those of asks that are suspended or gone."""
         by_lead: dict[str, list[Reservation]] = defaultdict(list)
         for record in state.reservations:
             by_lead[record.ask].append(record)
         for lead, records in by_lead.items():
-            if not any(asks[key].suspended for r in records for key in (lead, *r.members)):
+            if all(can_hold(asks, key) for r in records for key in (lead, *r.members)):
                 node = self._cluster.table.ensure
                 members = {node(r.node): [asks[key] for key in r.members] for r in records}
                 self._hold(asks[lead], members, records)

@@ -10,6 +10,7 @@ from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import NamedGang
 from offerkit.core.state.holds import Nomination, nominations_for
 from offerkit.core.state.nodes import NO_ROW, NodeState
+from offerkit.core.state.slices import can_hold
 from offerkit.model.reservations import Promise
 from offerkit.model.state import State
 
@@ -27,7 +28,7 @@ class Nominations:
     def load(self, state: State, asks: Mapping[str, Ask]) -> None:
         """Takes up the stored nominations, and ends those of asks that are suspended or gone."""
         for record in state.promises:
-            if record.ask in asks and not asks[record.ask].suspended:
+            if can_hold(asks, record.ask):
                 nodes = list(map(self._cluster.table.ensure, record.nodes))
                 self.make(asks[record.ask], nodes, record.until)
             else:

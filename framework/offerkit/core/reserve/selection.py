@@ -204,6 +204,8 @@ class NodeSelector:
         goal = (
             self._goals.of(ask) if forming(ask) else self._goals.make([(ask, executors)], executors)
         )
+        if not goal.asks:  # None of its gang waits any longer.
+            return False
         with Transaction(self._cluster.accounts) as transaction:
             return Planner(transaction, goal, self._view(), Budget()).holds(places)
 
