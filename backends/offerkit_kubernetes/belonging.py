@@ -22,6 +22,7 @@ from offerkit_kubernetes.workloads import as_name
 
 _MOST_OWNERS = 8  # Anyone can make a ring of them.
 _LONGEST_QUEUE = 1024
+_REPLICA_SETS = "apps/replicasets"
 _NO_GROUP = GroupSpec()
 
 
@@ -75,7 +76,12 @@ class Belonging:
         pod, ties = self._pod, self._ties
         if ties.gang or pod.pod_group:
             return ties.gang or (pod.pod_group.name if pod.pod_group else None)
-        return f"{ties.owner.name}-{ties.owner.uid}" if ties.owner and self._owners_gang() else None
+        if not (ties.owner and self._owners_gang()):
+            return None
+        # In a rollout, the new ReplicaSet's first pods must be able to join the old one's.
+        rolls = ties.owner.kind == _REPLICA_SETS and self._owners and self._owners[0][1].parent
+        owner = rolls or ties.owner
+        return f"{owner.name}-{owner.uid}"
 
     def finished_member(self) -> MemberFinished | None:
         """What a pod that has succeeded still means to its gang."""
@@ -123,8 +129,8 @@ class Belonging:
             return None
         (topology, pod_set), owner = marked, self._ties.owner
         named = self._ties.gang or self._pod.pod_group
-        scope = (gang or "") if named else ""
-        if pod_set and owner and owner.kind == "apps/replicasets" and not gang:
+        scope = (gang if named else self._ties.marks.find(keys.REPLICA_KEYS)) or ""
+        if pod_set and owner and owner.kind == _REPLICA_SETS and not gang:
             scope = workload.id  # To Kueue, each pod of a Deployment is a workload of its own.
         elif pod_set:
             scope += f"/{self._find([pod_set]) or workload.group.name}"

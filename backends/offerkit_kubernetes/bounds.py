@@ -3,7 +3,7 @@
 Keys are listed when they are allowed, so that one added to Kubernetes later is refused.
 """
 
-from offerkit.model.errors import ForbiddenError, quote
+from offerkit.model.errors import ForbiddenError, quote, suggest
 from offerkit_kubernetes.api import Raw
 
 _SPEC = {
@@ -74,7 +74,7 @@ def check_template(template: Raw, namespace: str) -> None:
     if metadata.get("namespace", namespace) != namespace:
         _refuse("another namespace")
     for key in spec.keys() - _SPEC:
-        _refuse(key)
+        raise ForbiddenError(f"only an admin may set {key} in a pod template{suggest(key, _SPEC)}")
     if (name := spec.get("priorityClassName") or "").startswith(_SYSTEM_CLASSES):
         _refuse(f"the priority class {quote(name)}")
     for volume in spec.get("volumes", ()):

@@ -2,7 +2,10 @@
 
 import logging
 import time
+import zlib
 from functools import partial
+
+import msgspec
 
 from offerkit.model.commands import Report, Unmet
 from offerkit.model.nodes import HOSTNAME_LABEL
@@ -33,11 +36,9 @@ def demand_pod(unmet: Unmet, name: str, instance: str, settings: KubernetesSetti
     """The executor's pod, with the rules that only offerkit knows spelt out for others."""
     group, merged = unmet.group, unmet.group.process.blocks[BLOCK][TEMPLATE]
     rules, spec = group.shape.rules, merged["spec"]
-    own: list[Requirement] = []
+    own = list(unmet.term)
     if rules.gpu_models:
         own.append(Requirement(settings.gpu_model_label, "In", rules.gpu_models))
-    if rules.topology and rules.topology.required:
-        own.append(Requirement(rules.topology.required, "Exists"))
     marks = {
         DEMAND_LABEL: instance,
         _GROUP_LABEL: name_for(unmet.run, group.name, "", "")[-60:].strip("-"),
@@ -58,6 +59,11 @@ def demand_pod(unmet: Unmet, name: str, instance: str, settings: KubernetesSetti
     metadata = merged["metadata"] | {"name": name, "labels": labels}
     spec["containers"] = [main, *others]
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _kind(unmet: Unmet) -> str:
+    """A pod's rules cannot be changed, so other ones need another name."""
+    return f"demand{zlib.crc32(msgspec.json.encode(unmet.term)):x}" if unmet.term else "demand"
 
 
 class DemandPods:
@@ -86,7 +92,7 @@ class DemandPods:
         self._wanted = {
             (
                 each.application.namespace,
-                name_for(each.run, each.group.name, "demand", str(n)),
+                name_for(each.run, each.group.name, _kind(each), str(n)),
             ): each
             for each in unmet
             for n in range(each.count)

@@ -13,6 +13,7 @@ from offerkit.model.pod_rules import RULE_KEYS, total_excess
 from offerkit_kubernetes.api import Raw
 from offerkit_kubernetes.decoding import cause_of, dig
 from offerkit_kubernetes.keys import (
+    GANG_MIN,
     GROUP_APIS,
     SIZED_GANGS,
     UNREAD_GANG_FIELD,
@@ -108,7 +109,9 @@ def with_gang(workload: Workload, pod: Raw) -> Workload:
             workload = _with_declared(workload, marks.annotations)
         if not workload.declares and (sized := sized_gang_of(marks)):
             name, key = sized
-            return replace(workload, gang=name, gang_min=read_size(marks.annotations.get(key)))
+            if (size := marks.annotations.get(key, marks.labels.get(key))) is None:
+                return blocked(workload, f"it names a gang, and lacks the annotation {key}")
+            return replace(workload, gang=name, gang_min=read_size(size))
     except (
         AttributeError,
         KeyError,
@@ -122,4 +125,7 @@ def with_gang(workload: Workload, pod: Raw) -> Workload:
     unread += [f"spec.{UNREAD_GANG_FIELD}"] if pod["spec"].get(UNREAD_GANG_FIELD) else []
     if unread and not (workload.declares or pod_group_of(pod)):
         return blocked(workload, f"it names a gang with {unread[0]}, which offerkit cannot read")
+    nameless = GANG_MIN in marks.annotations or GANG_MIN in marks.labels
+    if nameless and not (workload.declares or pod_group_of(pod)):
+        return blocked(workload, f"it has {GANG_MIN}, and lacks the annotation offerkit/gang")
     return workload

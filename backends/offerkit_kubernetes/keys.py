@@ -103,12 +103,13 @@ class SizedGang(NamedTuple):
     """A gang whose pods give its size."""
 
     name: Key
-    size: str  # An annotation.
+    size: str  # An annotation, or a label.
     unless: str = ""  # An annotation that, if true, says that its pods come one after another.
 
 
+GANG_MIN = "offerkit/gang-min"
 SIZED_GANGS = (
-    SizedGang(Key(annotation="offerkit/gang"), "offerkit/gang-min"),
+    SizedGang(_either("offerkit/gang"), GANG_MIN),
     SizedGang(
         _either(f"{KUEUE}/pod-group-name"),
         f"{KUEUE}/pod-group-total-count",
@@ -185,6 +186,8 @@ TOPOLOGY_KEYS = (
         _annotations(f"{KAI}/topology-preferred-placement"),
     ),
 )
+# The pods of an application that differ in this have a domain each.
+REPLICA_KEYS = (Key(label="leaderworkerset.sigs.k8s.io/group-index"),)
 TIER_MODE, TIER_KEY = _annotations(
     "volcano.sh/network-topology-mode", "volcano.sh/network-topology-highest-tier"
 )
@@ -197,7 +200,7 @@ def names_in(keys: Iterable[Key]) -> frozenset[str]:
 # Those that are read after a pod or its owner has been cut down to its marks.
 KEPT = names_in(
     [
-        *(*PREEMPTION_KEYS, *OWNER_GANG_KEYS, TIER_MODE, TIER_KEY),
+        *(*PREEMPTION_KEYS, *OWNER_GANG_KEYS, *REPLICA_KEYS, TIER_MODE, TIER_KEY),
         *(key for each in TOPOLOGY_KEYS for key in (*each.required, *each.preferred)),
         *(each.pod_set for each in TOPOLOGY_KEYS if each.pod_set),
     ]

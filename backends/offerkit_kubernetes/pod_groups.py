@@ -74,7 +74,7 @@ def network_topology(mode: str | None, tier: int | None, label: str | None) -> T
 
 
 def read_pod_group(raw: Raw, api: GroupApi) -> PodGroup:
-    metadata, spec = raw["metadata"], raw.get("spec") or {}
+    spec = raw.get("spec") or {}
     required, preferred = (as_label(_field(spec, at, str)) for at in (api.required, api.preferred))
     topology = network_topology(
         _field(spec, "networkTopology.mode", str),
@@ -92,9 +92,16 @@ def read_pod_group(raw: Raw, api: GroupApi) -> PodGroup:
         f"has {unread[0]}, which offerkit cannot honour" if unread else None,
         vendor,
     )
-    versions = (metadata.get("resourceVersion", ""), metadata.get("generation", 0))
-    return PodGroup(read, controller_of(metadata), _field(raw, "status", dict) or {}, *versions)
+    return _with_spec(raw, read)
 
 
 def unreadable_pod_group(raw: Raw, cause: str) -> PodGroup:
-    return PodGroup(GroupSpec(trouble=f"cannot be read: {cause}"))
+    """It still gets a status, so that its pods are made and can say why they wait."""
+    return _with_spec(raw, GroupSpec(trouble=f"cannot be read: {cause}"))
+
+
+def _with_spec(raw: Raw, spec: GroupSpec) -> PodGroup:
+    metadata, status = raw["metadata"], raw.get("status")
+    versions = (metadata.get("resourceVersion", ""), metadata.get("generation", 0))
+    status = status if isinstance(status, dict) else {}
+    return PodGroup(spec, controller_of(metadata), status, *versions)

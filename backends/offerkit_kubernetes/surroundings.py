@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from offerkit.model.events import ControllerChanged, ControllerRemoved, Event
 from offerkit.model.neighbours import Labels
+from offerkit_kubernetes.digests import merge
 from offerkit_kubernetes.keys import GROUP_APIS
 from offerkit_kubernetes.owners import Owner, Reference
 from offerkit_kubernetes.pod_groups import GroupName, PodGroup
@@ -17,17 +18,6 @@ _VERSIONS = {api.group: api.versions for api in GROUP_APIS}
 class PriorityClass(NamedTuple):
     value: int
     allow_preemption: str | None
-
-
-def _merge(known: dict[str, Any], digests: dict[str, Any], complete: bool) -> dict[str, Any]:
-    """Takes in a watch's digests, and returns the earlier value of each key that has changed."""
-    earlier = {}
-    for key, digest in (dict.fromkeys(known) | digests if complete else digests).items():
-        if digest != known.get(key):
-            earlier[key] = known.pop(key, None)
-            if digest is not None:
-                known[key] = digest
-    return earlier
 
 
 class Surroundings:
@@ -62,7 +52,7 @@ class Surroundings:
 
     def apply_owners(self, kind: str, owners: dict[str, Any], complete: bool) -> list[Hashable]:
         known, changed = self._owners[kind], list[Hashable]()
-        for uid, old in _merge(known, owners, complete).items():
+        for uid, old in merge(known, owners, complete).items():
             new = known.get(uid)
             state = new.state if new and not (new.parent and self.watches(new.parent)) else None
             if state or (old and old.state):
@@ -78,17 +68,17 @@ class Surroundings:
         self, api: str, version: str, groups: dict[str, Any], complete: bool
     ) -> list[Hashable]:
         known, changed = self._groups.setdefault((api, version), {}), list[Hashable]()
-        for key, old in _merge(known, groups, complete).items():
+        for key, old in merge(known, groups, complete).items():
             self.stale_groups.add(name := GroupName(api, *key.split("/")))
             if not (old and key in known and old.spec == known[key].spec):
                 changed.append(name)
         return changed
 
     def apply_classes(self, classes: dict[str, Any], complete: bool) -> list[Hashable]:
-        return [("class", name) for name in _merge(self.classes, classes, complete)]
+        return [("class", name) for name in merge(self.classes, classes, complete)]
 
     def apply_namespaces(self, namespaces: dict[str, Any], complete: bool) -> list[Hashable]:
-        return [("namespace", name) for name in _merge(self.namespaces, namespaces, complete)]
+        return [("namespace", name) for name in merge(self.namespaces, namespaces, complete)]
 
 
 def owner_kind(path: str) -> str:

@@ -8,17 +8,10 @@ from msgspec.structs import replace
 from offerkit.model.events import Event, Spare, VolumeChanged, VolumeRemoved
 from offerkit.model.nodes import Node
 from offerkit.model.selectors import NODE_NAME, Requirement, Term
+from offerkit_kubernetes.digests import merge
 from offerkit_kubernetes.storage import Claim, StorageClass, Traits, Volume, reaches
 
-
-def _merge(known: dict[str, Any], digests: dict[str, Any], complete: bool) -> dict[str, Any]:
-    """Takes in a watch's digests, and returns what each of their keys had before."""
-    earlier = {}
-    for key, digest in (dict.fromkeys(known) | digests if complete else digests).items():
-        earlier[key] = known.pop(key, None)
-        if digest is not None:
-            known[key] = digest
-    return earlier
+_ONE_POD = "ReadWriteOncePod"
 
 
 class Volumes:
@@ -37,11 +30,11 @@ class Volumes:
 
     def apply_claims(self, claims: dict[str, Any], complete: bool) -> Collection[str]:
         """Returns their names."""
-        self._changed.update(names := _merge(self.claims, claims, complete))
+        self._changed.update(names := merge(self.claims, claims, complete))
         return names
 
     def apply_volumes(self, volumes: dict[str, Any], complete: bool) -> None:
-        earlier, classes = _merge(self.volumes, volumes, complete), set[str]()
+        earlier, classes = merge(self.volumes, volumes, complete), set[str]()
         for name, old in earlier.items():
             if old and old.available:
                 classes.add(old.traits.storage_class)
@@ -61,7 +54,7 @@ class Volumes:
         self._follow(classes, earlier)
 
     def apply_classes(self, classes: dict[str, Any], complete: bool) -> None:
-        self._follow(_merge(self.classes, classes, complete))
+        self._follow(merge(self.classes, classes, complete))
 
     def _follow(self, classes: Collection[str], volumes: Collection[str] = ()) -> None:
         """Has the claims described anew that these bear on."""
@@ -151,13 +144,15 @@ class Volumes:
     def describe(self, name: str, user: str | None = None) -> VolumeChanged:
         """One that no new pod may use still takes up an attachment where it is."""
         driver, handle = self.attachment(name)
-        return replace(self._reach(name, user), driver=driver, handle=handle)
+        volume = replace(self._reach(name, user), driver=driver, handle=handle)
+        claim = self.claims.get(name)
+        return replace(volume, one_user=claim is not None and _ONE_POD in claim.traits.access_modes)
 
     def _reach(self, name: str, user: str | None) -> VolumeChanged:
         claim = self.claims.get(name)
         if claim is None or claim.trouble:
             return VolumeChanged(name, blocked=claim.trouble if claim else "does not exist")
-        one_pod = "ReadWriteOncePod" in claim.traits.access_modes
+        one_pod = _ONE_POD in claim.traits.access_modes
         if one_pod and self._users.get(name, set()) - {user}:
             return VolumeChanged(name, blocked="is ReadWriteOncePod, and another pod uses it")
         storage = self.classes.get(claim.traits.storage_class)

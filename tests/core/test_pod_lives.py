@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from offerkit.model.commands import Kill
+from offerkit.model.commands import Kill, Report
 from offerkit.model.events import (
     ControllerChanged,
     ControllerRemoved,
@@ -207,3 +207,85 @@ def test_a_gang_of_held_pods_holds_nothing_and_starts_when_they_are_let_go(gang)
     assert (world.explain("p").waiting[0].summary, world.starts("other")) == ("it is gated", [0])
     change(world, "p", held=None)
     assert world.cluster.node_of("p") == "n"
+
+
+@pytest.mark.parametrize(
+    ("least", "edit", "victims"),
+    [(4, {"priority": 9}, 0), (4, {"gang_min": 2}, 1), (2, {"gang_min": 4}, 4)],
+)
+def test_preemption_follows_edits_to_a_running_gang(least, edit, victims):
+    world = World(nodes("n", cpu=4), preemption={"delay": 0})
+    create(world, *(pod(name, "job", gang="g", gang_min=least) for name in "pqrs"))
+    for name in "pqrs":
+        change(world, name, **edit)
+    create(world, pod("urgent", priority=5))
+    world.wait(60)
+    assert len({kill.attempt for _, kill in world.sent(Kill)}) == victims
+
+
+def test_one_members_guarantee_evicts_nothing_for_a_member_in_another_queue():
+    queues = [{"name": "default", "max": {"cpu": 2}}, {"name": "owed", "guaranteed": {"cpu": 8}}]
+    world = World(nodes("n", cpu=8), queues=queues, preemption={"delay": 0})
+    create(world, pod("tenant", cpu=2))
+    create(world, *(pod(q, "job", gang="g", gang_min=2, queue=q) for q in ("owed", "default")))
+    world.wait(60)
+    assert world.sent(Kill) == []
+    assert "different queues" in world.explain("job").text
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_gang_whose_replacement_cannot_join_its_rack_is_rolled_back(replaced):
+    world = racks(gangs={"timeout": 60})
+    gang = {"gang": "g", "gang_min": 2, "cpu": 2, "topology": Topology("rack")}
+    create(world, pod("p", "job", **gang), pod("q", "job", **gang))
+    world.cluster.lose_node(world.cluster.node_of("p"))
+    create(world, *[pod("again", "job", **gang)] * replaced)
+    world.wait(59)
+    assert sorted(world.cluster.bound) == ["q"]
+    world.wait(60)
+    assert sorted(world.cluster.bound) == ([] if replaced else ["q"])
+
+
+def test_a_job_that_is_deleted_halfway_has_not_finished():
+    world = World(nodes("n", cpu=4))
+    tell(world, ControllerChanged("job", RunState.RUNNING))
+    create(world, pod("first", "job", controller="job"))
+    world.cluster.end(world.cluster.bound["first"], ExecutorState.FINISHED)
+    tell(world, ControllerRemoved("job"))
+    assert world.run("job").state == "killed"
+
+
+def test_only_the_pods_that_their_queue_would_admit_together_ask_for_a_node():
+    world = World(nodes("n", cpu=2), queues=[{"name": "default", "max": {"cpu": 9}}])
+    create(world, pod("tenant", cpu=2), *(pod(name, cpu=3) for name in "abc"), pod("d", cpu=2))
+    world.wait(10)
+    asking = {report.workload: report.needs_node for _, report in world.sent(Report)}
+    assert asking == {"a": True, "b": True, "c": False, "d": False}
+
+
+def test_a_gang_whose_member_could_not_start_lets_the_others_go():
+    failures = {"start_timeout": 10, "lost_after": 10_000}
+    world = World(
+        nodes("n", cpu=2),
+        gangs={"timeout": 60},
+        failures=failures,
+        faults=Faults(launch_delay=5000),
+    )
+    create(world, *(pod(name, "job", gang="g", gang_min=2, grace_period=0) for name in "pq"))
+    stuck, other = world.attempts("job")
+    news = ExecutorChanged(stuck.id, ExecutorState.STARTING, None, "no image", cannot_start=True)
+    tell(world, WorkloadSeen(world.cluster.pods["p"], stuck.id, "n"), news)
+    world.wait(69)
+    assert (stuck.state, other.stop) == ("failed", None)
+    world.wait(1)
+    assert other.stop.reason == "its gang could not be completed"
+
+
+def test_an_unreachable_executor_is_given_up_after_lost_after_however_short():
+    world = World(nodes("n", cpu=2), failures={"lost_after": 5})
+    world.submit(app("a", cpu=1))
+    world.wait(100)
+    [attempt] = world.attempts("a")
+    tell(world, ExecutorChanged(attempt.id, ExecutorState.RUNNING, unreachable=True))
+    world.wait(6)
+    assert (attempt.state, attempt.end) == ("lost", 105)

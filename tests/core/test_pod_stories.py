@@ -90,7 +90,7 @@ class Story:
                 self.joined_capped |= name in cluster.bound and queue == "capped"
                 change(world, name, queue=queue)
             case 6:
-                change(world, name, held=None)
+                change(world, name, held=None, priority=dice.randint(0, 1))
             case 7:
                 self.server.restart()
             case 8:
@@ -114,7 +114,7 @@ class Story:
         assert (state.runs, state.promises, state.reservations) == ([], [], [])
 
 
-@pytest.mark.parametrize("seed", [*range(6), 95, 130])
+@pytest.mark.parametrize("seed", range(8))
 def test_a_story_keeps_the_rules_and_leaves_nothing_behind(seed, tmp_path, caplog):
     Story(seed, tmp_path).play()
     assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []

@@ -4,7 +4,7 @@ import pytest
 
 from offerkit.model.runs import ExecutorState
 from tests.core.test_pods import create, delete
-from tests.support.pods import pod
+from tests.support.pods import declared, pod
 from tests.support.supervised import Supervised
 from tests.support.world import World, app, nodes
 
@@ -78,4 +78,31 @@ def test_the_rest_may_be_on_dedicated_nodes_and_not_on_closed_ones():
     world = World(nodes("n", cpu=1), *closed, tainted("dedicated"))
     create(world, member("big", "b0", 1, 6), member("a", "a0", 1, 5))
     assert placed(world) == ["a0"]
-    assert "can never fit" in world.why("big")
+    assert "could take its gang of 1, with 6 CPUs in all, even" in world.why("big")
+
+
+@pytest.mark.parametrize("declares", [False, True])
+def test_a_place_under_the_limit_does_not_take_what_is_kept_for_later_pods(declares):
+    def later(name, cpu):
+        groups = (declared("first", 1), declared("pod", 2, cpu=2))
+        declaring = pod(name, "a", "pod" if cpu == 2 else "first", cpu=cpu, declares=groups)
+        return declaring if declares else member("a", name, cpu)
+
+    world = World(nodes("n", cpu=16), queues=[{"name": "default", "max": {"cpu": 5}}])
+    create(world, later("a0", 1), pod("stranger"))
+    world.wait(10)
+    create(world, later("a1", 2), later("a2", 2))
+    assert placed(world) == ["a0", "a1", "a2"]
+
+
+def test_a_reservation_for_a_total_outlasts_a_restart_whichever_run_leads(tmp_path):
+    world = World(nodes("n", cpu=8))
+    server = Supervised(world, tmp_path)
+    create(world, pod("tenant", cpu=6), pod("early", "second", cpu=0))
+    total = {"gang": "g", "gang_min": 2, "min_resources": (("cpu", 8000),)}
+    create(world, pod("a", "first", **total), pod("b", "second", **total))
+    world.wait(10)
+    server.restart()
+    assert list(world.reserved()) == ["n"]
+    delete(world, "tenant")
+    assert placed(world) == ["a", "b", "early"]

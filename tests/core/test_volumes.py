@@ -192,3 +192,25 @@ def test_no_node_ever_passes_its_limit_and_no_pod_waits_that_would_fit(seed):
         alone = [w for n, w in cluster.pods.items() if not (w.gang or n in cluster.bound)]
         for node in limits.keys() - held:
             assert not any(fit(node, [*shapes_on(node), each.group.shape]) for each in alone)
+
+
+@pytest.mark.parametrize("sizes", [(1, 1), (1, 2)])
+def test_a_gang_that_shares_a_volume_for_one_pod_never_starts_and_evicts_nobody(sizes):
+    world = World(nodes("n", count=2, cpu=2), preemption={"delay": 0})
+    tell(world, VolumeChanged("v", one_user=True))
+    create(world, pod("tenant", cpu=2))
+    create(world, *(member(f"m{n}", "v", 2, cpu=cpu, priority=1) for n, cpu in enumerate(sizes)))
+    world.wait(60)
+    assert sorted(world.cluster.bound) == ["tenant"]
+    assert "can never fit" in world.why("g")
+
+
+def test_a_volume_for_one_pod_goes_to_one_of_a_cycle_and_then_to_the_next():
+    world = World(nodes("n", cpu=4), preemption={"delay": 0})
+    tell(world, VolumeChanged("v", one_user=True))
+    create(world, pod("tenant", cpu=4))
+    create(world, using("a", "v", priority=1), using("b", "v", priority=1))
+    world.wait(60)
+    assert sorted(world.cluster.bound) == ["a"]
+    delete(world, "a")
+    assert sorted(world.cluster.bound) == ["b"]

@@ -45,6 +45,16 @@ def test_a_deployment_is_one_application_and_its_pods_are_charged_as_they_now_sa
     eventually(lambda: server.status("web")["state"] == "killed")
 
 
+def test_a_deployment_that_is_a_gang_rolls_out(kube, server):
+    kube.create("nodes", node("n", cpu=8))
+    made = replicated("web", 2)
+    made["metadata"]["annotations"] = {"scheduling.volcano.sh/group-min-member": "2"}
+    kube.create("deployments", made)
+    all_bound(kube, "web", 2)
+    roll(kube, "web", version="2")
+    assert applications(server) == [("web", "default", "running")]
+
+
 def test_a_pod_that_is_relabelled_moves_unless_that_would_escape_every_queue(kube, scheduler):
     server = scheduler(kube, queues=[{"name": "a", "max": {"gpu": 1}}, {"name": "b"}]).start()
     kube.create("nodes", node("n", gpu=3))

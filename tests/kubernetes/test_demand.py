@@ -59,3 +59,18 @@ def test_demand_pods_give_up_their_quota_to_a_real_pod(kube, scheduler):
     kube.create("nodes", node("n", gpu=4))
     eventually(lambda: list(kube.placements().values()) == ["n", "n"])
     assert [len(each["attempts"]) for each in server.status("gang")["executors"]] == [1, 1]
+
+
+def test_a_demand_pod_names_the_rack_that_its_application_is_in(kube, scheduler):
+    server = scheduler(kube, **SHOWN).start()
+    kube.create("nodes", *(node(name, gpu=1, labels={"rack": name, "ssd": "y"}) for name in "ab"))
+    server.submit("g", gpu=1, count=2, constraints="ssd:y", topology={"required": "rack"})
+    [made] = eventually(lambda: demand(kube)).values()
+    spec = made["spec"]
+    assert all(
+        word in str(spec["affinity"])
+        for word in ("'rack', 'operator': 'In', 'values': ['a']", "ssd")
+    )
+    kube.patch("nodes", "b", {"spec": {"unschedulable": True}})
+    eventually(lambda: server.get("/v1/nodes/b")["cordoned"])
+    assert "cordoned it too" in server.run("uncordon", "b").stderr

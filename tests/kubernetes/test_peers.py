@@ -171,14 +171,18 @@ def test_a_gang_that_cannot_be_read_waits_and_another_schedulers_is_left_alone(k
     kube.create(
         "pods",
         pod("uncounted", labels={f"{KUEUE}/pod-group-name": "g"}),
+        pod("nameless", annotations={"offerkit/gang-min": "2"}),
+        pod("labelled", labels={"offerkit/gang": "l", "offerkit/gang-min": "2"}),
         pod("old", labels={"pod-group.scheduling.sigs.k8s.io": "g"}),
         pod("none", annotations={f"{YUNIKORN}/task-groups": ""}),
     )
     causes |= {"uncounted": "pod-group-total-count", "old": "which offerkit cannot read"}
+    causes |= {"nameless": "lacks the annotation offerkit/gang", "labelled": "fewer than its 2"}
     for name, cause in causes.items():
         assert waits(kube, name, cause)["reason"] == "SchedulingSkipped"
     assert bound(kube, "none") == "n"
     once_in_queue(peers, "empty")
+    once_in_queue(peers, "odd")
     assert [name for name, at in kube.placements().items() if at] == ["none"]
     assert peers.status(VOLCANO, "theirs") == peers.status(VOLCANO, "plain") == {}
 
@@ -241,6 +245,18 @@ def test_each_peers_topology_keys_keep_a_gang_in_one_rack(kube, peers, scheduler
     )
     none_bound(kube, "late", 3, "does not fit at once in one rack")
     assert "rack b: room for 1 of 3" in server.run("explain", "late").stdout
+
+
+def test_each_replica_of_a_leader_worker_set_has_a_rack_of_its_own(kube, server):
+    racks(kube)
+    notes = {f"{KUEUE}/podset-required-topology": "rack", f"{KUEUE}/podset-group-name": "all"}
+    for replica in "01":
+        labels = {"name": "set", "group-index": replica}
+        labels = {f"leaderworkerset.sigs.k8s.io/{key}": value for key, value in labels.items()}
+        fields = {"gpu": 1, "labels": labels, "annotations": notes}
+        kube.create("pods", *(pod(f"set-{replica}-{n}", **fields) for n in range(3)))
+    chosen = [{at[0] for at in all_bound(kube, f"set-{replica}", 3)} for replica in "01"]
+    assert sorted(map(sorted, chosen)) == [["b"], ["c"]]
 
 
 def test_a_volcano_gang_in_a_rack_reclaims_its_guarantee_across_a_restart(kube, peers, scheduler):

@@ -249,6 +249,9 @@ def test_a_maintenance_window_drains_its_agent(mesos, framework):
     assert "ACCEPT_INVERSE_OFFERS" in lab.log()
     shown = server.run("nodes").stdout
     assert "in maintenance" in shown and "cordoned" not in shown
+    server.submit("wide", cpu=1, count=2, **SLEEP)
+    assert "1 closed for maintenance" in server.run("explain", "wide").stdout
+    server.run("kill", "wide")
     window["unavailability"]["start"]["nanoseconds"] += 3 * 3600 * 10**9
     lab.call("UPDATE_MAINTENANCE_SCHEDULE", schedule={"windows": [window]})
     eventually(lambda: "maintenance in 2h" in server.run("nodes").stdout)

@@ -1,5 +1,7 @@
 """The commands that change the cluster rather than one application."""
 
+import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -22,7 +24,17 @@ def cordon(node: str, as_json: JsonOption = False) -> None:
 
 def uncordon(node: str, as_json: JsonOption = False) -> None:
     """Undo a cordon or a drain."""
+    from offerkit.cli.client import Client, path_step
+
     _change_node(node, "uncordon", "is uncordoned", as_json)
+    with suppress(InputError):  # A cordon outlasts its node.
+        shown = Client().call("GET", f"/v1/nodes/{path_step(node)}")
+        if shown.get("cordoned"):
+            print("The cluster has cordoned it too; undo that there.", file=sys.stderr)
+        elif not shown["schedulable"]:
+            print(
+                f"It is still {shown.get('trouble') or 'closed for maintenance'}.", file=sys.stderr
+            )
 
 
 def drain(node: str, as_json: JsonOption = False) -> None:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from offerkit.model.applications import Application, Group
 from offerkit.model.runs import Attempt
+from offerkit.model.selectors import Term
 
 INSTANCE_LABEL = "offerkit/instance"
 # Joined by dots, their values are the attempt's id.
@@ -124,6 +125,7 @@ class Unmet(Struct, frozen=True):
     application: Application
     group: Group
     count: int
+    term: Term = ()  # What such a node must match for the rules that only the core knows.
 
 
 class ShowDemand(Struct, frozen=True):

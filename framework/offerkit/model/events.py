@@ -127,6 +127,7 @@ class VolumeChanged(Struct, frozen=True):
     driver: str = ""  # It counts against this one of `Node.attach_limits`.
     handle: str = ""  # Volumes with one driver and handle count once. By default it is the name.
     spares: tuple[Spare, ...] = ()  # If any, it needs one, and gets the first in its node's reach.
+    one_user: bool = False  # No two executors may have it at once.
 
 
 class VolumeRemoved(Struct, frozen=True):

@@ -1,19 +1,17 @@
 """Telling the backend which submitted executors new nodes would start, for autoscalers."""
 
-from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from offerkit.core.diagnose.diagnosis import Diagnosis
+from offerkit.core.diagnose.headroom import Headroom
 from offerkit.core.pending.queue import PendingQueue
-from offerkit.core.state.asks import Ask, Needs, charge_for
+from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
-from offerkit.core.state.gangs import Gang, forming
-from offerkit.core.state.limit_holds import limits_on
-from offerkit.core.state.queues import APPLICATIONS, Queue, model_in
+from offerkit.core.state.topology import domains_of_run, required_level
 from offerkit.model.commands import ShowDemand, Unmet
 from offerkit.model.nodes import HOSTNAME_LABEL
-from offerkit.model.resources import GPU
-from offerkit.model.shapes import Rules
+from offerkit.model.selectors import Requirement, Term
 
 MOST_SHOWN = 1000  # Executors. Each costs the cluster an object.
 _REVIEW = ("demand", "")
@@ -47,65 +45,36 @@ class UnmetDemand:
 
     def _unmet(self) -> Iterator[Unmet]:
         """In the order of the line, as many as the queues' limits would let start together."""
-        limits, shown = _Limits(self._cluster.clock.now), 0
-        gangs: dict[Gang, bool] = {}  # Whether each one's minimum is shown.
+        headroom, shown = Headroom(self._cluster.clock.now, self._needs_node), 0
         for ask in self._pending.asks():
             if shown >= MOST_SHOWN:
                 return
-            if ask.workload or not self._needs_node(ask):
-                continue
-            least = 0
-            if gang := forming(ask):
-                if gang not in gangs:
-                    needs = gang.needs()
-                    gangs[gang] = all(self._needs_node(each) for each, _ in needs)
-                    gangs[gang] = gangs[gang] and limits.take(needs, 1) == 1
-                if not gangs[gang]:
-                    continue
-                least = dict(gang.needs()).get(ask, 0)
-            count = least + limits.take([(ask, 1)], len(ask.pending) - least)
-            if count := min(count, MOST_SHOWN - shown):
+            # A pod shows itself, and only its part of a limit counts here.
+            count = headroom.admit(ask) if ask.run.queue.limited_by or not ask.workload else 0
+            if count and not ask.workload:
+                count, record = min(count, MOST_SHOWN - shown), ask.run.record
                 shown += count
-                yield Unmet(ask.run.record.id, ask.run.record.application, ask.group, count)
+                yield Unmet(record.id, record.application, ask.group, count, self._term(ask))
 
     def _needs_node(self, ask: Ask) -> bool:
-        return not _names_its_nodes(ask.group.shape.rules) and self._diagnosis.wait(ask).needs_node
+        rules = ask.group.shape.rules
+        volumes = filter(None, map(self._cluster.volumes.get, rules.volumes))
+        entries = chain(rules.node_terms, *(volume.node_terms for volume in volumes))
+        return not any(map(_names_nodes, entries)) and self._diagnosis.wait(ask).needs_node
+
+    def _term(self, ask: Ask) -> Term:
+        """Its constraints and its domain, as labels that a new node must have."""
+        wanted = {each.key: each.values for each in ask.group.shape.rules.constraints}
+        if level := required_level(self._cluster, ask):
+            rows = domains_of_run(self._cluster, ask, level)[level.codes].nonzero()[0]
+            labels = self._cluster.table.columns.rows[rows[0]].node.labels if rows.size else {}
+            wanted[level.label] = (labels[level.label],) if labels else wanted.get(level.label, ())
+        return tuple(Requirement(k, "In" if v else "Exists", v) for k, v in wanted.items())
 
 
-class _Limits:
-    """What the queues' limits leave, less what has been shown so far."""
-
-    def __init__(self, now: float) -> None:
-        self._now = now
-        self._taken: Counter[tuple[Queue, str]] = Counter()
-        self._seated: set[object] = set()
-
-    def take(self, needs: Needs, most: int) -> int:
-        """Takes `needs` as many times as it fits, up to `most`."""
-        lead, amounts = needs[0][0], charge_for(needs)
-        seat, models = lead.run not in self._seated, lead.group.shape.rules.gpu_models
-        sizes = {}
-        for limit in limits_on(lead, self._now):
-            key, model = (limit.level, limit.counted), model_in(limit.counted)
-            left = limit.left - self._taken[key]
-            if limit.counted == APPLICATIONS:
-                most = most if left > 0 or not seat else 0
-                sizes[key] = 0
-            # A new node's model is known only if the ask takes no other.
-            elif size := amounts.get(GPU if models == (model,) else limit.counted, 0):
-                most, sizes[key] = min(most, left // size), size
-        if most > 0:
-            self._taken.update({key: size * most or seat for key, size in sizes.items()})
-            self._seated.add(lead.run)
-        return max(most, 0)
-
-
-def _names_its_nodes(rules: Rules) -> bool:
-    """Whether it takes only nodes of given names, which no new node will have."""
-    return any(
-        all(
-            any(r.operator == "In" and (r.on_name or r.key == HOSTNAME_LABEL) for r in term)
-            for term in terms
-        )
-        for terms in rules.node_terms
+def _names_nodes(terms: tuple[Term, ...]) -> bool:
+    """Whether they take only nodes of given names, which no new node will have."""
+    return all(
+        any(each.operator == "In" and (each.on_name or each.key == HOSTNAME_LABEL) for each in term)
+        for term in terms
     )

@@ -1,13 +1,15 @@
 """Telling the backend why external workloads wait, when the kind of reason changes."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from offerkit.core.diagnose.diagnosis import Diagnosis
+from offerkit.core.diagnose.headroom import Headroom
 from offerkit.core.pending.queue import PendingQueue
 from offerkit.core.state.asks import Ask, EquivalenceClass
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.commands import Report
 
+_BEYOND = "; with the work ahead of it, it would pass its queue's limit"
 _REVIEW = ("report", "")
 _REVIEW_AFTER = 5.0  # Seconds from a change, so that a busy cluster costs one pass and not many.
 
@@ -30,7 +32,8 @@ class Reports:
             elif ask.workload and ask.suspended and not ask.per_node:
                 self._report(ask, [ask])
         for equivalents, asks in fresh.items():
-            self._report(equivalents.asks[0], asks)
+            # What other classes take of a limit counts only from the next review on.
+            self._report(equivalents.asks[0], asks, self._within_limits(equivalents.asks, True))
         self._reporting = bool(self._pending) and (self._reporting or bool(fresh))
         clock = self._cluster.clock
         if self._due:
@@ -44,17 +47,33 @@ class Reports:
     def _review(self) -> None:
         nodes_changed = self._version != self._cluster.table.version
         self._version, self._due = self._cluster.table.version, False
+        limited = any(each.queue.limited_by for each in self._pending)
+        within = self._within_limits(self._pending.asks() if limited else [], False)
         for each in self._pending:
-            if (each.possible or nodes_changed) and (asks := [a for a in each.asks if a.workload]):
-                self._report(each.asks[0], asks)
+            news = each.possible or nodes_changed or each.queue.limited_by
+            if news and (asks := [a for a in each.asks if a.workload]):
+                self._report(each.asks[0], asks, within)
 
-    def _report(self, head: Ask, asks: list[Ask]) -> None:
+    def _within_limits(self, asks: list[Ask], alike: bool) -> set[Ask]:
+        """Those in queues with limits that new nodes would start."""
+        headroom = Headroom(self._cluster.clock.now, lambda a: self._diagnosis.wait(a).needs_node)
+        within: set[Ask] = set()
+        for ask in asks:
+            if ask.run.queue.limited_by and headroom.admit(ask):
+                within.add(ask)
+            elif alike:
+                break
+        return within
+
+    def _report(self, head: Ask, asks: list[Ask], within: Container[Ask] = ()) -> None:
         wait = self._diagnosis.wait(head)
         # The counts change with every placement, and would have each pod rewritten as often.
         kind = frozenset((obstacle.reason, obstacle.subject) for obstacle in wait.obstacles)
         gave_up = head.gang and self._diagnosis.gave_up(head)
-        gist = (kind, gave_up) if wait.needs_node else wait.summary
         for ask in asks:
+            beyond = bool(wait.needs_node and head.run.queue.limited_by and ask not in within)
+            gist = (kind, gave_up, beyond) if wait.needs_node else wait.summary
             if ask.reported != gist:
-                ask.reported = gist
-                self._cluster.outbox.commands.append(Report(ask.id, wait.summary, wait.needs_node))
+                ask.reported, summary = gist, wait.summary + _BEYOND * beyond
+                report = Report(ask.id, summary, wait.needs_node and not beyond)
+                self._cluster.outbox.commands.append(report)

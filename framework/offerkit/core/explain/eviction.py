@@ -9,7 +9,7 @@ from offerkit.core.engine.wiring import Wiring
 from offerkit.core.place.goal import places_of
 from offerkit.core.preempt.pieces import Bar
 from offerkit.core.preempt.rights import Objection
-from offerkit.core.preempt.search import Round
+from offerkit.core.preempt.search import Round, spans_queues
 from offerkit.core.preempt.sparing import Eviction
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.attributes import Mask
@@ -30,6 +30,8 @@ def about_preemption(wiring: Wiring, ask: Ask) -> list[str]:
         return ["none, as preemption.enabled is false"]
     if not ask.group.may_preempt:
         return ["none, as its preemptionPolicy is Never"]
+    if spans_queues(wiring.goals.of(ask)):
+        return ["none, as its gang's pods are in different queues"]
     with wiring.new_round() as round_:
         eviction, gave_up = round_.find(ask)
         if eviction is None:

@@ -82,7 +82,9 @@ class Explainer:
         for member, count in gang.needs() if gang else ():
             if member.workload or not member.named_gang:  # The summary tells of slices.
                 missing[member.group.name] += count
-        if isinstance(gang, NamedGang) and missing.total() > gang.lacking():  # Any of them will do.
+        if (
+            isinstance(gang, NamedGang) and missing and missing.total() != gang.lacking()
+        ):  # Any of them will do.
             missing = Counter({" or ".join(list(missing)[:_MOST_ASKS]): gang.lacking()})
         return Waiting(
             group=ask.group.name,

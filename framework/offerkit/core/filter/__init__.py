@@ -8,6 +8,7 @@ and list it below. docs/architecture.md has an example.
 FILTERS = (
     "unsupported:Unsupported",
     "readiness:Ready",
+    "cordon:Maintenance",
     "cordon:Cordon",
     "node_selection:NodeSelection",
     "constraints:Constraints",
@@ -26,6 +27,7 @@ FILTERS = (
     "max_per_node:MaxPerNode",
     "ports:FixedPorts",
     "volumes:Volumes",
+    "one_user:OneUser",
     "spare_volumes:SpareVolumes",
     "attach_limits:AttachLimits",
     "ports:HostPorts",

@@ -11,6 +11,17 @@ from offerkit.model.selectors import Taint
 _CORDON_TAINT = Taint("node.kubernetes.io/unschedulable")
 
 
+class Maintenance(StaticFilter):
+    """Tells the nodes that are closed for their maintenance window from cordoned ones."""
+
+    reason = Reason("unschedulable", "closed for maintenance", lasting=True)
+
+    def checks(self, demand: Demand) -> Iterator[Check]:
+        windows = self.attributes.field("maintenance")
+        if any(windows.numbers):
+            yield Check(windows.among([None]) | self.attributes.field("closed").among([False]))
+
+
 class Cordon(StaticFilter):
     """Rules out closed nodes. A toleration opens the cluster's own cordon, never offerkit's."""
 

@@ -100,14 +100,15 @@ class Attempts:
         self._limit_runtime(allocation)
 
     def hand_over(self, allocation: Allocation, ask: Ask, executor: Executor) -> None:
-        """Has an attempt go on as that of another run's executor."""
+        """Has an attempt go on as that of another ask."""
         attempt, node = allocation.attempt, allocation.node
         counted, unreachable = attempt.id not in node.uncounted, attempt.unreachable
         self.set_unreachable(allocation, False)
-        self._clock.timers.cancel(("start", attempt.id))
         self._accounts.release(allocation)
         self._accounts.adopt(successor := Allocation(ask, executor, attempt, node), counted)
         self.set_unreachable(successor, unreachable)
+        if ("start", attempt.id) in self._clock.timers:
+            self.limit_start(successor, attempt.reason)
 
     def set_unreachable(self, allocation: Allocation, unreachable: bool) -> None:
         if allocation.attempt.unreachable != unreachable:

@@ -19,7 +19,7 @@ from offerkit.model.events import WorkloadSeen
 from offerkit.model.outside import Workload
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, RunState
 
-_FOLLOWED = ("leaving", "controller", "daemon")
+_FOLLOWED = ("leaving", "controller", "daemon", "priority")
 
 
 class External:
@@ -91,15 +91,17 @@ class External:
             gang.expected = {}
             self._queue_anew(run)
 
-    def _complete_or_roll_back(self, ask: Ask) -> None:
-        """Gives a gang a while to make up for a member whose binding failed, and then stops it."""
+    def _complete_or_roll_back(self, ask: Ask, in_part: bool) -> None:
+        """Gives a gang a while to make up for a member that was lost, or that never started."""
         gang, timers = ask.named_gang, self._cluster.clock.timers
         if isinstance(gang, NamedGang) and (key := ("roll back", ask.id)) not in timers:
             until = self._cluster.clock.now + self._cluster.settings.gangs.timeout
-            timers.set(key, until, partial(self._roll_back, gang))
+            timers.set(key, until, partial(self._roll_back, gang, in_part))
 
-    def _roll_back(self, gang: NamedGang) -> None:
-        for allocation in self._attempts.of(gang.members()) if gang.is_forming() else ():
+    def _roll_back(self, gang: NamedGang, in_part: bool) -> None:
+        """One that ran whole may go on without a member, unless a replacement cannot join it."""
+        stuck = in_part or any(not ask.per_node for ask in gang.members())
+        for allocation in self._attempts.of(gang.members()) if stuck and gang.is_forming() else ():
             self._attempts.stop(
                 allocation, ExecutorState.PREEMPTED, "its gang could not be completed"
             )
@@ -151,12 +153,17 @@ class External:
         """Takes the changes that still matter of a workload that has its node."""
         known = ask.workload
         assert known is not None
-        now = {name: getattr(workload, name) for name in _FOLLOWED}
-        if any(getattr(known, name) != value for name, value in now.items()):
-            ask.workload = ask.executors[0].workload = replace(known, **now)
-            self.runs.joined(ask.run, ask.workload)
-            ask.follow()
-            self._runs.gang_changed(ask)
+        now = replace(known, **{name: getattr(workload, name) for name in _FOLLOWED})
+        now = replace(now, group=replace(known.group, preemptible=workload.group.preemptible))
+        if workload.gang == known.gang and workload.gang_min is not None:
+            now = replace(now, gang_min=workload.gang_min, min_resources=workload.min_resources)
+        if now != known:
+            executor = ask.executors[0]
+            allocation, executor.workload = self._attempts.allocation(executor), now
+            self.runs.joined(ask.run, now)
+            renewed = self._ask_for(ask.run, executor)
+            self._attempts.hand_over(allocation, renewed, executor)
+            self._runs.gang_changed(renewed)
 
     def _changes_queue(self, ask: Ask, workload: Workload) -> bool:
         """One that is on a node moves only to a queue that it names, and that admits it."""
@@ -229,9 +236,13 @@ class External:
         ask, executor = allocation.ask, allocation.executor
         if executor.removed:
             self._drop(ask)
+            never_ran = allocation.attempt.running_since is None
+            stuck = never_ran and allocation.attempt.stuck_since is not None
+            if stuck or executor.state is ExecutorState.LOST:
+                self._complete_or_roll_back(ask, in_part=never_ran)
         else:
             self._retries.retry_free(allocation)
-            self._complete_or_roll_back(ask)
+            self._complete_or_roll_back(ask, in_part=True)
 
     def _drop(self, ask: Ask) -> None:
         del self.asks[ask.id]

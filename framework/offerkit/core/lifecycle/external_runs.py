@@ -12,7 +12,7 @@ from offerkit.core.state.cluster import ClusterState
 from offerkit.model.applications import Application
 from offerkit.model.events import ControllerChanged
 from offerkit.model.outside import Workload
-from offerkit.model.runs import ExecutorState, Run, RunState
+from offerkit.model.runs import Executor, ExecutorState, Run, RunState
 from offerkit.model.state import State
 
 # Without a leader, the run takes the last of these that any executor came to.
@@ -28,6 +28,7 @@ class ExternalRuns:
         self._led: set[LiveRun] = set()  # They have had a workload that others follow.
         self._made_by: dict[LiveRun, set[str]] = {}
         self._controllers: dict[str, RunState] = {}
+        self._cut_short: set[LiveRun] = set()  # A controller went before it had a result.
         self._to_review: dict[LiveRun, None] = {}
         self._paused: dict[LiveRun, None] = {}
 
@@ -39,7 +40,8 @@ class ExternalRuns:
         self._controllers = {each.id: each.state for each in state.controllers}
 
     def set_controller(self, key: str, state: RunState | None) -> None:
-        self._controllers.pop(key, None)
+        if self._controllers.pop(key, None) is RunState.RUNNING and state is None:
+            self._cut_short.update(run for run, keys in self._made_by.items() if key in keys)
         if state:
             self._controllers[key] = state
         self._to_review.update((run, None) for run in self._paused if key in self._made_by[run])
@@ -97,7 +99,9 @@ class ExternalRuns:
         self._to_review[run] = None
         if executor.moved:
             return
-        state = RunState.FAILED if executor.state is ExecutorState.LOST else RunState.KILLED
+        state = RunState.KILLED
+        if executor.state is ExecutorState.LOST and not _went_unbound(executor):
+            state = RunState.FAILED
         if executor.state in (ExecutorState.FINISHED, ExecutorState.FAILED):
             state = RunState(executor.state)
         result = (ask.group.leader, _RESULTS.index(state))
@@ -133,6 +137,8 @@ class ExternalRuns:
         results = self._controller_states(run) - {RunState.RUNNING}
         if results:
             self.end(run, max(results, key=_RESULTS.index))
+        elif run in self._cut_short and run.record.result == (False, RunState.FINISHED):
+            self.end(run, RunState.KILLED)
         elif run.record.result:
             self.end(run, run.record.result[1])
         else:
@@ -147,6 +153,7 @@ class ExternalRuns:
         record, siblings = run.record, self._live[key := _key(run.record)]
         self._resume(run)
         self._led.discard(run)
+        self._cut_short.discard(run)
         del self._made_by[run]
         siblings.remove(run)
         self._runs.end(run, state, reason)
@@ -157,6 +164,12 @@ class ExternalRuns:
             heirs = [each for each in siblings if each.record.sequence > record.sequence]
             if heirs and record.outside not in self._runs.by_name:
                 self._runs.rename(heirs[0], record.outside)
+
+
+def _went_unbound(executor: Executor) -> bool:
+    """Whether it was deleted between its launch and its binding."""
+    last = executor.attempts[-1]
+    return last.backend_id is None and last.running_since is None
 
 
 def _leads(workload: Workload) -> bool:

@@ -11,7 +11,6 @@ from offerkit.core.state.gangs import NamedGang
 from offerkit.core.state.outbox import Outbox
 from offerkit.model.events import MemberFinished
 from offerkit.model.outside import Workload
-from offerkit.model.runs import ON_NODE
 from offerkit.model.shapes import Size
 from offerkit.model.state import State
 
@@ -51,11 +50,9 @@ class NamedGangs:
             self._owners[gang], self._seen_finishing[gang] = set(), set()
         gang = ask.named_gang = self._live[name]
         gang.asks[ask.id] = ask
-        # One that has its node is not told of later changes.
-        if gang.minimum is None or ask.executors[0].state not in ON_NODE:
-            gang.minimum = workload.gang_min
-            if workload.min_resources != gang.total:
-                self._set_total(gang, ask, workload.min_resources)
+        gang.minimum = workload.gang_min
+        if workload.min_resources != gang.total:
+            self._set_total(gang, ask, workload.min_resources)
         if workload.owner not in self._owners[gang]:
             gang.finished |= self._listed_by.get((name, workload.owner), set())
             self._owners[gang].add(workload.owner)

@@ -1,5 +1,6 @@
 """Following the backend's status updates, and chasing those that do not come."""
 
+import math
 from functools import partial
 
 from offerkit.core.lifecycle.attempts import Attempts
@@ -139,7 +140,9 @@ class StatusUpdates:
         if not (contact.connected and (contact.in_doubt or self._cluster.accounts.stopping)):
             timers.cancel(_CHASE)
         elif _CHASE not in timers:
-            due = self._clock.now + self._cluster.settings.failures.confirm_timeout
+            now, settings = self._clock.now, self._cluster.settings.failures
+            oldest = next(iter(contact.in_doubt.values()), math.inf)
+            due = min(now + settings.confirm_timeout, max(oldest + settings.lost_after, now))
             timers.set(_CHASE, due, partial(self._chase, due))
 
     def _chase(self, due: float) -> None:

@@ -15,7 +15,7 @@ from offerkit.core.place.locality import able_domains
 from offerkit.core.place.planner import plan
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
-from offerkit.core.state.gangs import forming
+from offerkit.core.state.gangs import NamedGang, forming
 from offerkit.core.state.limit_holds import Limit, limits_on
 from offerkit.core.state.queues import APPLICATIONS, model_in, resource_in
 from offerkit.core.state.reasons import Blocked
@@ -185,6 +185,9 @@ class Gates:
             if len(lead.run.asks) > 1 and (~able).sum() > 1:  # One is that of the unlabelled nodes.
                 label += " with a node for each of its groups"
             return NEVER_FORMS._replace(text=NEVER_FORMS.text.replace("set of nodes", label)), False
+        if isinstance(gang := lead.gang, NamedGang) and gang.rest():
+            text = NEVER_FORMS.text.replace("its minimum,", gang.in_words())
+            return NEVER_FORMS._replace(text=text), False
         return NEVER_FORMS, False
 
 

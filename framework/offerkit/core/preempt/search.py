@@ -71,6 +71,8 @@ class Round:
         With a `topology`, the likeliest domains are compared by what their victims cost.
         """
         goal = self._goals.of(ask, min(len(ask.pending), _AT_ONCE))
+        if spans_queues(goal) and not only_borrowers:
+            return None, False
         among = self.open_to(ask) if among is None else among
         search = partial(self._find, ask, goal, steps, waived, only_borrowers)
         best, gave_up = search(among)
@@ -166,3 +168,8 @@ class Round:
             self._open[key] = ~columns.only(closed)
         own = holds.reservation_of(ask)
         return self._open[key] | ~columns.reserved | columns.only(own.members if own else ())
+
+
+def spans_queues(goal: Goal) -> bool:
+    """Whether it is a gang of pods in several queues. The rights of one must not serve another."""
+    return len({ask.run.queue for ask in goal.asks}) > 1

@@ -36,6 +36,10 @@ class Gang(ABC):
     def needs(self) -> Needs:
         """The executors that may make up its minimum. Empty once the gang has formed."""
 
+    def first_needs(self) -> Needs:
+        """As many of `needs` as make its minimum."""
+        return self.needs()
+
     def missing(self) -> int:
         """How many of `needs` must start together."""
         return sum(count for _, count in self.needs())
@@ -178,6 +182,9 @@ class NamedGang(Gang):
     def needs(self) -> Needs:
         members = sorted(self._waiting, key=BY_ORDER) if self.is_forming() else []
         return [(ask, 1) for ask in members] + self.rest()
+
+    def first_needs(self) -> Needs:
+        return self.needs()[: min(self.lacking(), len(self._waiting))] + self.rest()
 
     def wants(self, ask: Ask) -> bool:
         return self.is_forming() and (ask in self._waiting or ask in dict(self.rest()))

@@ -57,7 +57,8 @@ class LimitHold:
     def usable_by(self, ask: Ask, now: float) -> bool:
         """Whether the ask may take the place: by right, or as backfill."""
         ours, theirs = ask.run.queue, self.lead.run.queue
-        if self.is_for(ask) or ask.nomination:
+        stand_ins = ask.gang.stand_ins(ask) if ask.gang else ()
+        if self.is_for(ask) or any(each.nomination for each in (ask, *stand_ins)):
             return True
         if ours is theirs and (ask.priority > self.lead.priority or ask.overtakes(self.lead, now)):
             return True

@@ -41,12 +41,15 @@ def mates(ask: Ask) -> Iterator[Ask]:
 
 
 def _nodes_of_run(ask: Ask) -> Iterator[str]:
-    # A forming gang may still start anywhere, since it starts whole.
-    nominations_count = ask.run.nominated and not forming(ask)
-    for member in (ask, *mates(ask)):  # A trial's variant of an ask is not in its run.
+    placed = False
+    for member in chain([ask], mates(ask)):  # A trial's variant of an ask is not in its run.
+        placed |= bool(member.per_node)
         yield from member.per_node
-        if nominations_count and member.nomination:
-            yield from (node.name for node in member.nomination.nodes)
+    # A forming gang may still start anywhere, since it starts whole. A member's nomination may
+    # then be left behind in another domain.
+    if ask.run.nominated and not (placed or forming(ask)):
+        for nomination in filter(None, (each.nomination for each in (ask, *mates(ask)))):
+            yield from (node.name for node in nomination.nodes)
 
 
 def is_placed(ask: Ask) -> bool:
