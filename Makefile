@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements-dev.txt
-PYTEST := $(BIN)/pytest --numprocesses 2
+# One more than two cores, since the labs' tests mostly wait.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist worksteal
 APART := spark or soak or image or install
 
 K8S := .labs/kubernetes/env/bin/kube-apiserver

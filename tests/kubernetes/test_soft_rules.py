@@ -25,7 +25,9 @@ HOST = "kubernetes.io/hostname"
 def ranks(events, capabilities, placed):
     """The nodes that fit a pod, and the best of them, had only the pods before it been there."""
     view = View(settings := KubernetesSettings())
-    view.apply_namespaces({n: (("kubernetes.io/metadata.name", n),) for n in NAMESPACES}, True)
+    view.around.apply_namespaces(
+        {n: (("kubernetes.io/metadata.name", n),) for n in NAMESPACES}, True
+    )
     *before, last = placed
     last = last | {"spec": last["spec"] | {"nodeName": "", "schedulerName": "offerkit"}}
     view.apply_pods({p["metadata"]["uid"]: read_pod(p, settings) for p in (*before, last)}, True)
