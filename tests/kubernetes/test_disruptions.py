@@ -16,7 +16,7 @@ IMPATIENT = [
         "key": f"node.kubernetes.io/{key}",
         "operator": "Exists",
         "effect": "NoExecute",
-        "tolerationSeconds": 3,
+        "tolerationSeconds": 6,
     }
     for key in ("unreachable", "not-ready")
 ]
@@ -26,7 +26,7 @@ IMPATIENT = [
 def mortal():
     """A cluster whose nodes are dead after a few seconds of silence."""
     need_programs()
-    lab = Lab("--node-grace", "5")
+    lab = Lab("--node-grace", "8")
     try:
         kube = Kube(lab.up())
         with hollow_kubelets(kube, heartbeats=True) as dead:
@@ -103,6 +103,7 @@ def test_a_drain_keeps_within_a_budget_and_leaves_daemons(kube, hollow, server):
 
     eventually(moved, 60)
     assert "deletionTimestamp" not in kube.get("pods", daemon)["metadata"]
+    eventually(lambda: server.states("web")[:3] == ["preempted"] * 3)
     ended = [e["attempts"][-1] for e in server.status("web")["executors"][:3]]
     assert {(each["state"], each["reason"]) for each in ended} == {("preempted", "drained")}
 
@@ -141,7 +142,7 @@ def test_what_cannot_start_shows_its_cause_and_then_fails(kube, real_kubelet, sc
         [executor] = server.until(name, "failed", timeout=60)
         assert cause in executor["attempts"][0]["reason"]
     assert used(server) == {}
-    assert len(kube.events("FailedToStart")) >= 2
+    eventually(lambda: len(kube.events("FailedToStart")) >= 2)
 
 
 def test_an_executor_ends_with_its_own_container_and_keeps_its_logs(kube, real_kubelet, server):

@@ -213,6 +213,26 @@ def test_a_driver_waits_for_its_groups_min_resources_and_keeps_them(kube, peers,
     assert (used(server, "cpu"), kube.node_of("stranger")) == ({"default": 5}, None)
 
 
+def test_a_class_gives_a_group_its_priority_and_can_forbid_preemption(kube, peers, scheduler):
+    notes = {f"{YUNIKORN}/allow-preemption": "false"}
+    high = {"metadata": {"name": "groups"}, "value": 10}
+    kube.create(
+        "priorityclasses", high, {"metadata": {"name": "kept", "annotations": notes}, "value": -1}
+    )
+    try:
+        scheduler(kube, preemption={"delay": 0}).start()
+        kube.create("nodes", node("n", cpu=2))
+        kube.create("pods", pod("low-kept", priorityClassName="kept"), pod("low-plain"))
+        all_bound(kube, "low", 2)
+        peers.create(VOLCANO, "g", {"minMember": 1, "priorityClassName": "groups"})
+        kube.create("pods", pod("member", annotations={GROUP_NAME: "g"}))
+        eventually(lambda: "deletionTimestamp" in kube.get("pods", "low-plain")["metadata"])
+        assert "deletionTimestamp" not in kube.get("pods", "low-kept")["metadata"]
+    finally:
+        for name in ("groups", "kept"):
+            kube.delete("priorityclasses", name)
+
+
 def racks(kube):
     """Packing alone would start on the fullest node, in rack a, which holds only two."""
     sizes = {"a1": 1, "a2": 1, "b1": 2, "b2": 2, "c1": 2, "c2": 2, "d1": 2, "d2": 2}
