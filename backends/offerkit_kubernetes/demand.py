@@ -3,6 +3,7 @@
 import logging
 import time
 import zlib
+from collections.abc import Iterator
 from functools import partial
 
 import msgspec
@@ -61,9 +62,11 @@ def demand_pod(unmet: Unmet, name: str, instance: str, settings: KubernetesSetti
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def _kind(unmet: Unmet) -> str:
-    """A pod's rules cannot be changed, so other ones need another name."""
-    return f"demand{zlib.crc32(msgspec.json.encode(unmet.term)):x}" if unmet.term else "demand"
+def _names(unmet: Unmet) -> Iterator[Name]:
+    """A pod's rules cannot be changed, so other ones need other names."""
+    kind = f"demand{zlib.crc32(msgspec.json.encode(unmet.term)):x}" if unmet.term else "demand"
+    for number in range(unmet.count):
+        yield unmet.application.namespace, name_for(unmet.run, unmet.group.name, kind, str(number))
 
 
 class DemandPods:
@@ -89,14 +92,7 @@ class DemandPods:
         self._refused: set[str] = set()
 
     def show(self, unmet: tuple[Unmet, ...]) -> None:
-        self._wanted = {
-            (
-                each.application.namespace,
-                name_for(each.run, each.group.name, _kind(each), str(n)),
-            ): each
-            for each in unmet
-            for n in range(each.count)
-        }
+        self._wanted = {name: each for each in unmet for name in _names(each)}
         self.tick()
 
     def _existing(self) -> dict[Name, Pod]:

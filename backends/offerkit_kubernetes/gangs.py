@@ -121,11 +121,17 @@ def with_gang(workload: Workload, pod: Raw) -> Workload:
         msgspec.MsgspecError,
     ) as error:
         return blocked(workload, f"its annotation {key} cannot be read: {cause_of(error)}")
-    unread = [k.label or k.annotation for k in UNREAD_GANG_KEYS if marks.find([k])]
-    unread += [f"spec.{UNREAD_GANG_FIELD}"] if pod["spec"].get(UNREAD_GANG_FIELD) else []
-    if unread and not (workload.declares or pod_group_of(pod)):
-        return blocked(workload, f"it names a gang with {unread[0]}, which offerkit cannot read")
-    nameless = GANG_MIN in marks.annotations or GANG_MIN in marks.labels
-    if nameless and not (workload.declares or pod_group_of(pod)):
-        return blocked(workload, f"it has {GANG_MIN}, and lacks the annotation offerkit/gang")
+    cause = _unread_gang(marks, pod["spec"])
+    if cause and not (workload.declares or pod_group_of(pod)):
+        return blocked(workload, cause)
     return workload
+
+
+def _unread_gang(marks: Marks, spec: Raw) -> str | None:
+    unread = [key.label or key.annotation for key in UNREAD_GANG_KEYS if marks.find([key])]
+    unread += [f"spec.{UNREAD_GANG_FIELD}"] if spec.get(UNREAD_GANG_FIELD) else []
+    if unread:
+        return f"it names a gang with {unread[0]}, which offerkit cannot read"
+    if GANG_MIN in marks.annotations or GANG_MIN in marks.labels:
+        return f"it has {GANG_MIN}, and lacks the annotation offerkit/gang"
+    return None

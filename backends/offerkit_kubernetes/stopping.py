@@ -39,11 +39,10 @@ def stop_pod(api: Api, reporter: Reporter, pod: Pod, kill: Kill) -> None:
     """The core repeats a kill that has had no effect."""
     # A grace of 0 would free the room before the containers have stopped.
     grace = max(math.ceil(min(kill.grace_period, MAX_DURATION)), 1)
-    if pod.presence.terminating:
-        delete_pod(api, pod, grace)
-    elif kill.drain and _drain(api, pod, grace, guarded=not kill.preempted):
-        pass
-    elif not kill.preempted:
+    leaving = pod.presence.terminating
+    if kill.drain and not leaving and _drain(api, pod, grace, guarded=not kill.preempted):
+        return
+    if leaving or not kill.preempted:
         delete_pod(api, pod, grace)
     elif _mark_disrupted(api, pod, kill.preempted):
         delete_pod(api, pod, grace)

@@ -15,6 +15,7 @@ from offerkit.model.events import (
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.ports import without_ports
 from offerkit.model.resources import add_amounts
+from offerkit_kubernetes.digests import merge
 from offerkit_kubernetes.hindrances import Hindrances
 from offerkit_kubernetes.pod_groups import GroupName
 from offerkit_kubernetes.pods import Pod
@@ -85,11 +86,7 @@ class View:
             self.teller.follow(self.hindrances.follow_node(old, node))
 
     def apply_attach_limits(self, limits: dict[str, Limits | None], complete: bool) -> None:
-        changes = dict.fromkeys(self._attach_limits) | limits if complete else limits
-        for name, own in changes.items():
-            self._attach_limits.pop(name, None)
-            if own:
-                self._attach_limits[name] = own
+        changes = merge(self._attach_limits, limits, complete)
         self.apply_nodes({name: self.nodes.get(name) for name in changes}, False)
 
     def apply_budgets(self, budgets: dict[str, BudgetChanged | None], complete: bool) -> None:
