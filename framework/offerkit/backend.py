@@ -33,6 +33,15 @@ from offerkit.model.commands import (
     Unmet,
 )
 from offerkit.model.constraints import Constraint
+from offerkit.model.devices import (
+    Consumable,
+    Device,
+    DeviceClaim,
+    DeviceConstraint,
+    DeviceRequest,
+    Grant,
+    Holding,
+)
 from offerkit.model.errors import InputError, NotFoundError, OperationError, quote, suggest
 from offerkit.model.events import (
     BudgetChanged,
@@ -87,15 +96,22 @@ __all__ = [
     "Command",
     "Connected",
     "Constraint",
+    "Consumable",
     "ControllerChanged",
     "ControllerRemoved",
     "DeclineOffers",
+    "Device",
+    "DeviceClaim",
+    "DeviceConstraint",
+    "DeviceRequest",
     "Disconnected",
     "Emit",
     "Event",
     "ExecutorChanged",
     "ExecutorState",
+    "Grant",
     "Group",
+    "Holding",
     "HostPort",
     "Identity",
     "InputError",

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from offerkit.model.devices import Grant
 from offerkit.model.neighbours import Presence, Selector
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.outside import Workload
@@ -63,6 +64,7 @@ class WorkloadSeen(Struct, frozen=True):
     workload: Workload
     attempt: str | None = None
     node: str = ""
+    grants: tuple[Grant, ...] = ()  # All that it has there, if they are known.
 
 
 class WorkloadWithdrawn(Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from offerkit.model.devices import Device, Holding, Quantities
 from offerkit.model.ports import Ranges
 from offerkit.model.resources import DEFAULT_GPU_VENDOR
 from offerkit.model.selectors import Taint
@@ -34,6 +35,9 @@ class Node(Struct, frozen=True, omit_defaults=True):
     trouble: str = ""  # `NOT_READY` or `UNREACHABLE`, if it is either.
     attach_limits: tuple[tuple[str, int], ...] = ()  # The most volumes of each driver.
     features: tuple[str, ...] = ()  # What its own software can do, as `Rules.features` names it.
+    devices: tuple[Device, ...] = ()  # If any are GPUs, `resources` has just so many.
+    counters: Quantities = ()  # What devices that overlap, as a GPU and its parts do, draw on.
+    whole_gpus: bool = False  # Those that it only counts cannot be shared, on any backend.
 
     @property
     def is_cordoned(self) -> bool:
@@ -57,6 +61,9 @@ class Offer(Struct, frozen=True, gc=False):
 
     Exclusive offers never overlap each other or a launch, so they need no `counted`. Those of
     one node and `pool` add up, and one accept never spans two pools.
+
+    `holdings` say who has the node's `devices`, and overrule the amount of any GPUs among those.
+    If they name an attempt as a user, they have all its grants.
     """
 
     id: str
@@ -65,3 +72,4 @@ class Offer(Struct, frozen=True, gc=False):
     ports: Ranges = ()
     counted: frozenset[str] = frozenset()
     pool: str = ""
+    holdings: tuple[Holding, ...] = ()

@@ -1,12 +1,13 @@
 """What one executor needs. Shapes are hashable, so equal shapes share work."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 from offerkit.model.constraints import Constraint
+from offerkit.model.devices import DeviceClaim, Grant
 from offerkit.model.neighbours import HostPort, Nearby, PodPreference, Spread
-from offerkit.model.resources import DEFAULT_GPU_VENDOR, Amounts
+from offerkit.model.resources import DEFAULT_GPU_VENDOR, GPU, Amounts
 from offerkit.model.selectors import Preference, Term, Toleration
 
 Size = tuple[tuple[str, int], ...]  # The resources of a shape.
@@ -42,6 +43,11 @@ class Rules(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     pod_preferences: tuple[PodPreference, ...] = ()
     soft_spread: tuple[Spread, ...] = ()
     features: tuple[str, ...] = ()  # A node must have them all.
+    claims: tuple[DeviceClaim, ...] = ()
+    # The most thousandths of a GPU that its claims can come to. With any, the shape's own `gpu`
+    # asks for nothing more: it is the least that they take, in whole GPUs or else as one share.
+    claimed_gpu: int = 0
+    unservable: tuple[str, ...] = ()  # Its resources that it cannot take from listed devices.
 
 
 class Shape(Struct, frozen=True, cache_hash=True, omit_defaults=True):
@@ -59,3 +65,10 @@ def make_shape(
     """Sorts and drops zeros, so that equal needs give equal shapes."""
     amounts = tuple(sorted(item for item in resources.items() if item[1]))
     return Shape(amounts, tuple(sorted((ports or {}).items())), rules)
+
+
+def gpu_of(shape: Shape, grants: Sequence[Grant] = ()) -> int:
+    """The thousandths of a GPU that an executor has with these grants, or without any may get."""
+    most = shape.rules.claimed_gpu
+    plain = 0 if most else dict(shape.resources).get(GPU, 0)
+    return plain + (sum(grant.gpu for grant in grants if grant.claim) if grants else most)

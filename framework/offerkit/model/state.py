@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from offerkit.model.devices import Holding
 from offerkit.model.events import (
     BudgetChanged,
     ControllerChanged,
@@ -55,6 +56,7 @@ class Taken(Struct, omit_defaults=True):
 
     amounts: dict[str, int] = {}
     ports: tuple[int, ...] = ()
+    holdings: tuple[Holding, ...] = ()
 
 
 class Fit(Struct):

@@ -1,0 +1,1 @@
+"""Dynamic Resource Allocation: devices that drivers publish, and claims for them."""
