@@ -24,7 +24,7 @@ class Answers:
 
 
 @contextmanager
-def kube_scheduler(lab):
+def kube_scheduler(lab, gates=None):
     answers = Answers()
 
     class Extender(BaseHTTPRequestHandler):
@@ -49,15 +49,18 @@ def kube_scheduler(lab):
         verbs = {"filterVerb": "filter", "preemptVerb": "preempt"}
         extenders = [{"urlPrefix": url, "nodeCacheCapable": True, **verbs}]
         try:
-            with running(lab, profiles=[{"schedulerName": "offerkit"}], extenders=extenders):
+            with running(lab, gates, profiles=[{"schedulerName": "offerkit"}], extenders=extenders):
                 yield answers
         finally:
             server.shutdown()
 
 
 @contextmanager
-def running(lab, **settings):
-    """The real kube-scheduler with these keys in its configuration, and nothing to stop it."""
+def running(lab, gates=None, **settings):
+    """The real kube-scheduler with these keys in its configuration, and nothing to stop it.
+
+    Its feature gates are the lab's, unless others are given.
+    """
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
@@ -67,6 +70,7 @@ def running(lab, **settings):
     }
     (lab.folder / "differential.json").write_text(json.dumps(config))
     flags = ["--config", lab.folder / "differential.json", "--secure-port", "0"]
+    flags.append(f"--feature-gates={lab.gates if gates is None else gates}")
     process = subprocess.Popen([PROGRAMS / "bin/kube-scheduler", *flags], stderr=subprocess.DEVNULL)
     try:
         yield

@@ -1,5 +1,6 @@
 import threading
 import time
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -18,6 +19,8 @@ from tests.labs.kubernetes.lab import (
     taint_keys,
 )
 from tests.support.waiting import eventually
+
+GPU = "nvidia.com/gpu"
 
 
 def need_programs():
@@ -52,15 +55,25 @@ def kube(kubernetes_lab):
     return kube
 
 
-@pytest.fixture
-def own_kube():
-    """A control plane that the test may restart."""
+def _apart(*flags):
     need_programs()
-    lab = Lab()
+    lab = Lab(*flags)
     try:
         yield Kube(lab.up())
     finally:
         lab.remove()
+
+
+@pytest.fixture
+def own_kube():
+    """A control plane that the test may restart."""
+    yield from _apart()
+
+
+@pytest.fixture
+def ungated_kube():
+    """A control plane of the test's own, with the alpha parts of DRA off, as by default."""
+    yield from _apart("--no-gates")
 
 
 @pytest.fixture
@@ -81,6 +94,12 @@ def runs(command):
 
 @pytest.fixture
 def real_kubelet(kube):
+    with _real_node(kube, gpus=2) as real:
+        yield real
+
+
+@contextmanager
+def _real_node(kube, gpus):
     if kube.lab.no_kubelet:
         pytest.skip(f"the lab's kubelet needs {kube.lab.no_kubelet}")
     kube.patch(
@@ -88,18 +107,36 @@ def real_kubelet(kube):
         REAL_NODE,
         {"metadata": {"labels": {"rack": "r1"}}, "spec": {"unschedulable": False}},
     )
-    kube.patch("nodes", f"{REAL_NODE}/status", {"status": {"capacity": {"nvidia.com/gpu": "2"}}})
+    kube.patch("nodes", f"{REAL_NODE}/status", {"status": {"capacity": {GPU: str(gpus)}}})
 
     def allocatable():
         listed = kube.get("nodes", REAL_NODE)["status"]["allocatable"]
-        return "nvidia.com/gpu" in listed and listed
+        return listed.get(GPU) == str(gpus) and listed
 
     eventually(lambda: not taint_keys(kube.get("nodes", REAL_NODE)))
     amounts = {name: parse_amount(name, text) for name, text in eventually(allocatable).items()}
     yield SimpleNamespace(node=REAL_NODE, cpu=amounts["cpu"], memory=amounts["memory"], runs=runs)
+    _empty_real_node(kube)
+
+
+def _empty_real_node(kube):
     # Gracefully, or the kubelet would refuse the next test's pods while these still run.
     kube.call("DELETE", "pods", gracePeriodSeconds=1, fieldSelector=f"spec.nodeName={REAL_NODE}")
     eventually(lambda: REAL_NODE not in kube.placements().values(), 60)
+
+
+@pytest.fixture
+def dra_plugin(kube):
+    """A stand-in for NVIDIA's DRA driver on the real node, which here advertises no GPU.
+
+    Publish slices only once it has started: the kubelet removes those of a driver that it lacks.
+    """
+    from tests.labs.kubernetes.dra_plugin import DraPlugin
+
+    with _real_node(kube, gpus=0) as real, DraPlugin(kube.lab) as plugin:
+        plugin.kubelet = real
+        yield plugin
+        _empty_real_node(kube)  # A pod cannot end without the plugin.
 
 
 @pytest.fixture

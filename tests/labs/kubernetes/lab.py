@@ -20,7 +20,10 @@ PROGRAMS = INSTALLED / "kubernetes" / "env"
 MANIFESTS = ROOT / "docker/kubernetes"
 REAL_NODE = "127.0.0.1"
 IMAGE = "localhost/busybox:lab"
+DRA_KINDS = ("deviceclasses", "resourceslices", "resourceclaims", "resourceclaimtemplates")
 GROUPS = {
+    **dict.fromkeys(DRA_KINDS, "apis/resource.k8s.io/v1"),
+    "devicetaintrules": "apis/resource.k8s.io/v1alpha3",
     **dict.fromkeys(("jobs", "cronjobs"), "apis/batch/v1"),
     **dict.fromkeys(("deployments", "replicasets", "statefulsets", "daemonsets"), "apis/apps/v1"),
     "csinodes": "apis/storage.k8s.io/v1",
@@ -36,7 +39,7 @@ GROUPS = {
 CLUSTER_WIDE = {
     *("nodes", "namespaces", "persistentvolumes", "storageclasses", "priorityclasses"),
     *("runtimeclasses", "customresourcedefinitions", "clusterrolebindings", "csinodes"),
-    "clusterroles",
+    *("clusterroles", "deviceclasses", "resourceslices", "devicetaintrules"),
 }
 WORKLOADS = ("cronjobs", "jobs", "deployments", "replicasets", "statefulsets", "daemonsets")
 NOT_READY = "node.kubernetes.io/not-ready"
@@ -70,6 +73,11 @@ class Lab:
             self.kubectl("apply", "-f", MANIFESTS / "access.yaml")
             self.write_kubeconfig(self.shipped, "offerkit", "offerkit")
         return self
+
+    @property
+    def gates(self):
+        """The feature gates that it was started with, as their flag takes them."""
+        return (self.folder / "run/gates").read_text().strip()
 
     def kubectl(self, *arguments):
         options = ("--kubeconfig", self.kubeconfig, "--cache-dir", self.folder / "cache")
@@ -206,6 +214,13 @@ class Kube:
     def events(self, reason):
         return self.list("events", fieldSelector=f"reason={reason}")
 
+    def _purge(self, kind, **options):
+        """Deletes all of a kind, whatever their finalizers."""
+        self.delete(kind, **options)
+        for item in self.list(kind, **options):
+            free = {"metadata": {"finalizers": None}}
+            self.patch(kind, item["metadata"]["name"], free, missing_ok=True, **options)
+
     def clear(self):
         def namespaces(kind):
             return {each["metadata"]["namespace"] for each in self.list(kind, namespace="")}
@@ -216,10 +231,10 @@ class Kube:
         # A controller may yet make a pod, and the Job controller has a finalizer to remove.
         eventually(lambda: not [self.delete("pods", namespace=each) for each in namespaces("pods")])
         for kind in ("persistentvolumeclaims", "persistentvolumes"):
-            self.delete(kind)
-            for item in self.list(kind):
-                free = {"metadata": {"finalizers": None}}
-                self.patch(kind, item["metadata"]["name"], free, missing_ok=True)
+            self._purge(kind)
+        for kind in ("resourceclaimtemplates", "resourceclaims"):
+            for namespace in namespaces(kind):
+                self._purge(kind, namespace=namespace)
         for kind in (
             "events",
             "resourcequotas",
@@ -227,6 +242,9 @@ class Kube:
             "storageclasses",
             "csinodes",
             "poddisruptionbudgets",
+            "deviceclasses",
+            "resourceslices",
+            "devicetaintrules",
         ):
             self.delete(kind)
         self.delete("leases", "offerkit", namespace="kube-system")
