@@ -83,5 +83,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: setup.cfg requirements-dev.txt | $(BIN)/python
-	$(PIP) ./backends/http-parser --editable '.[mesos,dev]'
+	$(PIP) ./backends/http-parser --editable '.[dra,mesos,dev]'
 	touch $@ .venv/installed

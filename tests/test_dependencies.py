@@ -6,6 +6,8 @@ from importlib.metadata import packages_distributions
 
 from tests.support.commands import ROOT
 
+EXTRAS = {"offerkit_kubernetes": "dra", "offerkit_mesos": "mesos"}
+
 
 def names(requirements):
     return {re.match(r"[\w.-]+", line)[0].lower().replace("_", "-") for line in requirements}
@@ -26,7 +28,7 @@ def test_every_third_party_import_is_declared():
     folders = dict(re.findall(r"(\w+) = (\S+)", setup["options"]["package_dir"]))
     providers, undeclared = packages_distributions(), set()
     for package, folder in folders.items():
-        extra = setup["options.extras_require"].get(package.removeprefix("offerkit_"), "")
+        extra = setup["options.extras_require"].get(EXTRAS.get(package, ""), "")
         declared = names([*setup["options"]["install_requires"].split(), *extra.split()])
         modules = set(imported(ROOT / folder))
         assert "offerkit" in modules

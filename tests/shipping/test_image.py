@@ -82,3 +82,4 @@ def test_the_image_runs_as_the_manifests_pod_and_schedules(kube):
     assert "pretrain submitted" in inside("offerkit", "submit", "/usr/share/offerkit/workload.yaml")
     assert "never, because" in inside("offerkit", "explain", "needs-h100")
     assert inside("python", "-c", "import offerkit_mesos.backend, offerkit_fake") == ""
+    assert inside("python", "-c", "from cel_expr_python import cel") == ""
