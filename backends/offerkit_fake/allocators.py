@@ -25,9 +25,8 @@ class StandingAllocator:
 
     def _offer(self, machine: Machine, now: float) -> Offer | None:
         name, counted = machine.node.name, frozenset(machine.tasks)
-        return Offer(
-            f"o{next(self._numbers)}", name, dict(machine.free), machine.free_ports, counted
-        )
+        number, held = f"o{next(self._numbers)}", machine.devices.held
+        return Offer(number, name, dict(machine.free), machine.free_ports, counted, holdings=held)
 
     def restart(self) -> None:
         """The scheduler has connected anew and knows no offer."""
@@ -57,7 +56,15 @@ class ExclusiveAllocator(StandingAllocator):
             add_amounts(amounts, offer.resources, -1)
             ports = without_ports(ports, each_port(offer.ports))
         amounts = {name: amount for name, amount in amounts.items() if amount > 0}
-        return Offer(f"o{next(self._numbers)}", machine.node.name, amounts, ports)
+        number, held = f"o{next(self._numbers)}", machine.devices.held
+        return Offer(number, machine.node.name, amounts, ports, holdings=held)
+
+    def _is_news(self, machine: Machine, offer: Offer) -> bool:
+        """Devices have no amount, so it is the last offer of a node that says who has them."""
+        if offer.resources or offer.ports:
+            return True
+        held = list(self.held.get(offer.node, {}).values())
+        return bool(machine.node.devices) and not (held and held[-1].holdings == offer.holdings)
 
     def _offer(self, machine: Machine, now: float) -> Offer | None:
         offer = self.unoffered(machine)
@@ -65,8 +72,9 @@ class ExclusiveAllocator(StandingAllocator):
         if standing:
             self.refusals[offer.node] = standing
         # As in Mesos, a refusal stops applying once there is more to offer than was declined.
-        if not (offer.resources or offer.ports) or any(
+        if not self._is_news(machine, offer) or any(
             covers(refused.resources, refused.ports, offer.resources, offer.ports)
+            and refused.holdings == offer.holdings
             for _, refused in standing
         ):
             return None
@@ -84,7 +92,8 @@ class ExclusiveAllocator(StandingAllocator):
         amounts: dict[str, int] = {}
         for offer in offers:
             add_amounts(amounts, offer.resources)
-        return Offer("", node, amounts, merge_ranges(r for offer in offers for r in offer.ports))
+        ports = merge_ranges(span for offer in offers for span in offer.ports)
+        return Offer("", node, amounts, ports, holdings=offers[-1].holdings)
 
     def decline(self, node: str, ids: tuple[str, ...], until: float) -> None:
         if offer := self.answer(node, ids):

@@ -20,6 +20,7 @@ from offerkit.model.commands import (
     Revive,
     Suppress,
 )
+from offerkit.model.devices import Grant
 from offerkit.model.events import (
     Connected,
     Event,
@@ -29,7 +30,7 @@ from offerkit.model.events import (
     WorkloadWithdrawn,
 )
 from offerkit.model.nodes import Node
-from offerkit.model.resources import GPU, MILLI, Amounts
+from offerkit.model.resources import GPU, Amounts
 from offerkit.model.runs import ExecutorState
 from offerkit.model.state import Taken
 from offerkit_fake.allocators import ExclusiveAllocator, StandingAllocator, within
@@ -77,13 +78,12 @@ class FakeCluster:
         self.connect(workloads)
         for name, taken in others.items():
             if name in self.machines:
-                self.machines[name].add(Task("others", name, taken.amounts, ports=taken.ports))
+                self.machines[name].resume(taken)
         for launch in running:
             attempt, machine = launch.attempt, self.machines.get(launch.attempt.node)
-            devices = machine.node.resources.get(GPU, 0) // MILLI if machine else 0
-            if machine and all(device < devices for device in attempt.gpus):
+            if machine and machine.has_gpus(task := machine.task_for(launch)):
                 since = now if attempt.running_since is None else attempt.running_since
-                self._begin(machine.task_for(launch), launch.group.process, since)
+                self._begin(task, launch.group.process, since)
             else:
                 self._refuse(attempt.id, "its node is gone or has shrunk", node_at_fault=False)
 
@@ -120,8 +120,8 @@ class FakeCluster:
                     self.mesos.suppressed = True
 
     def put_node(self, node: Node) -> None:
-        """Adds a node, or changes the labels, taints or cordon of one."""
-        self.machines.setdefault(node.name, Machine(node)).node = node
+        """Adds a node, or changes the labels, taints, cordon or devices of one."""
+        self.machines.setdefault(node.name, Machine(node)).follow(node)
         self._allocator.changed[node.name] = None
         self._events.append(NodeChanged(node))
 
@@ -142,13 +142,16 @@ class FakeCluster:
         if self.mesos:
             self._events += self.mesos.rescind(node)
 
-    def occupy(self, node: str, name: str, amounts: Amounts) -> bool:
-        """Another scheduler takes room, if it can get any."""
+    def occupy(self, node: str, name: str, amounts: Amounts, grants: Sequence[Grant] = ()) -> bool:
+        """Another scheduler takes room and devices, if it can get them all."""
         machine = self.machines[node]
         free = self.mesos.unoffered(machine).resources if self.mesos else machine.free
-        if not covers(free, (), amounts, ()):
+        if not covers(free, (), amounts, ()) or (GPU in amounts and GPU in machine.devices.served):
             return False
-        machine.add(Task(name, node, dict(amounts)))
+        on_offer = self.mesos and self.mesos.held.get(node)
+        if grants and (on_offer or machine.devices.refusal(name, grants)):
+            return False
+        machine.add(Task(name, node, dict(amounts), grants=tuple(grants)))
         self._allocator.changed[node] = None
         return True
 
@@ -223,12 +226,21 @@ class FakeCluster:
     def _arrive(self, launch: Launch, task: Task) -> None:
         if not self.in_flight.pop(task.id, None):
             return
-        if cause := self.machines[task.node].refusal(task):
+        machine = self.machines[task.node]
+        if cause := machine.mismatch(launch) or machine.refusal(task) or self._elsewhere(task):
             self._refuse_unfit(task, cause)
         elif self._happens(self.faults.refuse):
             self._refuse(task.id, "launch refused", node_at_fault=True)
         else:
             self._begin(task, launch.group.process, self.now)
+
+    def _elsewhere(self, task: Task) -> str | None:
+        """Names a shared claim of the task that has its devices on another node."""
+        for claim in (grant.claim for grant in task.grants if grant.shared):
+            for name, machine in self.machines.items():
+                if name != task.node and claim in machine.devices.holdings:
+                    return f"the claim {claim} is on {name}"
+        return None
 
     def _begin(self, task: Task, process: Process, since: float) -> None:
         runs_for = process.runs_for

@@ -93,7 +93,7 @@ class PodCluster(FakeCluster):
         if workload := self.pods.get(task.workload):
             self.bound[workload.id] = task.id
             occupant = OccupantChanged(task.id, task.node, presence(workload))
-            self.report(occupant, WorkloadSeen(workload, task.id, task.node))
+            self.report(occupant, WorkloadSeen(workload, task.id, task.node, task.grants))
 
     def end(self, attempt, *outcome):
         if attempt in self.tasks:
