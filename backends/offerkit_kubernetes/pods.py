@@ -12,7 +12,8 @@ from offerkit.model.outside import Workload
 from offerkit.model.resources import PODS
 from offerkit.model.runs import ExecutorState
 from offerkit_kubernetes.api import Raw, path_of
-from offerkit_kubernetes.attempts import attempt_of, came_bound, is_outside
+from offerkit_kubernetes.attempts import attempt_of, came_bound, is_outside, unbound_attempt_of
+from offerkit_kubernetes.dra import claims as dra
 from offerkit_kubernetes.gangs import marks_of, pod_group_of, sized_gang_of
 from offerkit_kubernetes.keys import Marks
 from offerkit_kubernetes.news import (
@@ -70,6 +71,9 @@ class Pod(Struct, gc=False):
     gone_by: float | None = None  # When its grace period ends.
     creating: bool = False  # Its kubelet has yet to start a container, and gives no cause.
     demand_of: str | None = None  # The instance, if it is a demand pod.
+    resource_claims: tuple[dra.Reference, ...] = ()  # Set on ours, as the next is.
+    extended_claim: dra.ExtendedClaim | None = None
+    unbound_attempt: str | None = None  # Set on a submitted one that is yet to be bound.
 
     def path(self, *rest: str) -> str:
         return path_of("pods", self.namespace, self.name, *rest)
@@ -113,6 +117,7 @@ def read_pod(raw: Raw, settings: KubernetesSettings) -> Pod | None:
 def _read_ours(pod: Pod, raw: Raw, settings: KubernetesSettings) -> None:
     metadata, ended = raw["metadata"], pod.phase in ENDED
     labels, pod.attempt = metadata.get("labels") or {}, attempt_of(raw)
+    pod.resource_claims, pod.extended_claim = dra.read_references(raw), dra.read_extended_claim(raw)
     if pod.attempt:
         if not is_outside(pod.attempt, pod.uid):
             pod.instance = labels[INSTANCE_LABEL]
@@ -126,9 +131,10 @@ def _read_ours(pod: Pod, raw: Raw, settings: KubernetesSettings) -> None:
             bool(raw["spec"].get("schedulingGates")),
         )
         pod.ephemeral_claims = claims(raw, only_ephemeral=True)
+        pod.unbound_attempt = unbound_attempt_of(raw)
         if scheduled := condition(raw, "PodScheduled"):
             pod.reported = (scheduled.get("reason", ""), scheduled.get("message", ""))
-    if not (pod.instance or pod.demand_of):
+    if not (pod.instance or pod.demand_of or pod.unbound_attempt):
         pod.ties = ties = _ties(raw, settings)
         if not ended and (pod.node or not pod.presence.terminating):
             ours = pod.attempt != came_bound(pod.uid)

@@ -27,7 +27,14 @@ rules:
     # For WaitForFirstConsumer, it names a claim's node or an existing volume's claim.
     verbs: [list, watch, patch]
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [list, watch]}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, devicetaintrules]
+    verbs: [list, watch]
+  # It adds a claim's finalizer, then writes its allocation. From 1.36 that needs `binding` too.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, patch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/status, resourceclaims/binding]
+    verbs: [patch]
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
   - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io, scheduling.run.ai]
@@ -55,6 +62,20 @@ metadata: {name: offerkit-scheduler}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: offerkit-scheduler}
 subjects: [{kind: ServiceAccount, name: offerkit, namespace: offerkit}]
 ---
+# Making the claim of a pod whose extended resource, such as nvidia.com/gpu, a DeviceClass serves.
+# Leave these two out if no pod needs that, or bind the role only in the namespaces that do.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: offerkit-extended-resources}
+rules:
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: offerkit-extended-resources}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: offerkit-extended-resources}
+subjects: [{kind: ServiceAccount, name: offerkit, namespace: offerkit}]
+---
 # Running submitted applications and reading logs, only where a RoleBinding allows it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -63,6 +84,7 @@ rules:
   # It patches a deadline in, to stop the containers that outlast an executor.
   - {apiGroups: [""], resources: [pods], verbs: [create, patch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
 ---
 # Repeat this for each namespace that a queue names.
 apiVersion: rbac.authorization.k8s.io/v1
