@@ -24,7 +24,7 @@ def peer_variables(group: str, attempt: Attempt) -> dict[str, str]:
 
 
 class Launch(Struct, frozen=True, gc=False):
-    """One attempt to start. Of `attempt`, only the id, number, node, GPUs, grants and ports apply."""
+    """One attempt to start. Of `attempt`, only the id, number, node, devices and ports apply."""
 
     run: str
     application: Application

@@ -19,7 +19,15 @@ from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import forming
 from offerkit.core.state.holds import Hold
 from offerkit.core.state.nodes import NodeState
-from offerkit.core.state.reasons import GANG, NOT_OFFERED, RESERVED, TOO_FULL, Cause, Reason
+from offerkit.core.state.reasons import (
+    DEVICES_TAKEN,
+    GANG,
+    NOT_OFFERED,
+    RESERVED,
+    TOO_FULL,
+    Cause,
+    Reason,
+)
 from offerkit.core.state.topology import is_placed, required_level
 from offerkit.model.reasons import Covers, Obstacle, Wait
 from offerkit.model.resources import GPU
@@ -54,6 +62,8 @@ class Diagnosis:
         for name in sorted(needs, key=lambda name: subject_of(name) != GPU):
             enough = columns.has_enough(columns.available, name, needs[name])
             yield Cause(TOO_FULL, subject_of(name)), enough
+        for subject, passes in columns.device_checks(ask.demand, emptied=False):
+            yield Cause(DEVICES_TAKEN, subject), passes
         yield (
             Cause(RESERVED),
             self._free.fitting(ask, ~columns.only([]), self._free.view(ask)),

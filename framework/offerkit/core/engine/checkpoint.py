@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 
+from msgspec.structs import replace
+
 from offerkit.core.engine.wiring import Wiring
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.nodes import NodeState
+from offerkit.model.devices import gpus_in
 from offerkit.model.events import OccupantChanged
+from offerkit.model.nodes import Node
 from offerkit.model.ports import each_port
-from offerkit.model.resources import add_amounts
+from offerkit.model.resources import GPU, add_amounts
 from offerkit.model.runs import Executor, ExecutorState
 from offerkit.model.state import VERSION, State, Taken
 
@@ -23,7 +27,7 @@ def dump(wiring: Wiring, now: float) -> State:
         now=now,
         sequence=wiring.runs.sequence,
         nodes=[],
-        others={name: taken for name, taken in others.items() if taken.amounts or taken.ports},
+        others={name: taken for name, taken in others.items() if taken != Taken()},
         room_age=wiring.offers.room_age(now),
         occupants=[OccupantChanged(key, *occupancy.occupants[key]) for key in foreign],
         volumes=list(cluster.volumes.values()),
@@ -48,7 +52,15 @@ def dump(wiring: Wiring, now: float) -> State:
         wiring.external.runs,
     ):
         part.dump(state)
+    if cluster.table.listing and not cluster.capabilities.gpu_shares:
+        state.nodes = list(map(_with_whole_gpus, state.nodes))
     return state
+
+
+def _with_whole_gpus(node: Node) -> Node:
+    """Has a simulation keep shares to the listed GPUs, though the fake could share any."""
+    counted = GPU in node.resources and not gpus_in(node.devices)
+    return replace(node, whole_gpus=True) if counted else node
 
 
 def load(wiring: Wiring, state: State) -> None:
@@ -115,4 +127,7 @@ def _taken(node: NodeState) -> Taken:
     ports: set[int] = set()
     if node.reported_ports != node.node.ports:
         ports = set(each_port(node.node.ports)) - set(each_port(node.reported_ports)) - own_ports
-    return Taken({name: used for name, used in amounts.items() if used > 0}, tuple(sorted(ports)))
+    if node.lists_gpus:
+        del amounts[GPU]
+    used = {name: amount for name, amount in amounts.items() if amount > 0}
+    return Taken(used, tuple(sorted(ports)), node.foreign_holdings())

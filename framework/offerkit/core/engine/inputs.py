@@ -54,9 +54,19 @@ class Inputs:
             raise InputError(message, "priority")
         for place, group in enumerate(application.groups):
             gpu = dict(group.shape.resources).get(GPU, 0)
-            if gpu % MILLI and not self._cluster.capabilities.gpu_shares:
-                message = "this backend has no GPU shares; ask for whole GPUs"
+            if gpu % MILLI and (cause := self._why_no_shares()):
+                message = f"{cause}; ask for whole GPUs"
                 raise InputError(message, f"executors[{place}].resources.gpu")
+
+    def _why_no_shares(self) -> str | None:
+        capabilities = self._cluster.capabilities
+        if not (capabilities.gpu_shares or capabilities.lists_devices):
+            return "this backend has no GPU shares"
+        listed = list(self._cluster.table.listing.values())  # At once, since other threads ask.
+        unknown = not self._wiring.contact.connected
+        if capabilities.gpu_shares or unknown or any(each.shares_gpus for each in listed):
+            return None
+        return "this cluster has no GPU shares, as no node lists a GPU that can be shared"
 
     def reply(self, request: Request) -> Reply:
         """Carries a request out, or returns why not."""

@@ -12,7 +12,7 @@ from offerkit.core.engine.wiring import Wiring
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.nodes import NodeState
-from offerkit.model.resources import MILLI, PODS, add_amounts
+from offerkit.model.resources import MILLI, add_amounts
 from offerkit.model.runs import ON_NODE, ExecutorState
 
 
@@ -93,8 +93,8 @@ def _check_node(node: NodeState) -> Iterator[Invariant]:
         yield Invariant.NODE_ACCOUNTS
     if not node.uncounted <= node.allocations.keys():
         yield Invariant.UNCOUNTED
-    if PODS not in node.node.resources:
-        balance[PODS] = node.balance[PODS]  # It has no limit, and is not counted exactly.
+    for name in node.unlimited():  # These are not counted exactly.
+        balance[name] = node.balance[name]
     if balance != Counter(node.balance):
         yield Invariant.BALANCE
     if node.planned or node.departing:
@@ -159,11 +159,11 @@ def _check_offers(wiring: Wiring) -> Iterator[Violation]:
 
 def _check_queues(cluster: ClusterState) -> Iterator[Violation]:
     """Checks only each queue's sums, since a reload or an adoption may leave it over its max."""
-    counts = Counter(allocation.ask for allocation in cluster.accounts.allocations.values())
-    counts.update({ask: len(each.nodes) for ask, each in cluster.holds.nominations.items()})
+    counts = Counter((a.ask, a.attempt.grants) for a in cluster.accounts.allocations.values())
+    counts.update({(ask, ()): len(each.nodes) for ask, each in cluster.holds.nominations.items()})
     usage: dict[str, dict[str, int]] = {}
-    for ask, count in counts.items():
-        charge = cluster.settings.gpu_equivalents.counted(ask.demand.amounts)
+    for (ask, grants), count in counts.items():
+        charge = cluster.settings.gpu_equivalents.counted(ask.amounts_with(grants))
         for queue in ask.run.queue.chain if ask.run.queue.known else ():
             add_amounts(usage.setdefault(queue.path, {}), charge, count)
     for path, queue in cluster.queues.by_path.items():

@@ -15,7 +15,7 @@ from offerkit.core.state.capacity import GPU_SHARE, WHOLE_GPUS, subject_of
 from offerkit.core.state.gangs import NamedGang, forming
 from offerkit.core.state.limit_holds import holds_of
 from offerkit.core.state.nodes import NodeState
-from offerkit.core.state.reasons import Cause
+from offerkit.core.state.reasons import DEVICES_TAKEN, Cause
 from offerkit.model.durations import show_duration
 from offerkit.model.errors import ConflictError, NotFoundError, quote, suggest
 from offerkit.model.explanations import Explanation, Near, Start, Suggestion, Waiting
@@ -169,6 +169,9 @@ class Explainer:
         for name, amount in ask.demand.columns.items():
             if name in columns.index:
                 lacking += np.clip(1 - columns.available[columns.index[name]] / amount, 0, 1)
+        for subject, passes in columns.device_checks(ask.demand, emptied=False):
+            # Where it lacks an amount, that says more.
+            checks.append((Cause(DEVICES_TAKEN, subject), passes | (lacking > 0)))
         rows = np.lexsort((lacking, ~passing))[: min(int(passing.sum()), _NEAREST) or _NEAREST]
         return [
             self._near(ask, columns.rows[row], eligibility.first_failure(columns.rows[row], checks))

@@ -33,7 +33,8 @@ class Forecast(NamedTuple):
 def offer_of(node: Node, taken: Taken) -> Offer:
     """An offer of all that others leave of a node. The core subtracts ours, so it stays true."""
     free = {name: total - taken.amounts.get(name, 0) for name, total in node.resources.items()}
-    return Offer(node.name, node.name, free, without_ports(node.ports, taken.ports))
+    ports = without_ports(node.ports, taken.ports)
+    return Offer(node.name, node.name, free, ports, holdings=taken.holdings)
 
 
 class Projection:

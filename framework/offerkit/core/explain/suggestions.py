@@ -169,8 +169,13 @@ class Suggestions:
             return None
         return choices[bisect_left(choices, True, 1, key=lambda n: not self._starts(make(n))) - 1]
 
+    def _asked(self) -> dict[str, int]:
+        """The amounts that its owner could lower. The GPU of claims is only a bound."""
+        shape = self._group.shape
+        return {n: a for n, a in shape.resources if not (n == GPU and shape.rules.claimed_gpu)}
+
     def _less_of_one(self) -> Iterator[Variant]:
-        for name, asked in self._group.shape.resources:
+        for name, asked in self._asked().items():
 
             def make(amount: int, name: str = name) -> Group:
                 return _with_amounts(self._group, {name: amount})
@@ -180,7 +185,7 @@ class Suggestions:
                 yield Variant(1 - most / asked, text, make(most))
 
     def _less_of_all(self) -> Iterator[Variant]:
-        asked = dict(self._group.shape.resources)
+        asked = self._asked()
 
         def cut(percent: int) -> dict[str, int]:
             steps = {name: _step(name, amount) for name, amount in asked.items()}

@@ -23,7 +23,7 @@ class GpuVendor(StaticFilter):
     reason = Reason("gpu-vendor", "with GPUs of another vendor", lasting=True)
 
     def checks(self, demand: Demand) -> Iterator[Check]:
-        if GPU in demand.amounts:
+        if GPU in demand.amounts and not demand.shape.rules.claimed_gpu:
             yield Check(self.attributes.field("gpu_vendor").among([demand.shape.rules.gpu_vendor]))
 
 

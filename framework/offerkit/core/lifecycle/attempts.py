@@ -7,6 +7,7 @@ from functools import partial
 from offerkit.core.lifecycle.contact import Contact
 from offerkit.core.lifecycle.transitions import RUNNING, STARTING, move
 from offerkit.core.state.asks import Allocation, Ask, Assignment
+from offerkit.core.state.capacity import Grants
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.nodes import NodeState
 from offerkit.model.commands import Kill, Launch
@@ -41,11 +42,12 @@ class Attempts:
     def _begin(
         self, ask: Ask, executor: Executor, where: Assignment, known_id: str = ""
     ) -> Allocation:
-        (node, gpus, ports), earlier = where, executor.attempts
+        (node, gpus, ports, grants), earlier = where, executor.attempts
         number = earlier[-1].number + 1 if earlier else 0
         attempt_id = known_id or f"{ask.id}.{executor.index}.{number}"
         host = node.node.host or node.name
         attempt = Attempt(attempt_id, number, node.name, host, gpus, ports, self._clock.now)
+        attempt.grants = grants
         executor.attempts = (*earlier[1 - KEPT_ATTEMPTS :], attempt)
         move(executor, STARTING)
         self._outbox.record(executor)
@@ -83,12 +85,12 @@ class Attempts:
         self._contact.expect([each.attempt.id for each in allocations], now)
         self._accounts.allocate(ask, allocations)
 
-    def discover(self, ask: Ask, attempt_id: str, name: str) -> None:
-        """Takes up an external workload that is on a node already, and guesses its devices."""
+    def discover(self, ask: Ask, attempt_id: str, name: str, grants: Grants) -> None:
+        """Takes up an external workload that is on a node already, and guesses counted GPUs."""
         node = self._cluster.table.ensure(name)
-        devices = range(node.node.resources.get(GPU, 0) // MILLI)
+        devices = range(0 if node.lists_gpus else node.node.resources.get(GPU, 0) // MILLI)
         gpus = tuple(device for device in devices if node.devices[device] == MILLI)
-        where = Assignment(node, gpus[: ask.demand.whole], ())
+        where = Assignment(node, gpus[: ask.demand.whole], (), grants)
         self._accounts.adopt(self._begin(ask, ask.executors[0], where, attempt_id), counted=False)
 
     def adopt(self, ask: Ask, executor: Executor) -> None:

@@ -12,6 +12,7 @@ from offerkit.core.lifecycle.named_gangs import NamedGangs
 from offerkit.core.lifecycle.retries import Retries
 from offerkit.core.lifecycle.runs import Runs
 from offerkit.core.state.asks import Allocation, Ask, LiveRun
+from offerkit.core.state.capacity import Grants
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import DeclaredGang, NamedGang
 from offerkit.model.commands import Kill
@@ -31,6 +32,8 @@ class External:
         self._runs = runs
         self._attempts = attempts
         self.asks: dict[str, Ask] = {}  # By workload id.
+        # Changes that came while a launch was on its way. They count if it fails.
+        self._deferred: dict[str, WorkloadSeen] = {}
         self.runs = ExternalRuns(cluster, runs)
         self.gangs = NamedGangs(cluster.outbox, runs)
 
@@ -119,6 +122,7 @@ class External:
     def seen(self, event: WorkloadSeen) -> None:
         workload = event.workload
         ask = self.asks.get(workload.id)
+        self._deferred.pop(workload.id, None)
         if ask is None:
             ask = self._add(workload)
         elif self._changes_queue(ask, workload):
@@ -133,7 +137,9 @@ class External:
         if workload.id not in self.asks:
             return
         if executor.state is not ExecutorState.PENDING:
-            self._follow_placed(ask, workload)
+            self._follow_placed(ask, workload, event.grants)
+            if event.attempt is None:
+                self._deferred[workload.id] = event
         elif event.attempt or workload != ask.workload:
             self._runs.dequeue(ask)
             executor.workload = workload
@@ -142,14 +148,14 @@ class External:
             if event.attempt is None:
                 self._runs.enqueue(ask, [executor])
             else:
-                self._attempts.discover(ask, event.attempt, event.node)
+                self._attempts.discover(ask, event.attempt, event.node, event.grants)
                 self._runs.mark_running(ask.run)
                 self._runs.gang_changed(ask)
         # Once on a node it can never be placed again.
         executor.removed |= event.attempt is not None
         self._cluster.outbox.record(executor)
 
-    def _follow_placed(self, ask: Ask, workload: Workload) -> None:
+    def _follow_placed(self, ask: Ask, workload: Workload, grants: Grants) -> None:
         """Takes the changes that still matter of a workload that has its node."""
         known = ask.workload
         assert known is not None
@@ -157,9 +163,10 @@ class External:
         now = replace(now, group=replace(known.group, preemptible=workload.group.preemptible))
         if workload.gang == known.gang and workload.gang_min is not None:
             now = replace(now, gang_min=workload.gang_min, min_resources=workload.min_resources)
-        if now != known:
+        if now != known or (grants and grants != ask.grants):
             executor = ask.executors[0]
             allocation, executor.workload = self._attempts.allocation(executor), now
+            allocation.attempt.grants = grants or ask.grants
             self.runs.joined(ask.run, now)
             renewed = self._ask_for(ask.run, executor)
             self._attempts.hand_over(allocation, renewed, executor)
@@ -243,9 +250,12 @@ class External:
         else:
             self._retries.retry_free(allocation)
             self._complete_or_roll_back(ask, in_part=True)
+            if event := self._deferred.get(ask.id):
+                self.seen(event)
 
     def _drop(self, ask: Ask) -> None:
         del self.asks[ask.id]
+        self._deferred.pop(ask.id, None)
         self._runs.remove_ask(ask)
         if left := self.gangs.leave(ask, ask.executors[0].state is ExecutorState.FINISHED):
             self.gangs.end_if_empty(left)

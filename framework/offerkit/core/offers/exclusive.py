@@ -65,6 +65,7 @@ class ExclusiveOffers(Offers):
         hand = self._hands.setdefault(offer.node, _Hand(self._cluster.table.ensure(offer.node)))
         hand.pools.setdefault(offer.pool, []).append(offer)
         self._ledger.lapse(offer.node, self._pools.lane_of(offer.pool))
+        self._cluster.accounts.take_holdings(hand.node, offer.holdings)
         if hand.node.is_divided:
             sums = {pool: _sum(offers) for pool, offers in hand.pools.items()}
             self._cluster.accounts.see_pools(hand.node, sums)

@@ -14,6 +14,8 @@ from offerkit.core.state.asks import Assignment
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.capacity import GPU_SHARE
 
+Planned = tuple[tuple[int, tuple[int, ...]], ...]  # Each executor's kind, and devices that matter.
+
 
 class Backtracking:
     """Nodes of one class can swap places in any plan, so only one of each is tried.
@@ -32,7 +34,7 @@ class Backtracking:
         self._numbers: dict[Hashable, int] = {}
         self._start = self._classes_of(slots)
         self._classes = self._start.copy()  # Of the nodes with what is planned on them.
-        self._planned: dict[int, tuple[tuple[int, tuple[int, ...]], ...]] = {}  # By row.
+        self._planned: dict[int, Planned] = {}  # By row.
         self._seen: set[Hashable] = set()
         self._cost = (2 + len(slots)) / 4 * (1 + len(self._start) / 2000)
 
@@ -50,8 +52,10 @@ class Backtracking:
         for row, cells in zip(rows.tolist(), table, strict=True):
             node = columns.rows[row]
             devices = tuple(node.available.devices) if shares else ()
+            stock = node.available.stock
+            listed = stock.signature() if stock else None
             unlike = view.evicts or node.reservation or view.goal.ports
-            classes[row] = self._number(row if unlike else (cells.tobytes(), devices))
+            classes[row] = self._number(row if unlike else (cells.tobytes(), devices, listed))
         return classes
 
     def find(self) -> Steps | None:
@@ -117,16 +121,17 @@ class Backtracking:
 
     def _enter(self, kind: int, assignment: Assignment) -> None:
         row, share = assignment.node.row, self._view.goal.asks[kind].demand.share
+        devices = assignment.gpus if share else ()
+        if (inventory := assignment.node.inventory) and (share or self._view.goal.picks_devices):
+            devices += tuple(inventory.places.get(each.device, -1) for each in assignment.grants)
         before = self._planned.get(row, ())
         self._view.transaction.on_undo(partial(self._leave, kind, row, before, self._classes[row]))
-        self._planned[row] = tuple(sorted([*before, (kind, assignment.gpus if share else ())]))
+        self._planned[row] = tuple(sorted([*before, (kind, devices)]))
         self._classes[row] = self._number((int(self._start[row]), self._planned[row]))
         self._left[kind] -= 1
         self._steps.append((kind, [assignment]))
 
-    def _leave(
-        self, kind: int, row: int, planned: tuple[tuple[int, tuple[int, ...]], ...], number: int
-    ) -> None:
+    def _leave(self, kind: int, row: int, planned: Planned, number: int) -> None:
         self._planned[row], self._classes[row] = planned, number
         if not planned:
             del self._planned[row]

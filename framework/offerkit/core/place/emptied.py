@@ -31,7 +31,7 @@ class EmptiedView(View):
     def _capacity(self, node: NodeState) -> Capacity:
         capacity = node.total()
         for ask, assignment in node.planned:
-            capacity.take(ask.demand, assignment.gpus, assignment.ports)
+            capacity.take(ask.demand, *assignment[1:])
         return capacity
 
     def _ranked(self, ask: Ask, among: Mask, most: int) -> tuple[Rows, Costs]:
@@ -64,11 +64,10 @@ class EmptiedView(View):
                 node = self.cluster.table.columns.rows[row]
                 capacity = self._capacity(node)
                 while len(found) < batch and slots[row] and capacity.fits(demand):
-                    gpus = capacity.tightest_devices(demand)
-                    found.append(
-                        Assignment(node, gpus, capacity.first_ports(demand, self.goal.ports))
-                    )
-                    capacity.take(demand, gpus, found[-1].ports)
+                    gpus, grants = capacity.choose(demand, capacity.tightest_devices(demand))
+                    ports = capacity.first_ports(demand, self.goal.ports)
+                    found.append(Assignment(node, gpus, ports, grants))
+                    capacity.take(demand, gpus, ports, grants)
                     slots[row] -= 1
                 if len(found) == batch:
                     break

@@ -21,9 +21,12 @@ from offerkit.core.state.asks import Ask, Assignment
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.capacity import Capacity
 from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.devices.serving import UNMET
 from offerkit.core.state.holds import ReservationGroup, nominations_for
 from offerkit.core.state.nodes import NO_ROW, NodeState
 from offerkit.core.state.table import Costs, Matrix, Rows
+
+_PASSED_OVER = 2.0  # What each earlier alternative of a request costs: more than any packing does.
 
 
 class FreeRoom:
@@ -70,11 +73,14 @@ class FreeRoom:
 
     def fitting(self, ask: Ask, among: Mask, view: CapacityView) -> Mask:
         """Those of `among` that have room for one executor."""
-        mask = self._table.columns.fitting(view.matrix, ask.demand, among)
-        if ask.demand.fixed_ports:
-            # The columns only count ports, and a reservation may keep the very one that is wanted.
+        columns = self._table.columns
+        mask = columns.fitting(view.matrix, ask.demand, among)
+        if (ranks := columns.device_ranks(ask.demand, mask)) is not None:
+            mask &= ranks != UNMET
+        if ask.demand.fixed_ports or ranks is not None:
+            # The columns only count, and a reservation may keep the very port or device.
             for node in self.cluster.holds.reserved:
-                mask[node.row] &= view.of(node).fits(ask.demand)
+                mask[node.row] = mask[node.row] and view.of(node).fits(ask.demand)
         return mask
 
     def might_fit(self, ask: Ask, nodes: list[NodeState]) -> bool:
@@ -125,6 +131,7 @@ class FreeRoom:
             soft = soft_rules and self.neighbours.matter_to(ask)
             passing, batch, per_node = self.filters.passing_for_batch(ask)
             among = passing & (self._pools.offered_to(ask) if slots is None else slots > 0)
+            batch = min(batch, 1) if ask.demand.has_alternatives else batch
             batch, view = min(batch, count - len(assignments)), self.view(ask, reserved_too, among)
             rows = self.fitting(ask, among, view).nonzero()[0]
             if not (rows.size and batch):
@@ -158,6 +165,10 @@ class FreeRoom:
 
     def _costs(self, ask: Ask, rows: Rows, view: CapacityView, penalty: Costs | None) -> Costs:
         costs = self._scorer.policy.costs(ask.demand, rows, view)
+        if ask.demand.has_alternatives:
+            columns = self._table.columns
+            ranks = columns.device_ranks(ask.demand, ~columns.only([]))
+            costs = costs if ranks is None else costs + _PASSED_OVER * ranks[rows]
         return costs if penalty is None else costs + penalty[rows]
 
     def _penalty(self, ask: Ask) -> tuple[Costs | None, Mask | None]:
@@ -188,14 +199,14 @@ class FreeRoom:
             row = heap[0][1]
             node = nodes[row]
             capacity = left.get(row) or left.setdefault(row, view.of(node).copy())
-            gpus = policy.devices(demand, node, capacity)
+            gpus, grants = capacity.choose(demand, policy.devices(demand, node, capacity))
             ports = capacity.first_ports(demand, wanted_ports)
-            assignments.append(Assignment(node, gpus, ports))
+            assignments.append(Assignment(node, gpus, ports, grants))
             if slots is not None:
                 slots[row] -= 1
             if len(assignments) == count:
                 break
-            capacity.take(demand, gpus, ports)
+            capacity.take(demand, gpus, ports, grants)
             taken[row] = here = taken.get(row, 0) + 1
             full = here + ask.per_node.get(node.name, 0) >= per_node or not capacity.fits(demand)
             if full or (slots is not None and not slots[row]):

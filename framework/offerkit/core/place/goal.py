@@ -109,7 +109,7 @@ class Goal:
     @cached_property
     def charge(self) -> dict[str, int]:
         """Of each resource, the least that the goal can count as in its queue."""
-        if not self._cluster.queues.gpu_equivalents.worth:
+        if all(ask.charge is ask.demand.amounts for ask in self.asks):
             return self.total
         return self._least_in([ask.charge for ask in self.asks])
 
@@ -129,6 +129,12 @@ class Goal:
         if all(len(each.shape.ports) == len(each.fixed_ports) for each in demands):
             return frozenset()
         return frozenset(port for each in demands for port in (*each.fixed_ports, *each.host_ports))
+
+    @cached_property
+    def picks_devices(self) -> bool:
+        """Whether it matters to a member which listed devices the others take."""
+        needs = filter(None, (ask.demand.device_needs for ask in self.asks))
+        return any(n.is_intricate or ((n.claims or n.models) and len(self.asks) > 1) for n in needs)
 
     @cached_property
     def nominated(self) -> list[Ask]:

@@ -230,7 +230,7 @@ class Planner:
             return view.first_way_suffices()
         filters = view.filters(goal.asks[0])
         local = all(isinstance(each, NodeFilter | Quota | OneDomain) for each in filters)
-        return len(goal.asks) == 1 and local
+        return len(goal.asks) == 1 and local and not goal.picks_devices
 
     def _within(self, places: Places, slots: list[Slots]) -> list[Slots]:
         within = [np.zeros_like(each) for each in slots]

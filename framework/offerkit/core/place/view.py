@@ -67,8 +67,11 @@ class View(ABC):
 
     def _ways_in(self, ask: Ask, node: NodeState, capacity: Capacity) -> Iterator[Assignment]:
         demand = ask.demand
-        for devices in capacity.device_choices(demand) if capacity.fits(demand) else ():
-            assignment = Assignment(node, devices, capacity.first_ports(demand, self.goal.ports))
+        if not capacity.fits(demand):
+            return
+        for gpus, grants in capacity.choices(demand, self.goal.picks_devices):
+            ports = capacity.first_ports(demand, self.goal.ports)
+            assignment = Assignment(node, gpus, ports, grants)
             self.transaction.add(ask, [assignment])
             self._took(ask, [assignment])
             yield assignment

@@ -11,7 +11,7 @@ from offerkit.core.preempt.pieces import Bar, Pieces, Status
 from offerkit.core.preempt.rights import Rights
 from offerkit.core.state.asks import Allocation
 from offerkit.core.state.attributes import Mask
-from offerkit.core.state.capacity import GPU_SHARE, PORTS, WHOLE_GPUS, Demand
+from offerkit.core.state.capacity import GPU_SHARE, PORTS, WHOLE_GPUS
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.queues import Queue
 from offerkit.core.state.table import Costs, Matrix
@@ -38,8 +38,9 @@ class Evictable:
         self._sum = lru_cache(16)(self._work_out)
 
     @cached_property
-    def _running(self) -> dict[Status, dict[Demand, list[Allocation]]]:
-        pieces, running = self._pieces, dict[Status, dict[Demand, list[Allocation]]]()
+    def _running(self) -> dict[Status, dict[Hashable, list[Allocation]]]:
+        """Those in one list take and count alike."""
+        pieces, running = self._pieces, dict[Status, dict[Hashable, list[Allocation]]]()
         for node in self._cluster.table.columns.rows:
             for each in node.allocations.values():
                 if not each.attempt.stop:
@@ -48,7 +49,10 @@ class Evictable:
                         pieces.allowed[n] <= 0 for n in pieces.budgets_of(each.ask)
                     ):
                         status = status._replace(bar=status.bar or Bar.BUDGET)
-                    running.setdefault(status, {}).setdefault(each.ask.demand, []).append(each)
+                    kind: Hashable = each.ask.demand
+                    if grants := each.attempt.grants:
+                        kind = (kind, len(grants), each.ask.charge.get(GPU))
+                    running.setdefault(status, {}).setdefault(kind, []).append(each)
         return running
 
     def by(self, rights: Rights, own: Queue) -> Freeable:
@@ -69,13 +73,16 @@ class Evictable:
         room, lowest = np.zeros_like(columns.total), np.full(len(columns.rows), np.inf)
         loss: dict[Queue, dict[str, int]] = {}
         for status in statuses:
-            for demand, listed in self._running[status].items():
+            for listed in self._running[status].values():
+                demand, grants = listed[0].ask.demand, len(listed[0].attempt.grants)
                 for level in status.queue.chain:
                     add_amounts(loss.setdefault(level, {}), listed[0].ask.charge, len(listed))
                 rows = [each.node.row for each in listed]
                 lowest[rows] = np.minimum(lowest[rows], status.priority)
                 ports = len(demand.shape.ports) + len(demand.host_ports)
-                for name, amount in (demand.amounts | {PORTS: ports}).items():
+                # A small part of a GPU can be all that keeps the whole from being free.
+                gpu = max(demand.amounts.get(GPU, 0), grants * MILLI)
+                for name, amount in (demand.amounts | {PORTS: ports, GPU: gpu}).items():
                     if amount and name in columns.index:
                         np.add.at(room[columns.index[name]], rows, amount)
         groups = [listed for status in statuses for listed in self._running[status].values()]

@@ -11,6 +11,7 @@ from offerkit.core.state.asks import Ask
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.capacity import GPU_SHARE, PORTS, subject_of
 from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.devices.serving import UNMET
 from offerkit.core.state.limit_holds import charge_of, limits_on
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.queues import APPLICATIONS, resource_in
@@ -26,6 +27,10 @@ class Shortage:
         limits = limits_on(goal.asks[0], cluster.clock.now)
         self._limits = [limit for limit in limits if limit.counted != APPLICATIONS]
         self._least = goal.charge
+        self._unserved: dict[object, Mask] = {}  # By shape: where no free device suits it.
+        for ask in (ask for ask in goal.asks if GPU in ask.charge):
+            if (ranks := columns.device_ranks(ask.demand, ~columns.only([]))) is not None:
+                self._unserved[ask.group.shape] = ranks == UNMET
         self.clear()
 
     def clear(self) -> None:
@@ -43,6 +48,8 @@ class Shortage:
     def count(self, ask: Ask, node: NodeState, sign: int) -> None:
         """Takes in one planned executor, or with -1 takes it out."""
         add_amounts(self._charge, charge_of(ask.charge, node.node.gpu_model), sign)
+        if self._unserved and (unserved := self._unserved.get(ask.group.shape)) is not None:
+            self._lacking[GPU] += sign * int(unserved[node.row])
         for name, amount in ask.demand.columns.items():
             free = int(self._free[self._index[name], node.row])
             if name == GPU_SHARE:

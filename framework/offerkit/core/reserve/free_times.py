@@ -12,7 +12,7 @@ from offerkit.core.state.capacity import Demand
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.table import Costs
-from offerkit.model.resources import add_amounts
+from offerkit.model.resources import GPU, add_amounts
 
 NOT_SOON = 1e10  # Seconds that put a node behind any that a limit or an age speaks for.
 _LEAST_LEFT = 3600.0  # Work that has only just begun is not about to end.
@@ -72,22 +72,26 @@ class FreeTimes:
     def _cells_of(self, node: NodeState) -> tuple[tuple[float, ...], str]:
         amounts, total = self._demand.amounts, node.node.resources
         times = min([self._most, *(total[n] // a for n, a in amounts.items() if n in total)])
-        lacking = {name: each * times - node.balance.get(name, 0) for name, each in amounts.items()}
+        free = node.balance
+        if node.inventory and node.lists_gpus:
+            stock = node.stock_without(node.inventory)
+            free = free | {GPU: sum(map(stock.free_gpu, node.inventory.gpus))}
+        lacking = {name: each * times - free.get(name, 0) for name, each in amounts.items()}
         for ask in node.nominated:
             add_amounts(lacking, {n: a for n, a in ask.demand.amounts.items() if n in amounts})
         lacking = {name: amount for name, amount in lacking.items() if amount > 0}
         staying = []
         for demand in node.returning:
-            _free(lacking, demand)
+            _free(lacking, demand.amounts)
         for each in node.allocations.values():
             if self._lender and each.attempt.borrowed == self._lender:
-                _free(lacking, each.ask.demand)
+                _free(lacking, each.amounts)
             else:
                 staying.append(each)
         lacks = sum(amount / (total.get(name) or 1) for name, amount in lacking.items())
         ends, began, gang, queues = -math.inf, math.inf, 0, []
         for each in sorted(staying, key=_leaving_order) if lacking else ():
-            if _free(lacking, each.ask.demand):
+            if _free(lacking, each.amounts):
                 start, limit = each.attempt.start, each.ask.max_hold_time
                 ends, began = (ends, start) if limit is None else (start + limit, began)
                 gang = each.ask.run.record.sequence if each.ask.gang else 0
@@ -102,11 +106,11 @@ def _leaving_order(each: Allocation) -> tuple[bool, float, str]:
     return (limit is None, -start if limit is None else start + limit, each.attempt.id)
 
 
-def _free(lacking: dict[str, int], demand: Demand) -> bool:
-    """Takes what a demand frees off what is lacking. Returns whether that was anything."""
-    freed = lacking.keys() & demand.amounts.keys()
+def _free(lacking: dict[str, int], amounts: dict[str, int]) -> bool:
+    """Takes amounts that are freed off what is lacking. Returns whether that was anything."""
+    freed = lacking.keys() & amounts.keys()
     for name in freed:
-        lacking[name] -= demand.amounts[name]
+        lacking[name] -= amounts[name]
         if lacking[name] <= 0:
             del lacking[name]
     return bool(freed)

@@ -14,13 +14,14 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from offerkit.core.state.asks import Allocation, Ask, Assignment, LiveRun
-from offerkit.core.state.capacity import NamedPorts
+from offerkit.core.state.capacity import Grants, NamedPorts
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.occupancy import Occupancy
 from offerkit.core.state.pools import Pools
 from offerkit.core.state.queues import APPLICATIONS, Queue, Queues
 from offerkit.core.state.table import NodeTable
+from offerkit.model.devices import Holding
 from offerkit.model.gpu_equivalents import GpuEquivalents
 from offerkit.model.neighbours import HostPort, Presence
 from offerkit.model.nodes import Node, Offer
@@ -61,6 +62,9 @@ class Accounts:
         by_model: dict[str, int] = {}
         for node, here in by_node.items():
             placed, model = len(here), node.node.gpu_model
+            if node.inventory:
+                stock = node.stock_without(node.inventory)
+                self.overdrawn += not all(stock.take(each.attempt.grants) for each in here)
             if node.add(demand, here):
                 self._table.subtract(node, demand, placed)
             else:
@@ -98,6 +102,7 @@ class Accounts:
                     _with_ports(ask.presence, attempt.ports) if attempt.ports else ask.presence
                 )
                 occupancy.put(attempt.id, attempt.node, presence, dirty)
+        self._charge_for(ask, allocations[0].attempt.grants)
         _activate(ask, len(allocations))
         ask.run.on_nodes += len(allocations)
         dirty.changes.add(Change.ALLOCATED)
@@ -107,6 +112,12 @@ class Accounts:
         if queue.fair:
             dirty.reranked[ask.run] = None
         return by_node
+
+    def _charge_for(self, ask: Ask, grants: Grants) -> None:
+        """Only an external workload has claims, and it is counted in no queue at this point."""
+        if ask.workload and grants != ask.grants:
+            ask.grants = grants
+            ask.recharge(self._queues.gpu_equivalents)
 
     def mark_running(self, allocation: Allocation, now: float) -> None:
         """Starts an attempt's run time, which says by when its room will be free."""
@@ -141,6 +152,7 @@ class Accounts:
         node.remove(allocation)
         self._grow(node)
         self._count(ask, node, -1)
+        self._charge_for(ask, ())
         if key not in self._occupancy.reported:
             self._occupancy.remove(key, dirty)
         dirty.changes.add(_RELEASED)
@@ -222,7 +234,7 @@ class Accounts:
             node.nominated.remove(ask)
             occupancy.remove(key, dirty)
             occupancy.nominated.discard(key)
-        ask.run.queue.count(ask.charge, node.node.gpu_model, change)
+        ask.run.queue.count(ask.waiting_charge, node.node.gpu_model, change)
         self._table.mark(node)
 
     def set_limit_hold(self, level: Queue, hold: LimitHold | None) -> None:
@@ -331,6 +343,7 @@ class Accounts:
     def take_standing_offer(self, node: NodeState, offer: Offer) -> None:
         expected, before = node.expects(offer), node.balance
         node.reported_free, node.reported_ports, node.offered = offer.resources, offer.ports, True
+        self.take_holdings(node, offer.holdings)
         if expected:
             node.uncounted.clear()
         else:
@@ -347,6 +360,14 @@ class Accounts:
         node.offered, node.offered_at, node.uncounted, node.returning = True, now, set(), []
         node.rebalance()
         self._follow_offer(node, before)
+
+    def take_holdings(self, node: NodeState, holdings: tuple[Holding, ...]) -> None:
+        """Takes who has a node's devices, as part of an offer."""
+        if holdings != node.holdings:
+            if not {each.claim for each in node.holdings} <= {each.claim for each in holdings}:
+                self._dirty.changes.add(Change.FREED)
+            node.holdings = holdings
+            self._grow(node)
 
     def see_pools(self, node: NodeState, offered: Mapping[str, Amounts]) -> None:
         """Takes the sums of a divided node's offers in hand, by pool."""
@@ -426,7 +447,7 @@ class Accounts:
                     self._count(ask, self._table.ensure(name), here)
         for node in (*self._table.nodes.values(), *self._table.unreported.values()):
             for ask in node.nominated:
-                ask.run.queue.count(ask.charge, node.node.gpu_model, 1)
+                ask.run.queue.count(ask.waiting_charge, node.node.gpu_model, 1)
         self._list_under_limits(self.allocations.values())
         for node in self._table.divided:  # What is held there may be another pool's now.
             self._table.mark(node)

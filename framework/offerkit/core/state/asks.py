@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
-from offerkit.core.state.capacity import Devices, NamedPorts, demand_of
+from offerkit.core.state.capacity import Devices, Grants, NamedPorts, demand_of
 from offerkit.model.applications import Group
 from offerkit.model.gpu_equivalents import GpuEquivalents
 from offerkit.model.neighbours import Identity, Presence
 from offerkit.model.outside import Workload
-from offerkit.model.resources import add_amounts
+from offerkit.model.resources import GPU, add_amounts
 from offerkit.model.runs import Attempt, Executor, ExecutorState, Run, RunState
+from offerkit.model.shapes import gpu_of
 
 if TYPE_CHECKING:
     from offerkit.core.state.gangs import Gang
@@ -87,6 +88,7 @@ class Ask:
         "equivalents",
         "executors",
         "finished",
+        "grants",
         "group",
         "id",
         "max_hold_time",
@@ -102,6 +104,7 @@ class Ask:
         "run",
         "suspended",
         "topology",
+        "waiting_charge",
         "waiting_since",
         "workload",
     )
@@ -115,8 +118,10 @@ class Ask:
         self.id = workload.id if workload else f"{run.record.id}.{group.name}"
         self.demand = demand_of(group.shape)
         # What one executor counts as in its queue. `demand` is what it takes of a node.
-        self.charge = self.demand.amounts
-        if run.queue.gpu_equivalents.worth:
+        self.charge = self.waiting_charge = self.demand.amounts
+        # Those of an external workload that is placed. Until then its claims count as their most.
+        self.grants: Grants = ()
+        if run.queue.gpu_equivalents.worth or group.shape.rules.claimed_gpu:
             self.recharge(run.queue.gpu_equivalents)
         self.priority = (workload or run.record.application).priority
         # The longest that an attempt can keep its room.
@@ -165,7 +170,15 @@ class Ask:
         return any(each.borrowed and each.state is ExecutorState.PREEMPTED for each in attempts)
 
     def recharge(self, gpu_equivalents: GpuEquivalents) -> None:
-        self.charge = gpu_equivalents.counted(self.demand.amounts)
+        self.waiting_charge = gpu_equivalents.counted(self.amounts_with(()))
+        self.charge = gpu_equivalents.counted(self.amounts_with(self.grants))
+
+    def amounts_with(self, grants: Grants) -> dict[str, int]:
+        """Its demand's amounts, with the GPU that its claims come to. Do not change them."""
+        amounts, shape = self.demand.amounts, self.demand.shape
+        if not (grants or shape.rules.claimed_gpu):
+            return amounts
+        return {name: n for name, n in (amounts | {GPU: gpu_of(shape, grants)}).items() if n}
 
     def turn(self, now: float) -> Order:
         """Its `order` at this time. Within its class, time changes nothing."""
@@ -247,6 +260,7 @@ class Assignment(NamedTuple):
     node: NodeState
     gpus: Devices
     ports: NamedPorts
+    grants: Grants = ()
 
 
 class Allocation(Struct, frozen=True, eq=False):
@@ -256,6 +270,11 @@ class Allocation(Struct, frozen=True, eq=False):
     executor: Executor
     attempt: Attempt
     node: NodeState
+
+    @property
+    def amounts(self) -> dict[str, int]:
+        """What it has of its node. Do not change them."""
+        return self.ask.amounts_with(self.attempt.grants)
 
     def ends_by(self, now: float) -> float | None:
         """When it will have left its node at the latest, if a stop or a run time says so."""

@@ -1,9 +1,12 @@
 """Fitting one executor into the capacity of one node."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import chain, islice
 
+from offerkit.core.state.devices.needs import needs_of
+from offerkit.core.state.devices.stock import Stock
+from offerkit.model.devices import Grant
 from offerkit.model.ports import (
     ANY_PORT,
     Ranges,
@@ -20,7 +23,9 @@ WHOLE_GPUS = "whole gpus"
 GPU_SHARE = "gpu share"
 PORTS = "any ports"
 
-Devices = tuple[int, ...]
+Devices = tuple[int, ...]  # Of the GPUs that a node only counts.
+Grants = tuple[Grant, ...]  # Of the devices that it lists.
+Choice = tuple[Devices, Grants]
 NamedPorts = tuple[tuple[str, int], ...]
 
 _SUBJECTS = {WHOLE_GPUS: GPU, GPU_SHARE: GPU, PORTS: "ports"}
@@ -36,8 +41,11 @@ class Demand:
 
     __slots__ = (
         "amounts",
+        "claims",
         "columns",
+        "device_needs",
         "fixed_ports",
+        "has_alternatives",
         "host_ports",
         "per_device",
         "shape",
@@ -52,6 +60,8 @@ class Demand:
         # Amounts of GPU are thousandths: so many whole devices, or a share of one.
         self.whole, self.share = divmod(self.amounts.get(GPU, 0), MILLI)
         self.per_device = self.share or MILLI
+        self.claims, self.device_needs = shape.rules.claims, needs_of(shape)
+        self.has_alternatives = any(len(r) > 1 for claim in self.claims for r in claim.requests)
         self.fixed_ports = tuple(sorted(port for _, port in shape.ports if port != ANY_PORT))
         self.host_ports = [p.port for p in shape.rules.host_ports if p.protocol == "TCP"]
         extra = {WHOLE_GPUS: self.whole, GPU_SHARE: self.share, PORTS: len(shape.ports)}
@@ -64,12 +74,13 @@ demand_of = lru_cache(4096)(Demand)
 class Capacity:
     """Free amounts, the free thousandths of each GPU, and free ports."""
 
-    __slots__ = ("amounts", "devices", "ports")
+    __slots__ = ("amounts", "devices", "ports", "stock")
 
     def __init__(self, amounts: dict[str, int], devices: list[int], ports: Ranges) -> None:
         self.amounts = amounts
         self.devices = devices
         self.ports = ports
+        self.stock: Stock | None = None  # Only a `StockedCapacity` has one.
 
     def copy(self) -> "Capacity":
         return Capacity(self.amounts.copy(), self.devices.copy(), self.ports)
@@ -79,7 +90,10 @@ class Capacity:
         for name, amount in demand.amounts.items():
             if amounts.get(name, 0) < amount:
                 return False
-        return self.gpus_fit(demand) and (not demand.shape.ports or self._ports_fit(demand))
+        return self.devices_fit(demand) and (not demand.shape.ports or self._ports_fit(demand))
+
+    def devices_fit(self, demand: Demand) -> bool:
+        return not demand.claims and self.gpus_fit(demand)
 
     def gpus_fit(self, demand: Demand) -> bool:
         if demand.share:
@@ -99,8 +113,16 @@ class Capacity:
             return (devices.index(MILLI),) if demand.whole else ()
         return tuple([index for index, free in enumerate(devices) if free == MILLI][: demand.whole])
 
-    def device_choices(self, demand: Demand) -> list[Devices]:
-        """Each way of taking devices that leaves something else, the tightest first."""
+    def choose(self, demand: Demand, gpus: Devices) -> Choice:
+        """All the devices of a demand that fits, given the GPUs that it should have."""
+        return gpus, ()
+
+    def choices(self, demand: Demand, every_way: bool) -> Iterator[Choice]:
+        """Each way that leaves other remainders, or with `every_way` other devices."""
+        return (self.choose(demand, gpus) for gpus in self._gpu_choices(demand))
+
+    def _gpu_choices(self, demand: Demand) -> list[Devices]:
+        """The tightest comes first."""
         if not demand.share:
             return [self.tightest_devices(demand)]
         remainders = sorted({free for free in self.devices if free >= demand.share})
@@ -115,11 +137,11 @@ class Capacity:
         spare = chain(each_port(without_ports(free, wanted)), last)
         return tuple((name, port or next(spare)) for name, port in demand.shape.ports)
 
-    def take(self, demand: Demand, devices: Devices, ports: NamedPorts) -> None:
+    def take(self, demand: Demand, gpus: Devices, ports: NamedPorts, grants: Grants = ()) -> None:
         amounts = self.amounts
         for name, amount in demand.amounts.items():
             amounts[name] -= amount
-        for device in devices:
+        for device in gpus:
             self.devices[device] -= demand.per_device
         if ports or demand.host_ports:
             self.ports = without_ports(self.ports, [port for _, port in ports] + demand.host_ports)
@@ -127,7 +149,8 @@ class Capacity:
     def try_take(self, demand: Demand) -> bool:
         fits = self.fits(demand)
         if fits:
-            self.take(demand, self.tightest_devices(demand), self.first_ports(demand))
+            gpus, grants = self.choose(demand, self.tightest_devices(demand))
+            self.take(demand, gpus, self.first_ports(demand), grants)
         return fits
 
     def columns(self) -> dict[str, int]:

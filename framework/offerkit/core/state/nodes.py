@@ -11,9 +11,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from offerkit.core.state.asks import Allocation, Ask, Assignment
 from offerkit.core.state.capacity import Capacity, Demand, demand_of
+from offerkit.core.state.devices.capacity import StockedCapacity
+from offerkit.core.state.devices.inventory import Inventory
+from offerkit.core.state.devices.stock import Stock
 from offerkit.core.state.parts import left_by, pools_in, room_in
+from offerkit.model.devices import Holding
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.ports import Ranges, has_port, merge_ranges, with_ports, without_ports
 from offerkit.model.resources import GPU, MAX_AMOUNT, MILLI, PODS, Amounts, add_amounts
@@ -38,6 +44,8 @@ class NodeState:
         "departing",
         "devices",
         "foreign",
+        "holdings",
+        "inventory",
         "name",
         "node",
         "nominated",
@@ -64,6 +72,8 @@ class NodeState:
         # What our executors leave of each GPU. It never shrinks, as a node may under them.
         self.devices: list[int] = []
         self.port_use: set[int] = set()
+        self.inventory: Inventory | None = None  # If it lists devices.
+        self.holdings: tuple[Holding, ...] = ()  # As last offered.
         # The last known free room, which is ours to use only while `offered`.
         self.reported_free: Amounts = {}
         self.reported_ports: Ranges = ()
@@ -90,6 +100,7 @@ class NodeState:
         if self._available is None:
             # Sharing `balance` lets `add` change both at once.
             shared = not (self.planned or self.departing or self.nominated or self.seen_by)
+            shared = shared and not self.inventory
             self._available = self._derive(self.balance if shared else dict(self.balance), ())
         return self._available
 
@@ -122,7 +133,40 @@ class NodeState:
     def total(self) -> Capacity:
         """What the node has when empty, as a copy."""
         devices = [MILLI] * (self.node.resources.get(GPU, 0) // MILLI)
-        return Capacity(_UNLIMITED_PODS | self.node.resources, devices, self.node.ports)
+        room = (_UNLIMITED_PODS | self.node.resources, devices, self.node.ports)
+        return StockedCapacity(*room, Stock(self.inventory)) if self.inventory else Capacity(*room)
+
+    @property
+    def lists_gpus(self) -> bool:
+        """Whether its stock alone says how much GPU is free."""
+        return bool(self.inventory and self.inventory.gpus)
+
+    def stock_without(self, inventory: Inventory, ended: Sequence[Allocation] = ()) -> Stock:
+        """Its devices less all holdings and grants, before anything is planned or held."""
+        stock, staying = Stock(inventory), self._staying(ended)
+        gone = {each.attempt.id for each in (*self.departing, *ended)}
+        for holding in self.holdings:
+            if not (holding.users and gone.issuperset(holding.users)):
+                stock.hold(holding.claim, holding.grants)
+        reported = {user for holding in self.holdings for user in holding.users}
+        for each in staying:
+            # The offer may name only the first user of a claim that it shares.
+            own = each.attempt.grants
+            stock.take([g for g in own if g.shared] if each.attempt.id in reported else own)
+        # These began while the node still counted its GPUs.
+        numbers = {number for each in staying for number in each.attempt.gpus}
+        stock.close(place for number, place in enumerate(inventory.gpus) if number in numbers)
+        return stock
+
+    def has_claim(self, name: str) -> bool:
+        """Whether a shared claim has devices here, or is planned or nominated to."""
+        stock = self.available.stock
+        return stock is not None and name in stock.shared
+
+    def foreign_holdings(self) -> tuple[Holding, ...]:
+        """The holdings that our own attempts' grants do not account for, without those users."""
+        known = {key for key, each in self.allocations.items() if each.attempt.grants}
+        return _without_users(self.holdings, known)
 
     def _derive(self, amounts: dict[str, int], ended: Sequence[Allocation]) -> Capacity:
         ports, taken, devices = self.reported_ports, self.port_use, self.devices.copy()
@@ -142,13 +186,16 @@ class NodeState:
                     devices[device] += gone.ask.demand.per_device
         amounts = self.room_for(self.seen_by, ended) if self.seen_by else amounts
         del devices[self.node.resources.get(GPU, 0) // MILLI :]
-        if (missing := sum(devices) - amounts.get(GPU, 0)) > 0:
-            _take_from_top(devices, missing)
-        capacity = Capacity(amounts, devices, ports)
+        _take_from_top(devices, sum(devices) - amounts.get(GPU, 0))
+        capacity = (
+            StockedCapacity(amounts, devices, ports, self.stock_without(self.inventory, ended))
+            if self.inventory
+            else Capacity(amounts, devices, ports)
+        )
         for ask, assignment in self.planned:
             for name in ask.demand.amounts.keys() - amounts.keys():
                 amounts[name] = 0  # A plan for the emptied node may take what is not on offer.
-            capacity.take(ask.demand, assignment.gpus, assignment.ports)
+            capacity.take(ask.demand, *assignment[1:])
         for ask in self.nominated:
             self._keep(capacity, ask, ended)
         return capacity
@@ -210,10 +257,14 @@ class NodeState:
     def rebalance(self) -> None:
         """Works `balance` out anew, after a change of what was reported."""
         self.balance = balance = dict(self.reported_free)
-        if PODS not in self.node.resources:
-            balance[PODS] = MAX_AMOUNT
+        for name in self.unlimited():
+            balance[name] = MAX_AMOUNT
         for attempt in self.uncounted:
             add_amounts(balance, self.allocations[attempt].ask.demand.amounts, -1)
+
+    def unlimited(self) -> list[str]:
+        """What `balance` sets no limit on, as the node has none or its stock has the say."""
+        return [PODS] * (PODS not in self.node.resources) + [GPU] * self.lists_gpus
 
     def know_devices(self, count: int) -> None:
         self.devices += [MILLI] * (count - len(self.devices))
@@ -222,7 +273,7 @@ class NodeState:
         """Whether a standing offer only confirms what our own accounts had come to."""
         return (
             self.offered
-            and not (self.nominated or self.returning)
+            and not (self.nominated or self.returning or self.inventory)
             and offer.resources.items() <= self.balance.items()
             and len(self.balance) == len(offer.resources) + (PODS not in offer.resources)
             and offer.counted.issuperset(self.allocations)
@@ -234,7 +285,7 @@ class NodeState:
 
         Returns whether `available` has followed by the same difference. If not, `invalidate`.
         """
-        held = self.nominated or self.reservation
+        held = self.nominated or self.reservation or self.inventory
         plain = not (counted or held or demand.shape.ports or demand.host_ports)
         following = self._available if plain else None
         for allocation in allocations:
@@ -262,6 +313,8 @@ class NodeState:
             self.devices[device] += demand.per_device
         if attempt.ports:
             self.port_use.difference_update(port for _, port in attempt.ports)
+        if self.holdings and not self.offered:
+            self.holdings = _without_users(self.holdings, {attempt.id})
         if attempt.id in self.uncounted:
             self.uncounted.remove(attempt.id)
             add_amounts(self.balance, demand.amounts)
@@ -280,9 +333,17 @@ class NodeState:
         self.rebalance()
 
 
+def _without_users(holdings: Sequence[Holding], users: set[str]) -> tuple[Holding, ...]:
+    return tuple(
+        replace(each, users=tuple(user for user in each.users if user not in users))
+        for each in holdings
+        if not (each.users and users.issuperset(each.users))
+    )
+
+
 def _take_from_top(devices: list[int], missing: int) -> None:
     """Empties the last untouched devices: GPUs that are neither ours nor offered are foreign."""
-    for device in reversed(range(len(devices))):
+    for device in reversed(range(len(devices))) if missing > 0 else ():
         if missing > 0 and devices[device] == MILLI:
             devices[device] = 0
             missing -= MILLI

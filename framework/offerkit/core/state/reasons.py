@@ -31,6 +31,7 @@ class Blocked(NamedTuple):
 
 
 TOO_FULL = Reason("too-full", "with too little free {}")
+DEVICES_TAKEN = TOO_FULL._replace(phrase="without free devices that suit {}")
 RESERVED = Reason("reserved", "reserved for another ask")
 NOT_OFFERED = Reason("not-offered", "not on offer at the moment")
 # These only explain a declined offer.

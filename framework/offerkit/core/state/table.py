@@ -6,7 +6,7 @@ laid out anew only when a node or a kind of resource comes or goes.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from itertools import repeat
 
@@ -15,6 +15,9 @@ from numpy.typing import NDArray
 
 from offerkit.core.state.attributes import Attribute, Mask, NodeAttributes
 from offerkit.core.state.capacity import GPU_SHARE, PORTS, WHOLE_GPUS, Capacity, Demand
+from offerkit.core.state.devices.inventory import Inventory
+from offerkit.core.state.devices.needs import DeviceNeeds
+from offerkit.core.state.devices.serving import UNMET, Ranks, Serving
 from offerkit.core.state.nodes import NO_ROW, NodeState
 from offerkit.core.state.parts import pools_in
 from offerkit.model.gpu_equivalents import NO_EQUIVALENTS, GpuEquivalents
@@ -52,6 +55,10 @@ class Columns:
         self._writes = 0
         # For each set of fixed ports, `taken_ports` as it was after so many writes.
         self._taken_ports: dict[tuple[int, ...], tuple[Ports, int]] = {}
+        self._described = np.zeros(len(rows), np.int64)  # As `stamps`, for its totals.
+        self._lists_devices = any(node.inventory for node in rows)
+        self._free_devices = Serving(self.stamps, lambda row: rows[row].available.stock)
+        self._all_devices = Serving(self._described, lambda row: rows[row].total().stock)
         # Most steps change a few cells, and numpy takes far longer to start than to do that.
         self._available, self._unreserved = self.available.data, self.unreserved.data
         self._offered, self._reserved = self.offered.data, self.reserved.data
@@ -77,6 +84,8 @@ class Columns:
         """Copies a node's totals and attributes into its row."""
         self.total[:, node.row] = self.cells_of(node.total())
         self.attributes.update(node)
+        self._described[node.row] += 1
+        self._lists_devices |= node.inventory is not None
 
     def write(self, node: NodeState) -> None:
         """Copies a node's free room into its row."""
@@ -116,6 +125,24 @@ class Columns:
         known[ports] = taken, self._writes
         return taken
 
+    def device_ranks(self, demand: Demand, among: Mask) -> Ranks | None:
+        """How the available devices of `among` meet a demand, unless the columns say it all."""
+        needs = self._needs_of(demand)
+        return None if needs is None else self._free_devices.ranks(needs, among)
+
+    def device_checks(self, demand: Demand, emptied: bool) -> Iterator[tuple[str, Mask]]:
+        """The rows whose devices meet each claim alone, and then all that a demand needs."""
+        if (needs := self._needs_of(demand)) is None:
+            return
+        parts = {DeviceNeeds((claim,)): f"claim {claim.name}" for claim in needs.claims}
+        parts.setdefault(needs, "all its claims at once" if needs.claims else "it")
+        serving, rows = self._all_devices if emptied else self._free_devices, ~self.only([])
+        for part, subject in parts.items():
+            yield subject, serving.ranks(part, rows) != UNMET
+
+    def _needs_of(self, demand: Demand) -> DeviceNeeds | None:
+        return demand.device_needs if self._lists_devices or demand.claims else None
+
     def has_enough(self, matrix: Matrix, name: str, amount: int) -> Mask:
         if name not in self.index:
             return np.zeros(len(self.rows), bool)
@@ -150,6 +177,7 @@ class NodeTable:
         self._gpu_equivalents = NO_EQUIVALENTS
         self.pools: Counter[str] = Counter()  # The nodes that each has a part of.
         self.divided: dict[NodeState, None] = {}  # Those that are not the same to every pool.
+        self.listing: dict[NodeState, Inventory] = {}  # Those that list devices.
         # Rises when `columns` takes in a change of rows, totals, labels or taints.
         self.version = 0
         self._columns = Columns([])
@@ -208,6 +236,10 @@ class NodeTable:
         self._count_parts(state, -1)
         self.nodes[node.name], state.node = state, node
         self._count_parts(state, 1)
+        state.inventory = Inventory(node) if node.devices else None
+        self.listing.pop(state, None)
+        if state.inventory:
+            self.listing[state] = state.inventory
         self._described.add(state)
         self._lay_out |= new or not node.resources.keys() <= self._columns.index.keys()
         self.mark(state)
@@ -219,6 +251,7 @@ class NodeTable:
         if node := self.nodes.pop(name, None):
             self._count(node.node.resources, -1)
             self._count_parts(node, -1)
+            self.listing.pop(node, None)
             node.row, self._lay_out = NO_ROW, True
         return node is not None
 
