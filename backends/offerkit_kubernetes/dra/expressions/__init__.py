@@ -1,0 +1,1 @@
+"""The workings of `dra.cel`. Nothing else imports these modules."""
