@@ -6,11 +6,12 @@ from typing import Annotated, Self
 from msgspec.structs import replace
 from pydantic import Field, model_validator
 
-from offerkit.files.affinity import Effect
+from offerkit.files.devices import Counters, DeviceEntry, check_devices, served_amounts
 from offerkit.files.documents import line_of, read_documents
-from offerkit.files.limits import MAX_NODES
+from offerkit.files.limits import MAX_CLUSTER_DEVICES, MAX_DEVICE_DETAILS, MAX_NODES
 from offerkit.files.native import Sections, read_native
 from offerkit.files.source import FilePath, has_suffix, mistake
+from offerkit.files.taints import TaintEntry
 from offerkit.files.traces import read_nodes
 from offerkit.files.validation import Schema, validate
 from offerkit.files.values import NodeName, Resources, TextMap, one_vendor, resources_field
@@ -18,13 +19,6 @@ from offerkit.model.events import NodeChanged
 from offerkit.model.fields import PortRanges, Text
 from offerkit.model.nodes import HOSTNAME_LABEL, Node
 from offerkit.model.resources import DEFAULT_GPU_VENDOR, check_gpu_total
-from offerkit.model.selectors import Taint
-
-
-class TaintEntry(Schema):
-    key: Text
-    value: Text = ""
-    effect: Effect = "NoSchedule"
 
 
 class NodeEntry(Schema):
@@ -37,17 +31,29 @@ class NodeEntry(Schema):
     labels: TextMap = Field(default_factory=dict)
     taints: list[TaintEntry] = Field(default_factory=list)
     schedulable: bool = True
+    devices: list[DeviceEntry] = Field(default_factory=list)
+    counters: Counters = Field(default_factory=dict)
+    whole_gpus: bool = False
 
     @model_validator(mode="after")
     def _one_vendor(self) -> Self:
         self.gpu_vendor = one_vendor(self.resources, self.gpu_vendor)
         return self
 
+    @model_validator(mode="after")
+    def _with_served(self) -> Self:
+        if self.devices:
+            check_devices(self.devices, self.counters)
+            self.resources.amounts.update(served_amounts(self.devices, self.resources.amounts))
+        return self
+
     def to_nodes(self) -> Iterator[Node]:
         names = (
             [self.name] if self.count is None else [f"{self.name}-{n}" for n in range(self.count)]
         )
-        taints = tuple(Taint(taint.key, taint.value, taint.effect) for taint in self.taints)
+        taints = tuple(taint.to_taint() for taint in self.taints)
+        devices = tuple(each for entry in self.devices if names for each in entry.to_devices())
+        counters = tuple(self.counters.items())
         for name in names:
             yield Node(
                 name=name,
@@ -58,6 +64,9 @@ class NodeEntry(Schema):
                 labels=self.labels,
                 taints=taints,
                 schedulable=self.schedulable,
+                devices=devices,
+                counters=counters,
+                whole_gpus=self.whole_gpus,
             )
 
 
@@ -70,10 +79,27 @@ def _read_entries(path: FilePath, sections: Sections) -> Iterator[tuple[int | No
     if (events := read_native(path, documents, sections)) is not None:
         yield from ((None, event.node) for event in events if isinstance(event, NodeChanged))
         return
-    for document in documents:
-        for place, entry in enumerate(validate(ClusterEntry, document, path).nodes):
-            line = line_of(document, ["nodes", place, "name"])
-            yield from ((line, node) for node in entry.to_nodes())
+    entries = [
+        (line_of(document, ["nodes", place, "name"]), entry)
+        for document in documents
+        for place, entry in enumerate(validate(ClusterEntry, document, path).nodes)
+    ]
+    _limit_devices(path, entries)
+    yield from ((line, node) for line, entry in entries for node in entry.to_nodes())
+
+
+def _limit_devices(path: FilePath, entries: list[tuple[int | None, NodeEntry]]) -> None:
+    """Counts multiply, so a short file can stand for more devices than could be made."""
+    devices = details = 0
+    for line, entry in entries:
+        nodes = 1 if entry.count is None else entry.count
+        devices += nodes * sum(each.number for each in entry.devices)
+        details += nodes * sum(each.number * each.details for each in entry.devices)
+        if devices > MAX_CLUSTER_DEVICES:
+            raise mistake(path, line, f"over the limit of {MAX_CLUSTER_DEVICES:,} devices")
+        if details > MAX_DEVICE_DETAILS:
+            cause = f"over the limit of {MAX_DEVICE_DETAILS:,} details of devices"
+            raise mistake(path, line, cause)
 
 
 def read_cluster(path: FilePath, sections: Sections | None = None) -> list[Node]:

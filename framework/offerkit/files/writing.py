@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from pydantic.alias_generators import to_snake
 
+from offerkit.files.device_writing import device_keys
 from offerkit.model.applications import Application, Group
 from offerkit.model.nodes import Node
 from offerkit.model.pod_rules import present, write_pod_rules
@@ -35,6 +36,7 @@ def node_document(node: Node) -> Document:
             "labels": node.labels,
             "taints": [present(msgspec.structs.asdict(taint)) for taint in node.taints],
             "schedulable": node.schedulable,
+            **device_keys(node),
         }
     )
 
