@@ -38,6 +38,9 @@ class Node(Struct, frozen=True, omit_defaults=True):
     devices: tuple[Device, ...] = ()  # If any are GPUs, `resources` has just so many.
     counters: Quantities = ()  # What devices that overlap, as a GPU and its parts do, draw on.
     whole_gpus: bool = False  # Those that it only counts cannot be shared, on any backend.
+    # By the core: all that its GPUs may be called, with their own name first. The core also makes
+    # `gpu_model` the one of these that some queue limits.
+    gpu_names: tuple[str, ...] = ()
 
     @property
     def is_cordoned(self) -> bool:

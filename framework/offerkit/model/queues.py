@@ -1,6 +1,7 @@
 """The queues of a settings file."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -72,6 +73,13 @@ INHERITED = (
     "preempts_borrowers",
     "mesos_role",
 )
+
+
+def limited_models(queues: tuple[QueueSettings, ...]) -> Iterator[str]:
+    """The GPU models that these queues, and those inside them, have a limit on."""
+    for queue in queues:
+        yield from queue.max_per_gpu_model
+        yield from limited_models(queue.queues)
 
 
 def check_names(queues: tuple[QueueSettings, ...]) -> None:

@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Le, MaxLen, MinLen
 
 from offerkit.model.applications import DEFAULT_QUEUE
-from offerkit.model.errors import FieldError
+from offerkit.model.errors import FieldError, quote
 from offerkit.model.fields import Duration, Label, Period, Positive, Section, Share
 from offerkit.model.gpu_equivalents import NO_EQUIVALENTS, READ_EQUIVALENTS, GpuEquivalents
-from offerkit.model.queues import QueueSettings, check_names
+from offerkit.model.gpu_models import GpuModels, ShortNames
+from offerkit.model.queues import QueueSettings, check_names, limited_models
 from offerkit.model.resources import CPU, GPU, MEMORY
 
 DEFAULT_WEIGHTS = {CPU: 1.0, GPU: 1.0, MEMORY: 0.0}
@@ -105,6 +106,13 @@ class Settings(Section):
         default=NO_EQUIVALENTS,
         metadata={"json_schema_extra": {"default": {}}},  # As a file spells it.
     )
+    gpu_models: ShortNames = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_names(self.queues)
+        if pair := GpuModels(self.gpu_models).overlap(limited_models(self.queues)):
+            raise FieldError(
+                f"max_per_gpu_model has both {quote(pair[0])} and {quote(pair[1])}, which name "
+                "the same GPUs; a GPU counts under one name, so use one of them in all queues",
+                "queues",
+            )

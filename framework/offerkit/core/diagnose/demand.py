@@ -1,7 +1,10 @@
 """Telling the backend which submitted executors new nodes would start, for autoscalers."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
+
+from msgspec.structs import replace
 
 from offerkit.core.diagnose.diagnosis import Diagnosis
 from offerkit.core.diagnose.headroom import Headroom
@@ -9,13 +12,16 @@ from offerkit.core.pending.queue import PendingQueue
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.topology import domains_of_run, required_level
+from offerkit.model.applications import Group
 from offerkit.model.commands import ShowDemand, Unmet
+from offerkit.model.gpu_models import dashed
 from offerkit.model.nodes import HOSTNAME_LABEL
 from offerkit.model.selectors import Requirement, Term
 
 MOST_SHOWN = 1000  # Executors. Each costs the cluster an object.
 _REVIEW = ("demand", "")
 _REVIEW_AFTER = 1.0  # Seconds from a change, so that a busy cluster costs one pass and not many.
+_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?)?")
 
 
 class UnmetDemand:
@@ -54,13 +60,37 @@ class UnmetDemand:
             if count and not ask.workload:
                 count, record = min(count, MOST_SHOWN - shown), ask.run.record
                 shown += count
-                yield Unmet(record.id, record.application, ask.group, count, self._term(ask))
+                yield Unmet(record.id, record.application, self._group(ask), count, self._term(ask))
 
     def _needs_node(self, ask: Ask) -> bool:
         rules = ask.group.shape.rules
         volumes = filter(None, map(self._cluster.volumes.get, rules.volumes))
         entries = chain(rules.node_terms, *(volume.node_terms for volume in volumes))
-        return not any(map(_names_nodes, entries)) and self._diagnosis.wait(ask).needs_node
+        if any(map(_names_nodes, entries)) or (rules.gpu_models and not self._labels(ask)):
+            return False
+        return self._diagnosis.wait(ask).needs_node
+
+    def _group(self, ask: Ask) -> Group:
+        """Its group, with `gpu_models` as a new node's label would have them."""
+        shape = ask.group.shape
+        if (labels := self._labels(ask)) == shape.rules.gpu_models:
+            return ask.group
+        rules = replace(shape.rules, gpu_models=labels)
+        return replace(ask.group, shape=replace(shape, rules=rules))
+
+    def _labels(self, ask: Ask) -> tuple[str, ...]:
+        """A short name stands for its patterns without wildcards, and for the models of the nodes
+        that it covers."""
+        wanted = set(map(dashed, ask.group.shape.rules.gpu_models))
+        named = self._cluster.settings.gpu_models.items()
+        patterns = {dashed(name): own for name, own in named if dashed(name) in wanted}
+        values = [*(wanted - patterns.keys()), *chain(*patterns.values())]
+        if patterns:
+            column = self._cluster.table.columns.attributes.field("gpu_names")
+            present = set(column.codes.tolist())
+            known = (names for names, code in column.numbers.items() if code in present)
+            values += (names[0] for names in known if not wanted.isdisjoint(names))
+        return tuple(sorted(filter(_LABEL_VALUE.fullmatch, set(map(dashed, values)))))
 
     def _term(self, ask: Ask) -> Term:
         """Its constraints and its domain, as labels that a new node must have."""

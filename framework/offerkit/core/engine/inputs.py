@@ -107,6 +107,7 @@ class Inputs:
     def _reload(self, settings: Settings) -> None:
         wiring = self._wiring
         self._cluster.set_settings(settings)
+        wiring.maintenance.follow_settings()
         runs = wiring.runs.by_id.values()
         self._cluster.accounts.set_gpu_equivalents(settings.gpu_equivalents, runs)
         self._cluster.accounts.recount(settings.queues, runs)

@@ -6,6 +6,7 @@ from offerkit.core.filter.base import Check, StaticFilter
 from offerkit.core.filter.size import Size
 from offerkit.core.state.capacity import Demand
 from offerkit.core.state.reasons import Reason
+from offerkit.model.gpu_models import dashed
 from offerkit.model.resources import GPU
 
 
@@ -32,4 +33,5 @@ class GpuModel(StaticFilter):
 
     def checks(self, demand: Demand) -> Iterator[Check]:
         if GPU in demand.amounts and (models := demand.shape.rules.gpu_models):
-            yield Check(self.attributes.field("gpu_model").among(models))
+            wanted, column = set(map(dashed, models)), self.attributes.field("gpu_names")
+            yield Check(column.where(lambda names: not wanted.isdisjoint(names or [""])))

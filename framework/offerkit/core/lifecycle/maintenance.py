@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from offerkit.core.lifecycle.attempts import Attempts
 from offerkit.core.lifecycle.contact import Contact
 from offerkit.core.lifecycle.drains import Drains
+from offerkit.core.lifecycle.gpu_naming import GpuNaming, with_last_model
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.errors import NotFoundError, quote, suggest
 from offerkit.model.nodes import UNREACHABLE, Cordon, Node
@@ -22,6 +23,16 @@ class Maintenance:
         self.drains = Drains(cluster, attempts, contact)
         self.reported: dict[str, Node] = {}
         self.cordons: dict[str, Cordon] = {}  # They outlast their node, which may come back.
+        self._naming = GpuNaming(cluster.settings)
+
+    def follow_settings(self) -> None:
+        """Names every node's GPUs anew."""
+        self._naming = GpuNaming(self._cluster.settings)
+        for name, reported in self.reported.items():
+            named, known = self._naming.apply(reported), self._cluster.table.nodes[name].node
+            self._cluster.accounts.put_node(
+                replace(named, schedulable=known.schedulable, closed=known.closed)
+            )
 
     def dump(self, state: State) -> None:
         state.nodes, state.cordons = list(self.reported.values()), list(self.cordons.values())
@@ -31,7 +42,10 @@ class Maintenance:
         self.cordons = {cordon.node: cordon for cordon in state.cordons}
 
     def put(self, node: Node) -> None:
-        before, self.reported[node.name] = self.reported.get(node.name), node
+        before = self.reported.get(node.name)
+        if before and self._cluster.table.nodes[node.name].allocations:
+            node = with_last_model(node, before)  # They still count under its limit.
+        self.reported[node.name] = node
         self._apply(node.name)
         if (away := node.trouble == UNREACHABLE) or (before and before.trouble == UNREACHABLE):
             for allocation in self._cluster.table.nodes[node.name].allocations.values():
@@ -59,7 +73,7 @@ class Maintenance:
         closed, clear = self._follow_window(node) if node.maintenance else (False, False)
         if closed or cordon:
             node = replace(node, schedulable=False, closed=True)
-        self._cluster.accounts.put_node(node)
+        self._cluster.accounts.put_node(self._naming.apply(node))
         self.drains.run(name) if clear or (cordon and cordon.drain) else self.drains.end(name)
 
     def _follow_window(self, node: Node) -> tuple[bool, bool]:
