@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from offerkit.model.devices import DeviceClaim
+from offerkit.model.gpu_models import dashed
 from offerkit.model.resources import CPU, GPU, MEMORY, PODS
 from offerkit.model.shapes import Shape, Size
 
@@ -23,4 +24,5 @@ def needs_of(shape: Shape) -> DeviceNeeds | None:
     rules = shape.rules
     apart = (CPU, MEMORY, PODS, GPU) if rules.claimed_gpu else (CPU, MEMORY, PODS)
     amounts = tuple(item for item in shape.resources if item[0] not in apart)
-    return DeviceNeeds(rules.claims, amounts, rules.gpu_models) if amounts or rules.claims else None
+    models = tuple(map(dashed, rules.gpu_models))
+    return DeviceNeeds(rules.claims, amounts, models) if amounts or rules.claims else None
