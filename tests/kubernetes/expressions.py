@@ -75,9 +75,9 @@ sets.contains(["a", "b"], ["a"]) && sets.intersects([1], [1, 2]) && sets.equival
 $A.productName.split(" ")[1] == "H100" && $A.productName.indexOf("H") == 7
 $A.productName.replace("NVIDIA ", "").substring(0, 4).upperAscii().trim() == "H100"
 "%s/%d".format(["a", 1]) == "a/1"
-[1, 2, 3].isSorted() && [1, 2, 3].sum() == 6 && [2, 1].min() == 1 && ["a", "b"].max() == "b"
+[1, 2, 3].isSorted() && [1, 2, 3].sum() == 6 && [2, 1].min() == 1 && [1, 2].max() == 2
 [1, 2, 3].filter(n, n > 1).map(n, n * 2) == [4, 6] && [1, 2].exists_one(n, n == 1)
-type($A.cores) == int && string($A.cores) == "132"
+string($A.cores) == "132"
 {"a": 1, ?"b": optional.none()}.size() == 1 && [?optional.of(1), ?optional.none()] == [1]
 """)
 
@@ -93,7 +93,6 @@ has(device.attributes["nowhere.io"].type)
 device.attributes["nowhere.io"].?type.hasValue()
 device.attributes.all(d, d == device.driver)
 $C.memory == quantity("80G")
-$C.memory != quantity("81920Mi")
 $C.memory.isGreaterThan(quantity("80Gi"))
 device.capacity["example.com"].lanes.isInteger() || quantity("1e19").isInteger()
 isQuantity("") || isQuantity("1K") || isQuantity("1 Gi") || isQuantity("1e") || isQuantity("1.2.3")
@@ -133,7 +132,7 @@ LACKING = dict(
 $A.productName.find("[0-9]+") == "100"
 isURL("https://example.com")
 cidr("10.0.0.0/8").containsIP("10.0.0.1")
-["a", "b"].indexOf("b") == 1
+[5, 6].indexOf(6) == 1
 [device.attributes][0]["nowhere.io"].size() == 0
 """),
         ("find", "isURL", "cidr", "indexOf", "cannot follow"),

@@ -1,7 +1,7 @@
 """Runs expressions in a child process, which dies if one takes too much time or memory.
 
-The API server's estimate of cost is no guard: it takes a list that is doubled thirty times, which is
-free in Go and gigabytes in this library. And an evaluation cannot be interrupted.
+The API server's estimate of cost is no guard: it takes a list that is doubled thirty times, which
+is free in Go and gigabytes in this library. And an evaluation cannot be interrupted.
 """
 
 import atexit
