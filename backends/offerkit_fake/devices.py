@@ -65,7 +65,8 @@ class Devices:
     def _meets(self, request: DeviceRequest, grants: list[Grant]) -> bool:
         count = request.count
         if count is None:
-            count = sum(request.selection in each.selections for each in self._listed.values())
+            selected = (d for d in self._listed.values() if request.selection in d.selections)
+            count = sum(d.consumed_by(dict(request.capacity)) is not None for d in selected)
         return self._are_of(request.selection, count, grants) and all(
             _takes(self._listed[grant.device], grant).get(name, 0) >= amount
             for grant in grants

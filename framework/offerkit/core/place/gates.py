@@ -199,12 +199,15 @@ def _wanted(goal: Goal, limit: Limit) -> int:
 
 
 def _as_counted(goal: Goal, limits: list[Limit]) -> str:
-    """Why a limit on GPUs applies to what asks for parts of them."""
+    """Why a limit on GPUs applies to what asks for parts of them, or has claims of no one size."""
     parts = [
         f"one {name} counts as {format_amount(GPU, worth)} gpu"
         for name, worth in goal.asks[0].run.queue.gpu_equivalents.worth.items()
         if name in goal.charge
     ]
+    most = {a.demand.shape.rules.claimed_gpu: a.demand.amounts.get(GPU, 0) for a in goal.asks}
+    if unsure := max((amount for amount, least in most.items() if amount > least), default=0):
+        parts.append(f"its claims can come to {format_amount(GPU, unsure)} gpu")
     applies = parts and any(resource_in(limit.counted) == GPU for limit in limits)
     return f" ({', '.join(parts)})" if applies else ""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from functools import partial, reduce
-from itertools import filterfalse
+from itertools import chain, filterfalse
 
 from offerkit.core.filter.base import DynamicFilter
 from offerkit.core.filter.pipeline import Pipeline
@@ -127,6 +127,8 @@ class Clearing:
             return []
         costs, totals = self._cheap_first(node.allocations.values()), self._cluster.table.totals
         orders = dict.fromkeys([tuple(costs), tuple(sorted(costs, key=large_first))])
+        if not node.available.devices_fit(ask.demand):
+            orders.update(dict.fromkeys(_by_device(costs)))
         found = (self._enough(order, has_room) for order in orders)
         return min((each for each in found if each is not None), key=self.cost, default=None)
 
@@ -209,3 +211,18 @@ class Clearing:
         levels = {self._cluster.queues.by_path[each.subject] for each in objections}
         inside = (each for each in candidates if not levels.isdisjoint(each.ask.run.queue.chain))
         return self._enough(self._cheap_first(inside), is_within)
+
+
+def _by_device(costs: dict[Allocation, Cost]) -> list[tuple[Allocation, ...]]:
+    """Where a GPU has several tenants, the order that clears the cheapest GPU first."""
+    tenants: dict[object, list[Allocation]] = {}
+    for each in costs:
+        inventory, grants = each.node.inventory, each.attempt.grants
+        if inventory and grants:
+            tenants.setdefault(inventory.whole_of(grants[0].device), []).append(each)
+        elif each.attempt.gpus:
+            tenants.setdefault(each.attempt.gpus[0], []).append(each)
+    if all(len(listed) == 1 for listed in tenants.values()):
+        return []
+    groups = sorted(tenants.values(), key=lambda g: reduce(Cost.plus, (costs[each] for each in g)))
+    return [tuple(dict.fromkeys(chain(*groups, costs)))]

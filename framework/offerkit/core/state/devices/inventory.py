@@ -79,6 +79,11 @@ class Inventory:
             counters = tuple((numbers.get(name, ""), amount) for name, amount in device.counters)
             yield replace(device, id="", attributes=tuple(shown), counters=counters)
 
+    def whole_of(self, device: str) -> Hashable:
+        """Equal for devices that overlap, as far as the first counter of each tells."""
+        drawn = self.devices[self.places[device]].counters if device in self.places else ()
+        return drawn[0][:1] if drawn else device
+
     def slots(self, needs: DeviceNeeds) -> list[Slot]:
         if needs not in self._slots:
             if len(self._slots) >= _NEEDS_KEPT:
