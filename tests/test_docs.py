@@ -88,9 +88,8 @@ def test_every_command_and_flag_that_is_shown_exists():
 def test_the_settings_page_shows_the_defaults_and_every_key(tmp_path):
     (tmp_path / "s.yaml").write_text("".join(blocks("yaml", ["settings.md"])))
     assert read_settings(tmp_path / "s.yaml")[:3] == read_settings(None)[:3]
-    sections = [
-        section.default for section in fields(settings_schema()) if section.name != "queues"
-    ]
+    plain = ("queues", "gpu_models")
+    sections = [each.default for each in fields(settings_schema()) if each.name not in plain]
     for section in (*sections, QueueSettings):
         assert [f.name for f in fields(section) if f.name not in PAGES["settings.md"]] == []
 
