@@ -18,6 +18,7 @@ class Absence:
         self._api = api
         self._path = path
         self._absent = False
+        self.status = 0  # 403 or 404, whichever last showed it to be absent.
         self._watching = False  # Whether it was a watch that was refused, or a list.
         self._pause = _FIRST_PAUSE
         self._logged: set[int] = set()  # Statuses, since the kind was last there.
@@ -50,6 +51,8 @@ class Absence:
         return pause * random.uniform(0.8, 1)
 
     def _log(self, error: ApiError) -> None:
+        if error.status in (403, 404):
+            self.status = error.status
         if error.status not in (NO_ANSWER, 401, 404, *self._logged):
             self._logged.add(error.status)
             log.warning("going on without %s until it can be read: %s", self._path, error)

@@ -30,7 +30,7 @@ from offerkit_kubernetes.commands import Commands
 from offerkit_kubernetes.kinds import PODS, kinds
 from offerkit_kubernetes.lease import Lease
 from offerkit_kubernetes.settings import KubernetesSettings
-from offerkit_kubernetes.shared import Shared
+from offerkit_kubernetes.shared import SELECTORS, Shared
 from offerkit_kubernetes.watch import Kind, Watch
 
 _LEASE = "lease"
@@ -52,10 +52,11 @@ class KubernetesBackend(Backend):
         shared.may_write = self._lease.valid
         watched = kinds(shared.view, self._settings)
         others = [kind.path for kind in watched if kind.path != PODS]
-        shared.expect([_LEASE, PODS, *others])
+        shared.expect([_LEASE, SELECTORS, PODS, *others])
         for kind in watched:
             # Pods are read against the rest, and none is told of before the lease is ours.
             self._spawn(partial(self._watch, kind, [_LEASE, *others] if kind.path == PODS else []))
+        self._spawn(shared.judge)
         self._spawn(self._take_commands)
         renew = partial(self._lease.run, shared.stopping, partial(shared.set_state, _LEASE))
         self._writers = [self._spawn(shared.write) for _ in range(self._settings.writers)]
@@ -65,14 +66,16 @@ class KubernetesBackend(Backend):
         return start_thread(body, self._shared.fail)
 
     def _watch(self, kind: Kind, after: list[str]) -> None:
-        def apply(digests: dict[str, Any], complete: bool) -> None:
+        def locked(change: Callable[..., None], *arguments: Any) -> None:
             with shared.changing():
-                kind.apply(digests, complete)
+                change(*arguments)
 
         shared = self._shared
         shared.wait_until_fresh(after)
         on_state = partial(shared.set_state, kind.path)
-        Watch(self._api, kind._replace(apply=apply), shared.stopping, on_state).run()
+        if_absent = partial(locked, kind.if_absent) if kind.if_absent else None
+        kind = kind._replace(apply=partial(locked, kind.apply), if_absent=if_absent)
+        Watch(self._api, kind, shared.stopping, on_state).run()
 
     def _take_commands(self) -> None:
         tick_at = 0.0
@@ -82,6 +85,8 @@ class KubernetesBackend(Backend):
             if time.monotonic() >= tick_at:
                 tick_at = time.monotonic() + _TICK
                 self._commands.tick()
+                with self._shared.changing() as view:
+                    view.inventory.forget_unused(view.teller.rests_on)
 
     def send(self, commands: Sequence[Command]) -> None:
         self._inbox.put(commands)

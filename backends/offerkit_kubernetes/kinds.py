@@ -8,8 +8,8 @@ from offerkit.model.events import BudgetChanged
 from offerkit.model.neighbours import Labels, Selector
 from offerkit.model.pod_rules import read_term
 from offerkit_kubernetes.api import Raw
+from offerkit_kubernetes.dra.kinds import device_kinds
 from offerkit_kubernetes.gangs import marks_of
-from offerkit_kubernetes.hindrances import read_device_class
 from offerkit_kubernetes.keys import ALLOW_PREEMPTION, GROUP_APIS
 from offerkit_kubernetes.nodes import closed_node, read_node
 from offerkit_kubernetes.owners import read_owner
@@ -26,7 +26,7 @@ from offerkit_kubernetes.storage import (
 )
 from offerkit_kubernetes.surroundings import PriorityClass, owner_kind
 from offerkit_kubernetes.view import View
-from offerkit_kubernetes.watch import Kind
+from offerkit_kubernetes.watch import Kind, as_absent
 
 PODS = "/api/v1/pods"
 
@@ -54,10 +54,6 @@ def _unusable_claim(raw: Raw, cause: str) -> Claim:
     return Claim(f"cannot be read: {cause}")
 
 
-def _absent(raw: Raw, cause: str) -> None:
-    """Whatever needs the object waits, as if it did not exist."""
-
-
 def _priority_class(raw: Raw) -> PriorityClass:
     return PriorityClass(raw["value"], marks_of(raw["metadata"]).find(ALLOW_PREEMPTION))
 
@@ -74,12 +70,7 @@ def _referred_to(view: View, settings: KubernetesSettings) -> Iterator[Kind]:
         "/apis/scheduling.k8s.io/v1/priorityclasses",
         _retelling(view, around.apply_classes),
     )
-    yield Kind(path, _priority_class, apply, _absent, optional=True)
-    path, apply = (
-        "/apis/resource.k8s.io/v1/deviceclasses",
-        _retelling(view, view.hindrances.apply_device_classes),
-    )
-    yield Kind(path, read_device_class, apply, _absent, optional=True)
+    yield Kind(path, _priority_class, apply, as_absent, optional=True)
     for api in GROUP_APIS:
         for version in api.versions:
             yield Kind(
@@ -94,7 +85,7 @@ def _referred_to(view: View, settings: KubernetesSettings) -> Iterator[Kind]:
             partial(read_owner, settings=settings),
             _retelling(view, around.apply_owners, kind),
         )
-        yield Kind(f"/apis/{path}", read, apply, _absent, by_uid=True, optional=True)
+        yield Kind(f"/apis/{path}", read, apply, as_absent, by_uid=True, optional=True)
 
 
 def kinds(view: View, settings: KubernetesSettings) -> list[Kind]:
@@ -103,7 +94,7 @@ def kinds(view: View, settings: KubernetesSettings) -> list[Kind]:
     return [
         Kind("/api/v1/nodes", partial(read_node, settings=settings), view.apply_nodes, closed_node),
         Kind(
-            "/api/v1/namespaces", _labels, _retelling(view, view.around.apply_namespaces), _absent
+            "/api/v1/namespaces", _labels, _retelling(view, view.around.apply_namespaces), as_absent
         ),
         Kind(
             "/api/v1/persistentvolumeclaims",
@@ -111,24 +102,25 @@ def kinds(view: View, settings: KubernetesSettings) -> list[Kind]:
             _retelling(view, view.hindrances.apply_claims),
             _unusable_claim,
         ),
-        Kind("/api/v1/persistentvolumes", read_volume, volumes.apply_volumes, _absent),
+        Kind("/api/v1/persistentvolumes", read_volume, volumes.apply_volumes, as_absent),
         Kind(
             "/apis/storage.k8s.io/v1/storageclasses",
             read_storage_class,
             volumes.apply_classes,
-            _absent,
+            as_absent,
         ),
         Kind(
             "/apis/storage.k8s.io/v1/csinodes",
             read_attach_limits,
             view.apply_attach_limits,
-            _absent,
+            as_absent,
             optional=True,
         ),
         Kind(
             "/apis/policy/v1/poddisruptionbudgets", _budget, view.apply_budgets, _strictest_budget
         ),
         *_referred_to(view, settings),
+        *device_kinds(view),
         Kind(
             PODS,
             partial(read_pod, settings=settings),

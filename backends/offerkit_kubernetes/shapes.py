@@ -55,12 +55,13 @@ def _too_many_labels(metadata: Raw) -> str | None:
     return f"it has {labels:,} labels, over the limit of {MAX_LABELS:,}" if over else None
 
 
-def read_shape(pod: Raw) -> Shape:
+def read_shape(pod: Raw, outside: bool = False) -> Shape:
+    """The resource claims of an outside pod are added later, since they lie in other objects."""
     spec = pod["spec"]
     amounts, vendors = to_amounts(effective_requests(pod))
     blocked = None
-    if spec.get("resourceClaims"):
-        blocked = "it uses resource claims (DRA), which offerkit cannot allocate"
+    if spec.get("resourceClaims") and not outside:
+        blocked = "a submitted pod cannot have resource claims (DRA); ask for resources instead"
     elif len(vendors) > 1:
         blocked = "it asks for GPUs of several vendors, which offerkit cannot place"
     rules = replace(

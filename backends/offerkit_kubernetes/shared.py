@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 Job = Callable[[], None]
 
+SELECTORS = "selectors"  # A source: stale until those that there are at the start are judged.
+
 _CHORE_WRITERS = 4
 _MOST_CHORES = 200_000  # Past this the oldest are dropped: none is needed for scheduling.
 
@@ -38,6 +40,7 @@ class Shared:
         self._lock = threading.RLock()
         self._work = threading.Condition(self._lock)
         self._listed = threading.Condition(self._lock)
+        self._to_judge = threading.Condition(self._lock)
         self._stale: set[str] = set()
         self._complained = False
         self._jobs: deque[Job] = deque()
@@ -51,6 +54,8 @@ class Shared:
             yield self.view
             if (events := self.view.take_events()) and not self.stopping.is_set():
                 self._emit(events)
+            if self._has_judging():
+                self._to_judge.notify()
 
     def expect(self, sources: list[str]) -> None:
         """Each is stale until it says otherwise."""
@@ -85,6 +90,29 @@ class Shared:
         with self._lock:
             self._work.notify_all()
             self._listed.notify_all()
+            self._to_judge.notify()
+
+    def _has_judging(self) -> bool:
+        return bool(self.view.inventory.matcher.due) or self._stale == {SELECTORS}
+
+    def judge(self) -> None:
+        """The body of the thread that evaluates selectors, which it does without the lock."""
+        matcher = self.view.inventory.matcher
+        while True:
+            with self._lock:
+                self._to_judge.wait_for(lambda: self.stopping.is_set() or self._has_judging())
+                if self.stopping.is_set():
+                    return
+                if not matcher.due:
+                    self.set_state(SELECTORS, None)
+                    continue
+                turn = matcher.next_round()
+            verdicts = turn.judge()
+            with self.changing() as view:
+                matcher.take(turn.selection, verdicts)
+                # At the start, nodes need not be told anew after each selection.
+                if SELECTORS not in self._stale or not matcher.due:
+                    view.restock()
 
     def add(self, job: Job, chore: bool = False) -> None:
         """A chore, such as an event or a condition, never goes ahead of a job."""

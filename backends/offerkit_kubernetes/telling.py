@@ -1,6 +1,8 @@
 """What the core has been told of each pod, and the events that bring it up to date."""
 
+import math
 import time
+from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -20,6 +22,7 @@ from offerkit.model.nodes import Node
 from offerkit.model.outside import Workload
 from offerkit.model.runs import ON_NODE, ExecutorState
 from offerkit_kubernetes.belonging import Belonging
+from offerkit_kubernetes.dra.needs import Needs
 from offerkit_kubernetes.gangs import blocked
 from offerkit_kubernetes.hindrances import Hindrances
 from offerkit_kubernetes.pods import Pod
@@ -28,6 +31,8 @@ from offerkit_kubernetes.surroundings import Surroundings
 
 # Each kind has its own watch, so a new pod may be seen before its owner or its PodGroup.
 _SETTLING_SECONDS = 2.0
+# So long a new pod holds up those behind it, while its claims are made and its selectors judged.
+_IN_LINE_SECONDS = 0.5
 
 
 class _Told(NamedTuple):
@@ -35,8 +40,9 @@ class _Told(NamedTuple):
     seen: WorkloadSeen | None = None
     news: ExecutorChanged | None = None
     finished: MemberFinished | None = None
-    rests_on: Sequence[Hashable] = ()  # Keys in `Surroundings` and `Hindrances`.
+    rests_on: Sequence[Hashable] = ()  # Keys in `Surroundings`, `Hindrances` and `Needs`.
     whole: Workload | None = None  # Its last reading for which no owner or PodGroup was missing.
+    awaits: bool = False  # Its claims, or the judging of its selectors.
 
 
 _NOTHING = _Told()
@@ -48,6 +54,7 @@ class Teller:
         settings: KubernetesSettings,
         around: Surroundings,
         hindrances: Hindrances,
+        needs: Needs,
         nodes: dict[str, Node],
         pods: dict[str, Pod],
         events: list[Event],
@@ -55,12 +62,14 @@ class Teller:
         self._settings = settings
         self._around = around
         self._hindrances = hindrances
+        self._needs = needs
         self._nodes = nodes
         self._pods = pods
         self._events = events
         self._told: dict[str, _Told] = {}
         self._resting_on: dict[Hashable, dict[str, None]] = {}
         self._settling: dict[str, float] = {}  # Until when each is kept back.
+        self._line = OrderedDict[str, float]()  # Until when each holds up the rest.
         self._terminating: set[str] = set()
         self.creating: dict[str, float] = {}  # Since when, as in `Pod.creating`.
         self.causes: dict[str, str] = {}  # For those, from their kubelets' events.
@@ -74,6 +83,18 @@ class Teller:
     def follow(self, changed: Iterable[Hashable]) -> None:
         """Tells anew of the pods that rest on these objects."""
         for uid in {uid: None for key in changed for uid in self._resting_on.get(key, ())}:
+            self.tell(uid)
+
+    def rests_on(self, key: Hashable) -> bool:
+        return key in self._resting_on
+
+    def move_line(self) -> None:
+        """Tells of the pods that were kept back only to keep their order."""
+        while self._line:
+            uid, until = next(iter(self._line.items()))
+            if self._told[uid].awaits and time.monotonic() < until:
+                return
+            del self._line[uid]
             self.tell(uid)
 
     def tick(self) -> None:
@@ -126,6 +147,8 @@ class Teller:
             self.causes.pop(uid, None)
         if not (pod and pod.workload) or pod.node:
             self._settling.pop(uid, None)
+            self._line.pop(uid, None)
+            self._needs.forget(uid)
 
     def _news(self, pod: Pod) -> ExecutorChanged | None:
         if pod.news is None:
@@ -166,12 +189,19 @@ class Teller:
         cause, keys = self._hindrances.of(pod)
         if cause and not workload.group.shape.rules.blocked:
             workload = blocked(workload, cause)
+        need = self._needs.of(pod, workload)
         # The rest of its set should be there when a domain is chosen.
         alone = workload.group.shape.rules.topology and not workload.gang
-        settled = not (belonging.lacks_object or alone)
+        settled = not (belonging.lacks_object or alone or need.lacks_claim)
         kept_back = not pod.node and self._keeps_back(pod.uid, settled, is_new)
-        seen = None if kept_back else WorkloadSeen(workload, pod.attempt, pod.node)
-        return _Told(occupant, seen, news, None, [*rests_on, *belonging.read, *keys], whole)
+        awaits = need.unjudged or (kept_back and need.lacks_claim)
+        if was is _NOTHING and not pod.node and (awaits or self._line):
+            self._line[pod.uid] = time.monotonic() + _IN_LINE_SECONDS if is_new else math.inf
+        seen = was.seen  # To withdraw it meanwhile would cost it its place.
+        if not (need.unjudged or kept_back or pod.uid in self._line):
+            seen = WorkloadSeen(need.workload, pod.attempt, pod.node, need.grants)
+        keys = [*rests_on, *belonging.read, *keys, *need.keys]
+        return _Told(occupant, seen, news, None, keys, whole, awaits)
 
     def _keeps_back(self, uid: str, settled: bool, is_new: bool) -> bool:
         if is_new and not settled:

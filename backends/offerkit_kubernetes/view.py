@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import count
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -16,6 +17,9 @@ from offerkit.model.nodes import Node, Offer
 from offerkit.model.ports import without_ports
 from offerkit.model.resources import add_amounts
 from offerkit_kubernetes.digests import merge
+from offerkit_kubernetes.dra.inventory import Inventory
+from offerkit_kubernetes.dra.ledger import Ledger
+from offerkit_kubernetes.dra.needs import Needs
 from offerkit_kubernetes.hindrances import Hindrances
 from offerkit_kubernetes.pod_groups import GroupName
 from offerkit_kubernetes.pods import Pod
@@ -37,12 +41,16 @@ class View:
         self.namespaces = self.around.namespaces
         self.volumes = Volumes()
         self.hindrances = Hindrances(self.volumes)
+        self.inventory = Inventory()
+        self.claims = Ledger(self.pods, self.inventory.device)
+        self._needs = Needs(self.inventory, self.claims)
         self.events: list[Event] = []
         self.teller = Teller(
-            settings, self.around, self.hindrances, self.nodes, self.pods, self.events
+            settings, self.around, self.hindrances, self._needs, self.nodes, self.pods, self.events
         )
         self.on_landed: Callable[[str], None] = lambda attempt: None
         self.expected: dict[str, str] = {}  # The namespace of each attempt on its way.
+        self._bare: dict[str, Node] = {}  # The nodes without their devices.
         self._on_node: dict[str, dict[str, Pod]] = {}
         self._used: dict[str, dict[str, int]] = {}
         self._changed: dict[str, None] = {}
@@ -51,11 +59,41 @@ class View:
         self._numbers = count()
 
     def take_events(self) -> list[Event]:
+        self._follow_devices()
         events, changed, self._changed = [*self.around.events, *self.events], self._changed, {}
         self.events.clear()
         self.around.events.clear()
         offers = [self._offer(self.nodes[name]) for name in changed if name in self.nodes]
         return [*self.volumes.events(), *events, *offers]
+
+    def _follow_claims(self) -> None:
+        nodes, keys = self.claims.take_changed()
+        self._changed.update(dict.fromkeys(nodes))
+        self._needs.standings.follow(keys)
+
+    def _follow_devices(self) -> None:
+        """Nodes come before the pods that rest on their devices, and one pod can free another."""
+        self._follow_claims()
+        standings = self._needs.standings
+        self.teller.follow([*self.inventory.take_keys(), *standings.take_keys()])
+        self.teller.move_line()
+        while keys := standings.take_keys():
+            self.teller.follow(keys)
+
+    def restock(self) -> None:
+        """Follows a change to the inventory, or a round of judging."""
+        self._put_nodes(self.inventory.restock())
+
+    def judge_all(self) -> None:
+        """For a view that no other thread has."""
+        matcher = self.inventory.matcher
+        while matcher.due:
+            turn = matcher.next_round()
+            matcher.take(turn.selection, turn.judge())
+        self.restock()
+
+    def apply_resource_claims(self, claims: dict[str, Any], complete: bool) -> None:
+        self._needs.standings.follow(self.claims.apply(claims, complete))
 
     def free(self, node: Node) -> dict[str, int]:
         used = self._used.get(node.name, {})
@@ -70,12 +108,21 @@ class View:
         taken = [p.port for pod in pods for p in pod.presence.host_ports if p.protocol == "TCP"]
         counted = frozenset(pod.attempt for pod in pods if pod.attempt)
         ports = without_ports(node.ports, taken)
-        return Offer(f"o{next(self._numbers)}", node.name, self.free(node), ports, counted)
+        name, holdings = f"o{next(self._numbers)}", self.claims.holdings(node.name)
+        return Offer(name, node.name, self.free(node), ports, counted, holdings=holdings)
 
     def apply_nodes(self, nodes: dict[str, Node | None], complete: bool) -> None:
-        for name, node in (dict.fromkeys(self.nodes) | nodes if complete else nodes).items():
-            if node:
-                node = replace(node, attach_limits=self._attach_limits.get(name, ()))
+        limits = self._attach_limits
+        nodes = {k: n and replace(n, attach_limits=limits.get(k, ())) for k, n in nodes.items()}
+        earlier = merge(self._bare, nodes, complete)
+        for name, old in earlier.items():
+            self.inventory.follow_node(old, self._bare.get(name))
+        self._put_nodes(list(earlier))
+
+    def _put_nodes(self, names: list[str]) -> None:
+        relisted = []
+        for name in names:
+            node = self.inventory.with_devices(name, self._bare.get(name))
             if node == (old := self.nodes.get(name)):
                 continue
             if node:
@@ -83,11 +130,14 @@ class View:
             else:
                 del self.nodes[name]
             self.events.append(NodeChanged(node) if node else NodeRemoved(name))
-            self.teller.follow(self.hindrances.follow_node(old, node))
+            if (old.devices if old else ()) != (node.devices if node else ()):
+                relisted.append(name)
+        if relisted:
+            self.claims.follow_devices(relisted)
 
     def apply_attach_limits(self, limits: dict[str, Limits | None], complete: bool) -> None:
         changes = merge(self._attach_limits, limits, complete)
-        self.apply_nodes({name: self.nodes.get(name) for name in changes}, False)
+        self.apply_nodes({name: self._bare.get(name) for name in changes}, False)
 
     def apply_budgets(self, budgets: dict[str, BudgetChanged | None], complete: bool) -> None:
         for name, budget in (
@@ -100,8 +150,9 @@ class View:
         changes = list((dict.fromkeys(self.pods) | pods if complete else pods).items())
         # A list comes in name order, and the line is by age.
         changes.sort(key=lambda change: change[1].created if change[1] else "")
+        earlier = {}
         for uid, pod in changes:
-            old = self.pods.pop(uid, None)
+            earlier[uid] = old = self.pods.pop(uid, None)
             if old:
                 self._count(old, -1)
             if pod and pod.instance and self._is_copy(pod, old):
@@ -111,6 +162,8 @@ class View:
                 self._count(pod, 1)
             if (old and old.amounts) != (pod and pod.amounts):
                 self._changed.update((known.node, None) for known in (old, pod) if known)
+        self._follow_claims()  # A pod's shape depends on who else uses its claims.
+        for uid, old in earlier.items():
             self.teller.tell(uid, old, may_wait=not complete)
 
     def expect(self, attempt: str, namespace: str) -> None:
@@ -130,6 +183,7 @@ class View:
         return bool(old and old.copied) or namespace not in (None, pod.namespace)
 
     def _count(self, pod: Pod, sign: int) -> None:
+        self.claims.count(pod, sign)
         if pod.attempt:
             self.by_attempt.pop(pod.attempt, None)
             if sign > 0:

@@ -31,6 +31,12 @@ class Kind(NamedTuple):
     fail_safe: Callable[[Raw, str], Any]
     by_uid: bool = False  # Otherwise the key is `namespace/name`, or the name.
     optional: bool = False  # The cluster may not serve it, or may not let us read it.
+    # Takes the status with which it is refused, in place of `apply` with nothing.
+    if_absent: Callable[[int], None] | None = None
+
+
+def as_absent(raw: Raw, cause: str) -> None:
+    """A `fail_safe`: whatever needs the object waits, as if it did not exist."""
 
 
 def _name(raw: Raw) -> str:
@@ -106,7 +112,10 @@ class Watch:
         self._stopping.wait(seconds)
 
     def _turn(self) -> None:
+        status = self._absence.status
         if self._absence.lasts():
+            if self._kind.if_absent and self._absence.status != status:
+                self._kind.if_absent(self._absence.status)
             self._sleep(self._absence.pause())
             return
         try:
@@ -115,7 +124,8 @@ class Watch:
             self._fresh = False
             if self._kind.optional and self._absence.begins(error, self._version is not None):
                 self._version = None
-                self._kind.apply({}, True)
+                absent = self._kind.if_absent
+                absent(error.status) if absent else self._kind.apply({}, True)
                 self._on_state(None)
                 self._sleep(self._absence.pause())
                 return

@@ -51,7 +51,7 @@ def read_workload(
     name = as_name(marks.find(settings.group_keys) or DEFAULT_GROUP)
     group = Group(
         name=name,
-        shape=read_shape(pod),
+        shape=read_shape(pod, outside=True),
         leader=name in settings.leader_groups,
         retries=0,
         may_preempt=spec.get("preemptionPolicy") != "Never",

@@ -53,3 +53,7 @@ class Plugin:
 
     def requests(self):
         return [json.loads(line) for line in (self._folder / "requests").read_text().splitlines()]
+
+
+def rule(*resources, verbs=("list", "watch")):
+    return {"apiGroups": ["*"], "resources": list(resources), "verbs": list(verbs)}

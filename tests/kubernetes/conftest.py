@@ -1,5 +1,10 @@
-import pytest
+import secrets
+from types import SimpleNamespace
 
+import pytest
+import yaml
+
+from tests.kubernetes.access import admin_token
 from tests.kubernetes.peers import Peers
 
 
@@ -22,3 +27,19 @@ def server(kube, scheduler):
 def peers(kube):
     """It goes before `server`, which is slow to see kinds that are defined after its start."""
     return Peers(kube)
+
+
+@pytest.fixture
+def account(kube, tmp_path):
+    """A user of its own, who may do what `allow` was last given."""
+    name = f"user-{secrets.token_hex(4)}"
+    common = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": name}}
+
+    def allow(*rules):
+        role = common | {"kind": "ClusterRole", "rules": list(rules)}
+        (tmp_path / "role.yaml").write_text(yaml.safe_dump(role))
+        kube.lab.kubectl("apply", "--validate=false", "-f", tmp_path / "role.yaml")
+
+    subjects, role = [{"kind": "User", "name": name}], {"kind": "ClusterRole", "name": name}
+    kube.create("clusterrolebindings", common | {"subjects": subjects, "roleRef": role})
+    return SimpleNamespace(allow=allow, user={"token": admin_token(kube), "as": name})

@@ -127,13 +127,13 @@ def test_host_ports_clash_by_address_and_protocol(kube, server):
         waits(kube, name, "port 8081 taken")
 
 
-def test_a_gated_pod_is_left_alone_and_a_dra_pod_says_why_it_waits(kube, server):
+def test_a_gated_pod_is_left_alone_and_one_without_its_claim_says_so(kube, server):
     kube.create("nodes", node("n"))
     claims = [{"name": "gpu", "resourceClaimName": "c"}]
     kube.create(
         "pods", pod("gated", schedulingGates=[{"name": "x"}]), pod("dra", resourceClaims=claims)
     )
-    assert waits(kube, "dra", "DRA")["reason"] == "SchedulingSkipped"
+    assert waits(kube, "dra", "default/c does not exist")["reason"] == "SchedulingSkipped"
     assert kube.condition("gated")["reason"] == "SchedulingGated"
     kube.patch("pods", "gated", {"spec": {"schedulingGates": None}})
     assert (bound(kube, "gated"), kube.node_of("dra")) == ("n", None)

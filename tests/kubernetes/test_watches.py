@@ -1,17 +1,15 @@
 """Watches of the real API server while nothing happens, and while permissions come and go."""
 
-import secrets
 import threading
 from types import SimpleNamespace
 
 import pytest
-import yaml
 
 from offerkit_kubernetes import watch
 from offerkit_kubernetes.kinds import kinds
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.view import View
-from tests.kubernetes.access import admin_token, api_for, cluster_of, write_kubeconfig
+from tests.kubernetes.access import admin_token, api_for, cluster_of, rule, write_kubeconfig
 from tests.kubernetes.support import bound
 from tests.labs.kubernetes.lab import node, pod
 from tests.support.waiting import eventually
@@ -20,26 +18,6 @@ pytestmark = pytest.mark.kubernetes
 
 CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 BUILT_IN = "system-node-critical"
-
-
-def rule(*resources, verbs=("list", "watch")):
-    return {"apiGroups": ["*"], "resources": list(resources), "verbs": list(verbs)}
-
-
-@pytest.fixture
-def account(kube, tmp_path):
-    """A user of its own, who may do what `allow` was last given."""
-    name = f"user-{secrets.token_hex(4)}"
-    common = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": name}}
-
-    def allow(*rules):
-        role = common | {"kind": "ClusterRole", "rules": list(rules)}
-        (tmp_path / "role.yaml").write_text(yaml.safe_dump(role))
-        kube.lab.kubectl("apply", "--validate=false", "-f", tmp_path / "role.yaml")
-
-    subjects, role = [{"kind": "User", "name": name}], {"kind": "ClusterRole", "name": name}
-    kube.create("clusterrolebindings", common | {"subjects": subjects, "roleRef": role})
-    return SimpleNamespace(allow=allow, user={"token": admin_token(kube), "as": name})
 
 
 @pytest.fixture
