@@ -18,12 +18,15 @@ def _create(settings: KubernetesSettings, nodes: Sequence[Node] | None) -> Backe
     return KubernetesBackend(settings)
 
 
-def _read_file(settings: KubernetesSettings, documents: list[Any]) -> list[Event] | None:
-    if not all(isinstance(d, dict) and {"apiVersion", "kind"} <= d.keys() for d in documents):
+def _read_file(
+    settings: KubernetesSettings, documents: list[Any], cluster: list[Any] | None = None
+) -> list[Event] | None:
+    every = (*documents, *(cluster or ()))
+    if not all(isinstance(d, dict) and {"apiVersion", "kind"} <= d.keys() for d in every):
         return None
     from offerkit_kubernetes.reading import read_objects
 
-    return read_objects(settings, documents)
+    return read_objects(settings, documents, cluster)
 
 
 def _snapshot(settings: KubernetesSettings) -> list[Event]:
@@ -32,4 +35,10 @@ def _snapshot(settings: KubernetesSettings) -> list[Event]:
     return snapshot(settings)
 
 
-plugin = Plugin(_create, KubernetesSettings, read_file=_read_file, snapshot=_snapshot)
+plugin = Plugin(
+    _create,
+    KubernetesSettings,
+    read_file=_read_file,
+    snapshot=_snapshot,
+    read_on_cluster=_read_file,
+)

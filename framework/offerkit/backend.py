@@ -267,6 +267,9 @@ class Plugin(Struct, frozen=True):
     # reads a file's documents, or returns `None` if they are not in the backend's format.
     read_file: Callable[[Any, list[Any]], list[Event] | None] | None = None
     snapshot: Callable[[Any], list[Event]] | None = None  # It only reads the cluster.
+    # As `read_file`, and also takes a cluster file's documents. It gives that file's nodes, whose
+    # devices it has sorted into the selections that the workloads name.
+    read_on_cluster: Callable[[Any, list[Any], list[Any]], list[Event] | None] | None = None
 
 
 def each_group(application: Application, prepare: Callable[[Group], T]) -> list[T]:

@@ -119,7 +119,7 @@ def test_kubectls_files_keep_bound_pods_in_place_and_schedule_the_rest(tmp_path,
     [
         (
             {"kind": "Service", "metadata": {"name": "s"}},
-            "Service 's': only nodes, pods and PodGroups",
+            "Service 's': only nodes, pods, PodGroups",
         ),
         (pod("p", cpu="lots"), "Pod 'p': 'lots' is not a quantity"),
         (pod("p", priority="high"), "Expected `int`"),

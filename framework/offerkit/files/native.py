@@ -1,10 +1,10 @@
 """Files in a backend's own format, such as kubectl's, through the reader that it registers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from offerkit.backend import load_plugin, plugin_names
-from offerkit.files.documents import typed
+from offerkit.files.documents import read_documents, typed
 from offerkit.files.source import FilePath, mistake
 from offerkit.model.errors import InputError
 from offerkit.model.events import Event
@@ -12,16 +12,23 @@ from offerkit.model.events import Event
 Sections = Mapping[str, Any]  # The backends' settings, by name.
 
 
-def read_native(path: FilePath, documents: list[Any], sections: Sections) -> list[Event] | None:
-    """`None` for a file of offerkit's own, and for one that no backend knows."""
+def read_native(
+    path: FilePath, documents: list[Any], sections: Sections, cluster: FilePath | None = None
+) -> list[Event] | None:
+    """`None` for a file of offerkit's own, and for one that no backend knows.
+
+    With `cluster`, it is also `None` unless one backend reads the two files together.
+    """
     first = documents[0] if documents else None
     if not isinstance(first, dict) or first.keys() & {"nodes", "name", "executors"}:
         return None
     for name in sorted(plugin_names()):
         plugin = load_plugin(name)
-        if plugin.read_file:
+        read: Callable[..., list[Event] | None] | None
+        if read := plugin.read_on_cluster if cluster else plugin.read_file:
+            beside = [typed(read_documents(cluster))] if cluster else []
             try:
-                events = plugin.read_file(sections.get(name) or plugin.settings(), typed(documents))
+                events = read(sections.get(name) or plugin.settings(), typed(documents), *beside)
             except InputError as error:
                 raise mistake(path, None, str(error)) from None
             if events is not None:

@@ -13,7 +13,7 @@ from offerkit.files.traces import read_pods
 from offerkit.files.validation import validate
 from offerkit.model.applications import Application
 from offerkit.model.errors import InputError
-from offerkit.model.events import Event
+from offerkit.model.events import Event, WorkloadSeen
 
 NO_APPLICATION = "the file holds no application"
 
@@ -42,15 +42,20 @@ def read_workload(path: FilePath, check: Check = lambda application: None) -> li
 
 
 def read_work(
-    path: FilePath, check: Check, sections: Sections
+    path: FilePath, check: Check, sections: Sections, cluster: FilePath | None = None
 ) -> tuple[list[Application], list[Event] | None]:
     """Applications, or the events of a file in a backend's own format.
 
-    `check` may refuse an application; its message gets the file and line.
+    `check` may refuse an application; its message gets the file and line. If `cluster` is in the
+    same backend's format, the events have its nodes, as they are for these workloads.
     """
     if has_suffix(path, ".csv"):
         return _checked(path, read_pods(path), check), None
     documents = read_documents(path)
+    if cluster and not has_suffix(cluster, ".csv"):
+        together = read_native(path, documents, sections, cluster) or []
+        if any(isinstance(event, WorkloadSeen) for event in together):
+            return [], together
     if (events := read_native(path, documents, sections)) is not None:
         return [], events
     return _checked(path, _read_applications(path, documents), check), None

@@ -18,7 +18,7 @@ from offerkit.files.writing import application_document
 from offerkit.model.applications import DEFAULT_QUEUE, Application
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.events import Event, NodeChanged, WorkloadSeen
-from offerkit.model.nodes import Node
+from offerkit.model.nodes import Node, Offer
 from offerkit.model.settings import Settings
 from offerkit.model.state import State, Taken
 from offerkit.simulation.replay import Replay
@@ -38,15 +38,17 @@ def state_of(events: Sequence[Event], settings: Settings, now: float) -> State:
     """Of a cluster that is only read. A queue that the settings lack becomes the default."""
     core = Core(settings, Capabilities())
     nodes = {event.node.name: event.node for event in events if isinstance(event, NodeChanged)}
+    held = {event.node: event.holdings for event in events if isinstance(event, Offer)}
     inputs: list[Event] = []
-    for event in events:
+    for event in (event for event in events if not isinstance(event, Offer)):
         if isinstance(event, WorkloadSeen):
             if event.attempt and event.node not in nodes:
                 continue
             if not core.view.has_queue(event.workload.queue):
                 event = replace(event, workload=replace(event.workload, queue=DEFAULT_QUEUE))
         inputs.append(event)
-    core.step([*inputs, *(offer_of(node, Taken()) for node in nodes.values())], now)
+    inputs += (offer_of(node, Taken(holdings=held.get(name, ()))) for name, node in nodes.items())
+    core.step(inputs, now)
     return core.view.state(now)
 
 
@@ -67,13 +69,14 @@ def read_start(
             runs.pop(application.name, None)
             core.check(application)
 
-    applications, events = read_work(workload, check, settings.backends)
+    applications, events = read_work(workload, check, settings.backends, cluster)
     if events is not None:
         if state:
             raise mistake(workload, None, _OWN_WORKLOAD)
         outside = [event for event in events if not isinstance(event, NodeChanged)]
         if events and not outside:
             raise mistake(workload, None, "the file holds nodes, and no pod")
+        nodes = _with_devices(nodes, events)
         state = state_of([*map(NodeChanged, nodes), *outside], settings.core, 0.0)
         return Start(nodes, [], state, settings.core)
     if state is None:
@@ -86,6 +89,12 @@ def read_start(
     _keep_only(state, (run.run.id for run, _ in going_on))
     new = [application for application in applications if application.name not in runs]
     return Start(_with_windows(state, nodes), new, state, settings.core)
+
+
+def _with_devices(nodes: list[Node], events: list[Event]) -> list[Node]:
+    """Which selections a device is in depends on the workloads that were read with it."""
+    read = {e.node.name: e.node for e in events if isinstance(e, NodeChanged) and e.node.devices}
+    return [replace(read[n.name], labels=n.labels) if n.name in read else n for n in nodes]
 
 
 def _is_unchanged(stored: StoredRun, application: Application) -> bool:
