@@ -103,3 +103,16 @@ def test_the_report_is_one_page_and_shows_markup_as_text(page, cluster, tmp_path
     )
     expect(page.locator("pre")).to_contain_text(MARKUP)
     assert (page.locator("polyline").count(), page.locator("img, script").count()) == (2, 0)
+
+
+def test_a_node_shows_its_devices(page, servers, tmp_path):
+    gpus = {"name": MARKUP, "serves": ["gpu"], "capacity": {"memory": "80Gi"}, "shareable": True}
+    node = {"name": "n", "resources": {}, "devices": [gpus | {"model": "NVIDIA A100"}]}
+    (tmp_path / "cluster.yaml").write_text(yaml.safe_dump({"nodes": [node]}))
+    server = servers("--backend", "fake", "--cluster", tmp_path / "cluster.yaml").start()
+    server.submit("a", gpu=0.25)
+    page.goto(server.link)
+    expect(tile(page, "n")).to_have_accessible_name("n: 0.25 of 1 GPUs, 0% of CPU")
+    tile(page, "n").click()
+    expect(page.get_by_role("row", name=f"a/w/0 {MARKUP} 0.25")).to_be_visible()
+    expect(page.get_by_role("row", name=f"{MARKUP} NVIDIA A100 25% - shareable")).to_be_visible()

@@ -38,6 +38,8 @@ def test_json_has_the_contracts_shape_and_is_the_same_every_time(offers):
         "end": 11100,
         "state": "finished",
         "gpus": list(range(8)),
+        "devices": [],
+        "gpu": 8000,
         "ports": {"ui": 31000},
         "attempt": 0,
         "reason": None,

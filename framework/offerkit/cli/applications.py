@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from offerkit.cli.output import JsonOption, ago, ports, print_json, printable, ranges, table
+from offerkit.cli.output import (
+    JsonOption,
+    ago,
+    devices,
+    devices_header,
+    ports,
+    print_json,
+    printable,
+    table,
+)
 from offerkit.model.errors import InputError, OperationError
 
 if TYPE_CHECKING:
@@ -81,11 +90,12 @@ def _dry_run(client: "Client", documents: list[Data], as_json: bool) -> None:
             print_json(answer)
             continue
         rows = [
-            ["{group}/{index}".format_map(p), p["node"], ranges(p["gpus"]), ports(p["ports"])]
+            ["{group}/{index}".format_map(p), p["node"], devices(p), ports(p["ports"])]
             for p in answer["placements"]
         ]
         headline, *rest = answer["text"].splitlines()
-        placed = [table(["executor", "node", "gpus", "ports"], rows)] if rows else []
+        header = ["executor", "node", devices_header(answer["placements"]), "ports"]
+        placed = [table(header, rows)] if rows else []
         print(headline, *placed, *rest, sep="\n")
 
 
@@ -176,16 +186,14 @@ def _detail(run: Data) -> str:
         who = [name, executor["workload"].rpartition("/")[2]] if has_pods else [name]
         for attempt in attempts:
             current = attempt is attempts[-1]
-            given = (
-                [ranges(executor["gpus"]), ports(executor["ports"])] if current else [None, None]
-            )
+            given = [devices(executor), ports(executor["ports"])] if current else [None, None]
             state = "unreachable" if current and executor.get("unreachable") else attempt["state"]
             opening = [*who, attempt["number"], state, attempt["node"], *given]
             rows.append([*opening, ago(attempt["start"]), attempt["exit_code"], attempt["reason"]])
         if executor["node"] is None:
             rows.append([*who, None, executor["state"], *[None] * 6])
-    header = ["executor", *["pod"] * has_pods, "attempt", "state", "node", "gpus", "ports"]
-    header += ["age", "exit", "reason"]
+    header = ["executor", *["pod"] * has_pods, "attempt", "state", "node"]
+    header += [devices_header(run["executors"]), "ports", "age", "exit", "reason"]
     return f"{_headline(run)}\n{table(header, rows)}"
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from offerkit.cli.output import JsonOption, ago, print_json, table
 from offerkit.model.durations import show_duration
-from offerkit.model.resources import CPU, GPU, MEMORY, show_amount
+from offerkit.model.resources import CPU, GPU, MEMORY, MILLI, show_amount
 
 Data = dict[str, Any]
 
@@ -27,6 +27,15 @@ def _use(node: Data, name: str) -> str | None:
     return f"{show_amount(name, allocated)}/{show_amount(name, total)}" if total else None
 
 
+def _beside_ours(node: Data) -> list[str | None]:
+    """The GPUs that others have, where that is known, and those that are free."""
+    if not node["counted_gpu"]["total"]:
+        return [None, None]
+    others = sum(device["gpu"] * device["others"] // MILLI for device in node["devices"])
+    free = show_amount(GPU, max(node["counted_gpu"]["free"], 0))
+    return [show_amount(GPU, others) if node["devices"] else None, free]
+
+
 def _state(node: Data) -> str:
     """All that keeps work off it, or else "ready"."""
     facts = [node.get("trouble"), "cordoned" if node.get("cordoned") else None]
@@ -43,16 +52,19 @@ def _state(node: Data) -> str:
 def nodes(as_json: JsonOption = False) -> None:
     """List the nodes, with what our executors take of each."""
     data = _get("/v1/nodes")
+    listed = any(node.get("devices") for node in data["nodes"])
     rows = (
         [
             node["name"],
             _state(node),
             *(_use(node, name) for name in (CPU, MEMORY, GPU)),
+            *(_beside_ours(node) if listed else ()),
             *(node[key] for key in ("gpu_model", "executors", "reserved_for")),
         ]
         for node in data["nodes"]
     )
-    header = ["name", "state", CPU, MEMORY, GPU, "model", "executors", "reserved for"]
+    header = ["name", "state", CPU, MEMORY, GPU, *["others' gpu", "free gpu"] * listed]
+    header += ["model", "executors", "reserved for"]
     print_json(data) if as_json else print(table(header, rows))
 
 

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +11,7 @@ import typer
 from offerkit.model.durations import show_duration
 from offerkit.model.errors import OperationError
 from offerkit.model.ports import merge_ranges
+from offerkit.model.resources import GPU, MILLI, say_amount
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
@@ -46,6 +47,19 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], upper: bool =
 def ranges(numbers: Iterable[int]) -> str:
     merged = merge_ranges((number, number) for number in numbers)
     return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in merged)
+
+
+def devices(placed: Mapping[str, Any]) -> str:
+    """An executor's GPUs by number, or else its listed devices, with any part of a GPU."""
+    if not (listed := placed.get("devices")):  # An older server has none.
+        return ranges(placed["gpus"])
+    names, gpu = ",".join(name.rpartition("/")[2] for name in listed), placed["gpu"]
+    is_plain = gpu in (0, len(listed) * MILLI)
+    return names if is_plain else f"{names} ({say_amount(GPU, gpu)})"
+
+
+def devices_header(placed: Iterable[Mapping[str, Any]]) -> str:
+    return "devices" if any(each.get("devices") for each in placed) else "gpus"
 
 
 def ports(by_name: dict[str, int]) -> str:

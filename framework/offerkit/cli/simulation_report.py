@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from offerkit.cli.output import ports, printable, ranges, table
+from offerkit.cli.output import devices, devices_header, ports, printable, table
 from offerkit.model.durations import show_duration
 from offerkit.model.explanations import counted
 from offerkit.simulation.hindsight import show_time
@@ -151,10 +151,10 @@ def job_sections(summary: Data) -> Iterator[Section]:
 
 
 def _sections(result: Data) -> Iterator[Section]:
-    summary = result["summary"]
+    summary, given = result["summary"], devices_header(result["placements"])
     yield Section(
         "Placements",
-        ["executor", "node", "gpus", "ports", "waited", "start", "end", "state"],
+        ["executor", "node", given, "ports", "waited", "start", "end", "state"],
         _first_rows(_placement, result["placements"]),
     )
     yield from job_sections(summary)
@@ -206,7 +206,7 @@ def _placement(placement: Data) -> list[object]:
     return [
         executor_name(placement),
         placement["node"],
-        ranges(placement["gpus"]),
+        devices(placement),
         ports(placement["ports"]),
         None if placement["attempt"] else _time(placement["start"] - placement["submitted"]),
         _time(placement["start"]),

@@ -82,6 +82,8 @@ class Placement(Struct):
     node: str
     gpus: tuple[int, ...]
     ports: dict[str, int]
+    devices: tuple[str, ...] = ()
+    gpu: int = 0  # In thousandths.
 
     def __str__(self) -> str:
         return f"{self.application}/{self.group}/{self.index} on {self.node}"

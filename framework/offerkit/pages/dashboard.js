@@ -29,16 +29,23 @@ async function showDetail(title, path, render) {
 function nodeDetail(node) {
   const resources = Object.entries(node.resources).map(([name, total]) =>
     [name, ...[node.allocated[name], node.free[name], total].map((value) => amount(name, value))]);
+  const { allocated, free, total } = node.counted_gpu;
+  if (total > (node.resources.gpu ?? 0)) resources.push(["gpu, with parts", ...[allocated, free, total].map((value) => amount("gpu", value))]);
   const facts = [
     ["GPU model", node.gpu_model], ["reserved for", node.reserved_for], ["cordoned", node.cordoned && "yes"],
     ["trouble", node.trouble], ["maintenance", node.maintenance && new Date(node.maintenance[0] * 1000).toLocaleString()],
     ...node.taints.map(({ key, value, effect }) => ["taint", `${key}=${value}:${effect}`]),
     ...Object.entries(node.labels).map(([key, value]) => ["label", `${key}=${value}`]),
   ];
-  const running = node.running.map((e) => [`${e.application}/${e.group}/${e.index}`, e.gpus.join(", ") || null]);
+  const running = node.running.map((e) => [`${e.application}/${e.group}/${e.index}`,
+    (e.devices.length ? e.devices : e.gpus).join(", ") || null, e.gpu ? amount("gpu", e.gpu) : null]);
+  const part = (thousandths) => (thousandths ? percent(thousandths / 1000) : null);
+  const devices = node.devices.map((d) => [d.id, d.model || null, part(d.ours), part(d.others),
+    [d.shareable && "shareable", ...d.taints.map(({ key }) => `taint ${key}`)].filter(Boolean).join(", ") || null]);
   return [
     table(["resource", "ours", "free", "total"], resources),
-    make("h3", {}, "Executors"), table(["executor", "GPUs"], running, "None."),
+    make("h3", {}, "Executors"), table(["executor", devices.length ? "devices" : "GPUs", "GPU amount"], running, "None."),
+    ...(devices.length ? [make("h3", {}, "Devices"), table(["device", "model", "ours", "others", "notes"], devices)] : []),
     make("h3", {}, "About"), table([], facts.filter(([, value]) => value)),
   ];
 }

@@ -6,22 +6,24 @@ const naturally = new Intl.Collator("en", { numeric: true }).compare;
 const tiles = new Map();
 const map = byId("map");
 
-function stripes(shares, colour, gap) {
+function stripes(shares, colour, gap, others = []) {
   const width = 100 / shares.length;
   const stops = shares.map((share, n) => {
-    const used = (n + Math.min(share, 1) * (1 - gap)) * width;
-    return `${colour} 0 ${used}%, var(--free) 0 ${(n + 1 - gap) * width}%, transparent 0 ${(n + 1) * width}%`;
+    const upTo = (part) => `0 ${(n + Math.min(part, 1) * (1 - gap)) * width}%`;
+    const theirs = others[n] ? `var(--others) ${upTo(share + others[n])}, ` : "";
+    return `${colour} ${upTo(share)}, ${theirs}var(--free) ${upTo(1)}, transparent 0 ${(n + 1) * width}%`;
   });
   return shares.length ? `linear-gradient(90deg, ${stops})` : "none";
 }
 
-function paint(tile, [name, open, gpus, cpu, reservedFor]) {
-  const used = gpus.reduce((sum, each) => sum + each, 0) / 1000;
-  const facts = [gpus.length && `${used} of ${gpus.length} GPUs`, `${cpu}% of CPU`];
+function paint(tile, [name, open, gpus, cpu, reservedFor, others]) {
+  const [used, theirs] = [gpus, others].map((listed) => listed.reduce((sum, each) => sum + each, 0) / 1000);
+  const facts = [gpus.length && `${used} of ${gpus.length} GPUs`, theirs && `others have ${theirs}`, `${cpu}% of CPU`];
+  const shares = (listed) => listed.map((each) => each / 1000);
   facts.push(reservedFor && `reserved for ${reservedFor}`, !open && "closed");
   tile.title = tile.ariaLabel = `${name}: ${facts.filter(Boolean).join(", ")}`;
   tile.className = reservedFor ? "held" : open ? "" : "closed";
-  tile.style.setProperty("--gpus", stripes(gpus.map((each) => each / 1000), "var(--used)", 0.16));
+  tile.style.setProperty("--gpus", stripes(shares(gpus), "var(--used)", 0.16, shares(others)));
   tile.style.setProperty("--cpu", stripes([cpu / 100], "var(--second)", 0));
 }
 

@@ -6,8 +6,10 @@ from typing import Any
 import msgspec
 
 from offerkit.files.writing import group_document, topology_document
+from offerkit.model.device_use import device_names
 from offerkit.model.errors import NotFoundError, quote
 from offerkit.model.runs import ON_NODE, Attempt, Executor, ExecutorState, Run, RunState
+from offerkit.model.shapes import Shape, gpu_of
 from offerkit.service.database import Database
 
 Data = dict[str, Any]
@@ -90,7 +92,7 @@ def _brief(run: Run, states: str) -> Data:
 
 def status(run: Run, executors: list[Executor], show_secrets: bool) -> Data:
     counts = Counter(executor.group for executor in executors if not executor.removed)
-    groups = []
+    groups, shapes = [], {group.name: group.shape for group in run.application.groups}
     for group in run.application.groups:
         document = group_document(group) | {"count": counts[group.name]}
         if not show_secrets:
@@ -101,12 +103,15 @@ def status(run: Run, executors: list[Executor], show_secrets: bool) -> Data:
             document["env"] = dict.fromkeys(group.process.env, HIDDEN)
         groups.append(document)
     # One that was scaled away before it ever had a place has nothing to show.
-    shown = [_executor(e) for e in executors if e.attempts or e.workload or not e.removed]
+    listed = (e for e in executors if e.attempts or e.workload or not e.removed)
+    shown = [
+        _executor(e, e.workload.group.shape if e.workload else shapes[e.group]) for e in listed
+    ]
     whole = {"executors": shown, "groups": groups, "topology": topology_document(run.application)}
     return _heading(run) | whole
 
 
-def _executor(executor: Executor) -> Data:
+def _executor(executor: Executor, shape: Shape) -> Data:
     waiting = executor.state is ExecutorState.PENDING or not executor.attempts
     last = None if waiting else executor.attempts[-1]
     return {
@@ -117,6 +122,8 @@ def _executor(executor: Executor) -> Data:
         "node": last and last.node,
         "host": last and last.host,
         "gpus": last.gpus if last else (),
+        "devices": device_names(last) if last else (),
+        "gpu": gpu_of(shape, last.grants) if last else 0,
         "ports": dict(last.ports) if last else {},
         "workload": executor.workload and executor.workload.name,
         "attempts": [_attempt(attempt) for attempt in executor.attempts],

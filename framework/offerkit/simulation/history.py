@@ -1,13 +1,17 @@
 """What happened in a simulation, gathered from the core's records."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from offerkit.core.scheduler import Step
 from offerkit.model.applications import Group
+from offerkit.model.devices import Grant
 from offerkit.model.gpu_equivalents import NO_EQUIVALENTS, GpuEquivalents
 from offerkit.model.reservations import Reservation
 from offerkit.model.resources import GPU
 from offerkit.model.runs import Attempt, Executor, ExecutorState, Run
+from offerkit.model.shapes import gpu_of
 
 
 class Placement(Struct, frozen=True):
@@ -43,12 +47,15 @@ class History:
         self.withdrawn: set[tuple[str, str, int]] = set()  # Scaled away before any attempt.
         self.last_change = origin
 
-    def amounts_of(self, group: Group) -> dict[str, int]:
-        """What one of its executors counts as."""
-        return self.gpu_equivalents.counted(dict(group.shape.resources))
+    def amounts_of(self, group: Group, grants: Sequence[Grant] = ()) -> dict[str, int]:
+        """What one of its executors counts as. Without grants, its claims count as their most."""
+        amounts = dict(group.shape.resources)
+        if grants or group.shape.rules.claimed_gpu:
+            amounts[GPU] = gpu_of(group.shape, grants)
+        return self.gpu_equivalents.counted(amounts)
 
-    def gpu_of(self, group: Group) -> int:
-        return self.amounts_of(group).get(GPU, 0)
+    def gpu_of(self, group: Group, grants: Sequence[Grant] = ()) -> int:
+        return self.amounts_of(group, grants).get(GPU, 0)
 
     def add(self, step: Step, now: float) -> None:
         if not step.records:
@@ -83,8 +90,7 @@ class History:
                 run.submitted if ended is None else ended,
                 workload.name if workload else None,
             )
-            placement = Placement(
-                run, group, executor.index, attempt, since, name, executor, self.gpu_of(group)
-            )
+            gpu = self.gpu_of(group, attempt.grants)
+            placement = Placement(run, group, executor.index, attempt, since, name, executor, gpu)
             self.placements[attempt.id] = placement
             self.by_run.setdefault(run.id, []).append(placement)

@@ -4,6 +4,8 @@ from collections import Counter
 from typing import Any
 
 from offerkit.core.scheduler import Core
+from offerkit.model.device_use import device_names, gpu_numbers
+from offerkit.model.nodes import Node
 from offerkit.model.reservations import Reservation
 from offerkit.model.runs import ExecutorState, RunState
 from offerkit.simulation.history import History, Placement
@@ -27,8 +29,9 @@ class Results:
         self.waits_until = end - origin
         totals, waits = core.view.declined(), core.view.waits()
         self.waiting = [wait.application for wait in waits]
+        nodes, placements = {node.name: node for node in start.nodes}, history.placements.values()
         self._lists = {
-            "placements": [_placement(each, origin) for each in history.placements.values()],
+            "placements": [_placement(p, nodes.get(p.attempt.node), origin) for p in placements],
             "pending": [
                 {
                     "application": w.application,
@@ -60,7 +63,7 @@ class Results:
         return self._lists | {"summary": self._counts | waits | self._rest | last}
 
 
-def _placement(placement: Placement, origin: float) -> Data:
+def _placement(placement: Placement, node: Node | None, origin: float) -> Data:
     attempt = placement.attempt
     return {
         "application": placement.run.application.name,
@@ -71,11 +74,13 @@ def _placement(placement: Placement, origin: float) -> Data:
         "start": seconds(attempt.start, origin),
         "end": seconds(attempt.end, origin),
         "state": str(attempt.state),
-        "gpus": list(attempt.gpus),
+        "gpus": list(gpu_numbers(node, attempt)),
         "ports": dict(attempt.ports),
         "attempt": attempt.number,
         "reason": attempt.reason,
         "workload": placement.workload,
+        "devices": list(device_names(attempt)),
+        "gpu": placement.gpu,
     }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from offerkit.model.device_use import counted_total
 from offerkit.model.nodes import Node
 from offerkit.model.resources import GPU, MILLI, PODS, Amounts, add_amounts
 from offerkit.simulation.history import History
@@ -24,10 +25,11 @@ class Usage:
         self._duration = history.last_change - history.origin
         self._totals: dict[str, int] = {}
         for node in nodes:
-            add_amounts(self._totals, history.gpu_equivalents.counted(node.resources))
+            add_amounts(self._totals, counted_total(node, history.gpu_equivalents))
         self._changes: dict[float, dict[str, int]] = defaultdict(dict, {0.0: {}})
         for placement in history.placements.values():
-            amounts, attempt = history.amounts_of(placement.group), placement.attempt
+            attempt = placement.attempt
+            amounts = history.amounts_of(placement.group, attempt.grants)
             self._add({PODS: 1} | amounts, attempt.start, attempt.end)
             if GPU in amounts and placement.waiting_since < attempt.start:
                 self._add({_WANTED: amounts[GPU]}, placement.waiting_since, attempt.start)

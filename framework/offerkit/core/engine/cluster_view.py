@@ -7,6 +7,8 @@ from typing import NamedTuple
 from offerkit.core.engine.wiring import Wiring
 from offerkit.core.state.asks import Allocation
 from offerkit.core.state.reasons import OWN_REASONS
+from offerkit.model.device_use import ListedGpus, counted_total, device_names, gpu_numbers
+from offerkit.model.devices import Grant
 from offerkit.model.nodes import Node
 from offerkit.model.resources import GPU, MILLI, add_amounts
 
@@ -26,10 +28,20 @@ class ExecutorView(NamedTuple):
     group: str
     number: int  # Its index.
     gpus: tuple[int, ...]
+    devices: tuple[str, ...]
+    gpu: int  # In thousandths.
+
+
+class DeviceUse(NamedTuple):
+    """The grants of one node's listed devices. A shared claim's are there once."""
+
+    listed: ListedGpus
+    ours: list[Grant]
+    others: list[Grant]
 
 
 class ClusterView:
-    """A copy that any thread may read. Of an allocation it reads only what never changes."""
+    """A copy that any thread may read. Of an allocation it reads only what is never edited."""
 
     def __init__(self, wiring: Wiring) -> None:
         cluster, columns = wiring.cluster, wiring.cluster.table.columns
@@ -38,6 +50,7 @@ class ClusterView:
         self._index = columns.index
         self._available = columns.available.copy()
         self._allocations = list(cluster.accounts.allocations.values())
+        self._holdings = {state.name: state.holdings for state in cluster.table.listing}
         self.quarantined_until = dict(cluster.quarantine.until)
         # A node is also closed for its maintenance, and on Mesos for its trouble.
         reported = wiring.maintenance.reported.values()
@@ -62,7 +75,7 @@ class ClusterView:
         """What our own executors take on each node."""
         allocated: dict[str, dict[str, int]] = defaultdict(dict)
         for each in self._allocations:
-            add_amounts(allocated[each.attempt.node], each.ask.demand.amounts)
+            add_amounts(allocated[each.attempt.node], each.amounts)
         return allocated
 
     @cached_property
@@ -78,8 +91,26 @@ class ClusterView:
 
     def counted(self, node: Node) -> tuple[dict[str, int], dict[str, int]]:
         """What a node has and what our executors take of it, with parts of GPUs in `gpu` too."""
-        counted = self.gpu_equivalents.counted
-        return counted(node.resources), counted(self.allocated.get(node.name, {}))
+        allocated = self.gpu_equivalents.counted(self.allocated.get(node.name, {}))
+        return counted_total(node, self.gpu_equivalents), allocated
+
+    def device_use(self, node: Node) -> DeviceUse:
+        attempts = [each.attempt for each in self._on_node.get(node.name, ())]
+        holdings, ids = self._holdings.get(node.name, ()), {each.id for each in attempts}
+        unknown = {each.id for each in attempts if not each.grants}
+        ours = [grant for each in attempts for grant in each.grants if not grant.shared]
+        shared: dict[str, list[Grant]] = {}
+        for each in attempts:
+            for claim in {grant.claim for grant in each.grants if grant.shared} - shared.keys():
+                shared[claim] = [g for g in each.grants if g.shared and g.claim == claim]
+        others: list[Grant] = []
+        for holding in (each for each in holdings if each.claim not in shared):
+            if ids.isdisjoint(holding.users):
+                others += holding.grants
+            elif unknown.issuperset(ids.intersection(holding.users)):
+                ours += holding.grants
+        ours += (grant for grants in shared.values() for grant in grants)
+        return DeviceUse(ListedGpus(node, self.gpu_equivalents), ours, others)
 
     def free(self, row: int) -> dict[str, int]:
         """What is free on `nodes[row]`."""
@@ -87,7 +118,7 @@ class ClusterView:
         return {name: amounts[self._index[name]] for name in self.nodes[row].resources}
 
     def devices(self, node: Node) -> list[int]:
-        """What our executors take of each GPU."""
+        """What our executors take of each GPU, without any grants."""
         devices = [0] * (node.resources.get(GPU, 0) // MILLI)
         for each in self._on_node.get(node.name, ()):
             for device in each.attempt.gpus:
@@ -104,7 +135,9 @@ class ClusterView:
                 a.ask.run.record.application.name,
                 a.executor.group,
                 a.executor.index,
-                a.attempt.gpus,
+                gpu_numbers(node, a.attempt),
+                device_names(a.attempt),
+                a.amounts.get(GPU, 0),
             )
             for a in self._on_node.get(node.name, ())
         ]

@@ -4,20 +4,33 @@ from collections.abc import Sequence
 
 from offerkit.core.explain.explanation import Asks, Explainer
 from offerkit.core.explain.forecast import Forecast, Projection, ShouldStop
+from offerkit.core.state.asks import Allocation
 from offerkit.model.applications import Application
 from offerkit.model.capabilities import Capabilities
+from offerkit.model.device_use import device_names, gpu_numbers
 from offerkit.model.durations import show_duration
 from offerkit.model.explanations import Explanation, Placement, Start, in_words
 from offerkit.model.requests import Submit
-from offerkit.model.runs import Attempt, new_run
+from offerkit.model.resources import GPU
+from offerkit.model.runs import new_run
 from offerkit.model.settings import Settings
 from offerkit.model.state import State
 
 Answers = dict[str, tuple[Explanation, Asks]]  # By run.
 
 
-def _placement(application: str, group: str, index: int, attempt: Attempt) -> Placement:
-    return Placement(application, group, index, attempt.node, attempt.gpus, dict(attempt.ports))
+def _placement(allocation: Allocation) -> Placement:
+    attempt, executor = allocation.attempt, allocation.executor
+    return Placement(
+        allocation.ask.run.record.application.name,
+        executor.group,
+        executor.index,
+        attempt.node,
+        gpu_numbers(allocation.node.node, attempt),
+        dict(attempt.ports),
+        device_names(attempt),
+        allocation.amounts.get(GPU, 0),
+    )
 
 
 def _foreseen(seconds: float, node: str) -> Start:
@@ -69,19 +82,18 @@ class Question:
         return self._with_forecast(projection, self._submit(projection, applications))
 
     def _submit(self, projection: Projection, applications: Sequence[Application]) -> Answers:
-        runs, launched = projection.wiring.runs, []
+        runs, launched = projection.wiring.runs, list[Allocation]()
+        live = projection.wiring.cluster.accounts.allocations
         for application in applications:
             sequence = runs.next_sequence()
             run = new_run(f"{application.name}-{sequence}", application, sequence, projection.now)
-            launched += projection.step([Submit(run)])
+            launched += (live[each.attempt.id] for each in projection.step([Submit(run)]))
         submitted = (runs.by_name[application.name] for application in applications)
         answers = {run.record.id: Explainer(projection.wiring).explain(run) for run in submitted}
         for explanation, _ in answers.values():
             name, explanation.declined = explanation.application, {}
-            own = (launch for launch in launched if launch.application.name == name)
-            placements = [
-                _placement(name, each.group.name, each.index, each.attempt) for each in own
-            ]
+            own = (each for each in launched if each.ask.run.record.application.name == name)
+            placements = map(_placement, own)
             explanation.placements = sorted(placements, key=lambda each: (each.group, each.index))
         return answers
 
@@ -101,12 +113,7 @@ class Question:
                 waiting.start = _cut_short(waiting.start, stopped_at - self._state.now)
         for run_id, (explanation, _) in answers.items():
             explanation.preempts = [
-                _placement(
-                    each.ask.run.record.application.name,
-                    each.executor.group,
-                    each.executor.index,
-                    each.attempt,
-                )
+                _placement(each)
                 for each in victims
                 if each.attempt.stop and each.attempt.stop.preemptor == run_id
             ]
