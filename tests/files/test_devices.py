@@ -74,6 +74,7 @@ def test_every_field_of_a_device_reads_back_as_it_was_written(save, name):
         Node("m", {"gpu": 2000}, labels={HOSTNAME_LABEL: "m"}, whole_gpus=True),
     ]
     text = written(nodes)
+    assert "serves: [gpu]" in text
     text = json.dumps(yaml.safe_load(text)) if name.endswith("json") else text
     assert read_cluster(save(text, name)) == nodes
 

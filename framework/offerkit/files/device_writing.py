@@ -1,6 +1,7 @@
 """A node's devices as the entries that `files/devices.py` reads back."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from msgspec import to_builtins
@@ -43,17 +44,15 @@ def _runs(devices: tuple[Device, ...]) -> Iterator[tuple[Device, int | None]]:
 
 
 def _entry(node: Node, device: Device, count: int | None) -> Document:
-    # The reader puts what a device serves after its selections, so only the last ones go there.
-    selections, serves = list(device.selections), list[str]()
-    while selections and selections[-1] in node.resources:
-        serves.insert(0, selections.pop())
+    # The reader puts what a device serves before its selections, so only the first ones go there.
+    serves = list(takewhile(node.resources.__contains__, device.selections))
     is_part = device.gpu and GPU not in device.selections
     return present(
         {
             "name": device.id,
             "count": count,
             "serves": serves,
-            "selections": selections,
+            "selections": list(device.selections[len(serves) :]),
             "gpu": format_amount(GPU, device.gpu) if is_part else None,
             "model": next(iter(device.models), None),
             "aliases": list(device.models[1:]),

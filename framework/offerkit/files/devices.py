@@ -130,7 +130,7 @@ class DeviceEntry(Schema):
 
     @property
     def sets(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.selections, *self.serves]))
+        return tuple(dict.fromkeys([*self.serves, *self.selections]))
 
     @property
     def number(self) -> int:
