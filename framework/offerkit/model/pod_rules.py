@@ -35,6 +35,7 @@ LIMITS = {
     "ports": (4096, 16_384),
     "tolerations": (1024, 16_384),
     "volume claims": (1024, 16_384),
+    "device requests": (256, 16_384),
     "conditions on nodes": (4096, 16_384),
     "conditions that a node must meet together": (256, 16_384),  # `explain` drops each in turn.
     "values in conditions on nodes": (100_000, 500_000),
@@ -267,6 +268,7 @@ def _sizes(shape: Shape) -> dict[str, int]:
         "ports": len(shape.ports) + len(rules.host_ports),
         "tolerations": len(rules.tolerations),
         "volume claims": len(rules.volumes),
+        "device requests": sum(len(each) for claim in rules.claims for each in claim.requests),
         "pod affinity terms": len(near),
         "spread constraints": len(rules.spread),
         "conditions and values in pod selectors": sum(map(selector_size, selectors)),
