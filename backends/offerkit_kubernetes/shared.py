@@ -114,10 +114,11 @@ class Shared:
                 if SELECTORS not in self._stale or not matcher.due:
                     view.restock()
 
-    def add(self, job: Job, chore: bool = False) -> None:
-        """A chore, such as an event or a condition, never goes ahead of a job."""
+    def add(self, job: Job, chore: bool = False, urgent: bool = False) -> None:
+        """A chore, such as an event, never goes ahead of a job. An urgent job goes first."""
         with self._lock:
-            (self._chores if chore else self._jobs).append(job)
+            queue = self._chores if chore else self._jobs
+            queue.appendleft(job) if urgent else queue.append(job)
             if not chore or self._next_queue():
                 self._work.notify()
 

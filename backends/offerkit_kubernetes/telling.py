@@ -77,6 +77,9 @@ class Teller:
     def news_of(self, pod: Pod) -> ExecutorChanged | None:
         return self._told.get(pod.uid, _NOTHING).news
 
+    def seen_of(self, uid: str) -> WorkloadSeen | None:
+        return self._told.get(uid, _NOTHING).seen
+
     def workloads(self) -> frozenset[str]:
         return frozenset(uid for uid, told in self._told.items() if told.seen)
 
