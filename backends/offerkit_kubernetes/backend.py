@@ -39,7 +39,7 @@ _TICK = 1.0
 
 class KubernetesBackend(Backend):
     def __init__(self, settings: KubernetesSettings) -> None:
-        self.capabilities = Capabilities(shows_demand=settings.demand_pods)
+        self.capabilities = Capabilities(shows_demand=settings.demand_pods, lists_devices=True)
         self._settings = settings
         self._api = Api(settings)
         self._inbox: queue.SimpleQueue[Sequence[Command]] = queue.SimpleQueue()
