@@ -15,6 +15,7 @@ from offerkit.model.pod_rules import total_excess
 from offerkit_kubernetes import templates
 from offerkit_kubernetes.api import Api, ApiError, Raw, path_of
 from offerkit_kubernetes.bounds import check_annotations, check_template, check_tolerations
+from offerkit_kubernetes.dra import cel
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shared import Shared
 from offerkit_kubernetes.trials import Trial
@@ -48,6 +49,9 @@ class Admission:
     def _admit(self, application: Application, bounds: Bounds, group: Group) -> tuple[Group, Raw]:
         """A dry run shows what admission adds to the pod, or why it would refuse it."""
         namespace = bounds.namespace or self._api.namespace
+        # In a cluster without device classes, the extra would not help.
+        if templates.share_of(group) and cel.MISSING and self._shared.view.inventory.classes:
+            raise InputError(f"no GPU can be shared, as {cel.MISSING}")
         with _as_input_error():
             if not bounds.admin:
                 check_template(templates.own_template(group), namespace)

@@ -20,9 +20,11 @@ from offerkit_kubernetes.api import Api
 from offerkit_kubernetes.attempts import is_outside
 from offerkit_kubernetes.causes import Causes
 from offerkit_kubernetes.demand import DemandPods
+from offerkit_kubernetes.dra.sweeper import BEING_FREED
 from offerkit_kubernetes.group_status import GroupStatus
 from offerkit_kubernetes.launcher import Launcher
 from offerkit_kubernetes.news import ENDED
+from offerkit_kubernetes.pods import Pod
 from offerkit_kubernetes.reporter import Reporter
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shared import Shared, contained
@@ -45,6 +47,7 @@ class Commands:
         self.launcher = Launcher(api, shared, self._reporter, self._demand, instance, settings)
         self._followers = (
             shared.view.teller,
+            self.launcher,
             self._demand,
             GroupStatus(api, shared),
             Causes(api, shared),
@@ -57,6 +60,7 @@ class Commands:
             for command in commands:
                 with contained(f"the command {type(command).__name__}"):
                     self._take(command)
+            self.launcher.depart()
 
     def _take(self, command: Command) -> None:
         match command:
@@ -89,25 +93,37 @@ class Commands:
                     self._shared.add(partial(delete_pod, self._api, pod, grace), chore=True)
                     heapq.heappush(self._to_clear, (time.time() + _CLEAR_AGAIN_AFTER, uid))
 
-    def _reconcile(self, attempt: str) -> None:
+    def _pod_of(self, attempt: str) -> Pod | None:
+        """The outside pod that an attempt, or a workload's id, is about."""
+        # An application may be named like a pod's uid, so the rest of the id must suit too.
+        uid = attempt.split(".")[0]
+        return self._view.pods.get(uid) if attempt == uid or is_outside(attempt, uid) else None
+
+    def _reconcile(self, attempt: str, killed: bool = False) -> None:
         pod = self._view.by_attempt.get(attempt)
         if pod and (news := self._view.teller.news_of(pod)):
             self._view.events.append(news)
         elif flight := self.launcher.flights.get(attempt):
             self.launcher.reconcile(flight)
         else:
-            reason = "unknown to the cluster"
-            self._view.events.append(
-                ExecutorChanged(attempt, ExecutorState.LOST, None, reason, may_return=True)
-            )
+            self._reconcile_unbound(attempt, killed)
+
+    def _reconcile_unbound(self, attempt: str, killed: bool) -> None:
+        """A launch that a crash cut short is lost only once its claims are free again."""
+        pod = self._view.claims.unbound.get(attempt) or self._pod_of(attempt)
+        if pod and self.launcher.sweeper.sweep(pod, {attempt: partial(self._reconcile, attempt)}):
+            if not killed:  # The core would answer with another kill.
+                news = ExecutorChanged(attempt, ExecutorState.STARTING, reason=BEING_FREED)
+                self._view.events.append(news)
+            return
+        reason = "unknown to the cluster"
+        self._view.events.append(
+            ExecutorChanged(attempt, ExecutorState.LOST, None, reason, may_return=True)
+        )
 
     def _kill(self, kill: Kill) -> None:
         flight = self.launcher.flights.get(kill.attempt)
-        pod = self._view.by_attempt.get(kill.attempt)
-        # An application may be named like a pod's uid, so the rest of the id must suit too.
-        uid = kill.attempt.split(".")[0]
-        if pod is None and (kill.attempt == uid or is_outside(kill.attempt, uid)):
-            pod = self._view.pods.get(uid)
+        pod = self._view.by_attempt.get(kill.attempt) or self._pod_of(kill.attempt)
         if flight:
             self.launcher.cancel(flight)
         if pod and not (pod.news and pod.news.state not in ON_NODE):
@@ -119,7 +135,7 @@ class Commands:
                     (pod.namespace, pod.name, pod.uid), "Warning", "FailedToStart", message
                 )
         elif not flight or flight.sent:
-            self._reconcile(kill.attempt)
+            self._reconcile(kill.attempt, killed=True)
 
     def _acknowledge(self, uid: str) -> None:
         """An ended pod is the only record of its result, until the core has stored that."""

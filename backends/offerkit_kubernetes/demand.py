@@ -1,6 +1,7 @@
 """Demand pods: each stands for a waiting executor, for autoscalers to see. None is ever bound."""
 
 import logging
+import math
 import time
 import zlib
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from offerkit.model.commands import Report, Unmet
 from offerkit.model.nodes import HOSTNAME_LABEL
 from offerkit.model.pod_rules import REQUIRED, RULE_KEYS, add_pod_rules, write_pod_rules
 from offerkit.model.ports import ANY_PORT
+from offerkit.model.resources import MILLI
 from offerkit.model.selectors import Requirement
 from offerkit.model.shapes import Rules
 from offerkit_kubernetes.api import Api, ApiError, Raw, path_of
@@ -21,7 +23,7 @@ from offerkit_kubernetes.reporter import Reporter
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shared import Shared
 from offerkit_kubernetes.stopping import delete_pod
-from offerkit_kubernetes.templates import BLOCK, TEMPLATE
+from offerkit_kubernetes.templates import BLOCK, TEMPLATE, share_of
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +67,8 @@ def demand_pod(unmet: Unmet, name: str, instance: str, settings: KubernetesSetti
 def _names(unmet: Unmet) -> Iterator[Name]:
     """A pod's rules cannot be changed, so other ones need other names."""
     kind = f"demand{zlib.crc32(msgspec.json.encode(unmet.term)):x}" if unmet.term else "demand"
-    for number in range(unmet.count):
+    # The pod of a share asks for a whole GPU, and so stands for as many as one GPU holds.
+    for number in range(math.ceil(unmet.count / (MILLI // (share_of(unmet.group) or MILLI)))):
         yield unmet.application.namespace, name_for(unmet.run, unmet.group.name, kind, str(number))
 
 

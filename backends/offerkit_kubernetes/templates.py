@@ -15,7 +15,7 @@ from offerkit.model.pod_rules import (
     present,
     write_pod_rules,
 )
-from offerkit.model.resources import GPU, MEMORY, format_amount
+from offerkit.model.resources import GPU, MEMORY, MILLI, format_amount
 from offerkit.model.shapes import Rules
 from offerkit_kubernetes.api import Raw
 from offerkit_kubernetes.attempts import name_for
@@ -43,6 +43,11 @@ def _texts(mapping: Raw | None) -> dict[str, str]:
 def _literal(text: str) -> str:
     """The kubelet expands `$(NAME)` and `$$` in commands and variables."""
     return text.replace("$", "$$")
+
+
+def share_of(group: Group) -> int:
+    """The thousandths of a GPU that each executor asks for, if that is less than a whole one."""
+    return dict(group.shape.resources).get(GPU, 0) % MILLI
 
 
 def own_template(group: Group) -> Raw:
@@ -98,7 +103,9 @@ def _fill_container(container: Raw, group: Group, settings: KubernetesSettings) 
             variable["value"] = as_text(variable["value"])
     amounts = {name: format_amount(name, amount) for name, amount in group.shape.resources}
     if GPU in amounts:
-        amounts[f"{group.shape.rules.gpu_vendor}/gpu"] = amounts.pop(GPU)
+        whole = amounts.pop(GPU)
+        # A share stands as one GPU here, since no limit may be a fraction. A claim replaces that.
+        amounts[f"{group.shape.rules.gpu_vendor}/gpu"] = "1" if share_of(group) else whole
     resources = container.setdefault("resources", {})
     resources["requests"] = resources.get("requests", {}) | amounts
     resources["limits"] = amounts | resources.get("limits", {})

@@ -14,13 +14,15 @@ from offerkit.model.errors import InputError
 from offerkit.model.neighbours import HostPort
 from offerkit.model.pod_rules import excess
 from offerkit.model.ports import MAX_PORT, Ranges, each_port
+from offerkit.model.resources import GPU, MILLI
 from offerkit.model.run_ids import APP_ID, new_run_id
 from offerkit.model.runs import Attempt
+from offerkit.model.shapes import Shape, Size
 from offerkit_kubernetes.api import Raw
 from offerkit_kubernetes.label_keys import with_keys_merged
 from offerkit_kubernetes.requests import host_ports
 from offerkit_kubernetes.shapes import read_shape
-from offerkit_kubernetes.templates import BLOCK, TEMPLATE, make_pod
+from offerkit_kubernetes.templates import BLOCK, TEMPLATE, make_pod, share_of
 
 _NODE = "offerkit-trial"
 _RUN, _GROUP, *_OF_ONE_ATTEMPT = ATTEMPT_LABELS
@@ -57,6 +59,11 @@ class Trial:
     def group_as(self, admitted: Raw) -> Group:
         """The group with the shape that the API server gave its pod, and its merged template."""
         group, own = self._group, self._group.shape.rules
+        if admitted["spec"].get("resourceClaims"):
+            raise InputError(
+                "resourceClaims work only in pods that offerkit did not make; "
+                "ask for devices under resources, as in gpu: 1"
+            )
         shape = read_shape(admitted | {"spec": with_keys_merged(admitted, self._shared_labels())})
         if shape.rules.blocked:
             raise InputError(shape.rules.blocked)
@@ -69,13 +76,20 @@ class Trial:
             topology=own.topology,
             host_ports=tuple(port for port in shape.rules.host_ports if port not in chosen),
         )
-        shape = replace(shape, ports=group.shape.ports, rules=rules)
+        shape = Shape(_with_share(shape.resources, share_of(group)), group.shape.ports, rules)
         if cause := excess(shape):
             raise InputError(cause)
         # An API server that is away has not checked it.
         msgspec.convert(admitted["spec"].get("priority", 0), _Int32)
         may_preempt = admitted["spec"].get("preemptionPolicy") != "Never"
         return replace(group, shape=shape, may_preempt=may_preempt, labels=self._labels)
+
+
+def _with_share(size: Size, share: int) -> Size:
+    """Puts a share back in place of the whole GPU that stood for it."""
+    if share and dict(size).get(GPU) != MILLI:
+        raise InputError("a pod with a share of a GPU can ask for no other GPU")
+    return tuple((name, share if share and name == GPU else amount) for name, amount in size)
 
 
 def _choose_ports(group: Group, spec: Raw, offered: Ranges) -> Iterator[tuple[str, int]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from offerkit.model.devices import Grant, Quantities
 from offerkit.model.pod_rules import read_node_terms
 from offerkit.model.resources import GPU, clamp_quantity
-from offerkit_kubernetes.api import Raw, path_of
+from offerkit_kubernetes.api import Api, Raw, path_of
 from offerkit_kubernetes.storage import NodeTerms
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
@@ -45,6 +45,7 @@ class ExtendedClaim(NamedTuple):
 
 
 def claim_path(name: str, *rest: str) -> str:
+    """Takes `namespace/name`, or a namespace alone for all its claims."""
     return path_of("resourceclaims", *name.split("/"), *rest, api="apis/resource.k8s.io/v1")
 
 
@@ -93,6 +94,11 @@ def read_resource_claim(raw: Raw) -> ResourceClaim:
         node_terms=(read_node_terms(selector),) if selector else (),
         reserved_for=tuple(each["uid"] for each in status.get("reservedFor") or ()),
     )
+
+
+def fetch_claim(api: Api, name: str) -> ResourceClaim | None:
+    raw = api.find(claim_path(name))
+    return read_resource_claim(raw) if raw else None
 
 
 def unreadable_resource_claim(raw: Raw, cause: str) -> ResourceClaim:
