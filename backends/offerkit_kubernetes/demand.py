@@ -66,7 +66,8 @@ def demand_pod(unmet: Unmet, name: str, instance: str, settings: KubernetesSetti
 
 def _names(unmet: Unmet) -> Iterator[Name]:
     """A pod's rules cannot be changed, so other ones need other names."""
-    kind = f"demand{zlib.crc32(msgspec.json.encode(unmet.term)):x}" if unmet.term else "demand"
+    rules = (*unmet.term, *unmet.group.shape.rules.gpu_models)
+    kind = f"demand{zlib.crc32(msgspec.json.encode(rules)):x}" if rules else "demand"
     # The pod of a share asks for a whole GPU, and so stands for as many as one GPU holds.
     for number in range(math.ceil(unmet.count / (MILLI // (share_of(unmet.group) or MILLI)))):
         yield unmet.application.namespace, name_for(unmet.run, unmet.group.name, kind, str(number))

@@ -1,5 +1,7 @@
 """Demand pods, as an autoscaler would read them."""
 
+import re
+
 import pytest
 
 from tests.kubernetes.support import waits
@@ -74,3 +76,14 @@ def test_a_demand_pod_names_the_rack_that_its_application_is_in(kube, scheduler)
     kube.patch("nodes", "b", {"spec": {"unschedulable": True}})
     eventually(lambda: server.get("/v1/nodes/b")["cordoned"])
     assert "cordoned it too" in server.run("uncordon", "b").stderr
+
+
+def test_a_demand_pod_names_the_label_values_that_a_short_name_covers(kube, scheduler):
+    def models():
+        return [re.findall(r"NVIDIA[\w-]+", str(pod["spec"])) for pod in demand(kube).values()]
+
+    server = scheduler(kube, gpu_models={"A100": ["NVIDIA A100 PCIe", "*SXM*"]}, **SHOWN).start()
+    server.submit("a", gpu=2, gpu_models=["A100"])
+    eventually(lambda: models() == [["NVIDIA-A100-PCIe"]])
+    kube.create("nodes", node("n", gpu=1, labels={"nvidia.com/gpu.product": "NVIDIA-A100-SXM4"}))
+    eventually(lambda: models() == [["NVIDIA-A100-PCIe", "NVIDIA-A100-SXM4"]])
