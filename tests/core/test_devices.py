@@ -142,6 +142,13 @@ def test_parts_and_their_whole_gpu_draw_on_the_same_counters():
     assert granted(world, "whole") == ["a", "b"]
 
 
+def test_parts_without_their_whole_gpu_are_what_queues_have_shares_of():
+    world = World(listing("n", [Device(f"part-{n}", ("part",), 250) for n in range(4)]))
+    create(world, claiming("p", claim(request("part", 3)), most=0.75, cpu=0))
+    [queue] = world.core.view.queues()
+    assert queue.share == 0.75
+
+
 def test_a_whole_gpu_evicts_just_the_parts_of_one():
     world = World(divisible(), preemption={"delay": 1})
     create(world, *(claiming(name, claim(request("3g")), most=0.428) for name in "pqr"))

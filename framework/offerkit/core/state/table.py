@@ -20,10 +20,11 @@ from offerkit.core.state.devices.needs import DeviceNeeds
 from offerkit.core.state.devices.serving import UNMET, Ranks, Serving
 from offerkit.core.state.nodes import NO_ROW, NodeState
 from offerkit.core.state.parts import pools_in
+from offerkit.model.device_use import ListedGpus
 from offerkit.model.gpu_equivalents import NO_EQUIVALENTS, GpuEquivalents
 from offerkit.model.nodes import Node
 from offerkit.model.ports import count_ports, first_missing
-from offerkit.model.resources import CPU, GPU, MAX_AMOUNT, MEMORY, MILLI, PODS, Amounts
+from offerkit.model.resources import CPU, GPU, MAX_AMOUNT, MEMORY, MILLI, PODS
 
 Rows = NDArray[np.intp]
 Matrix = NDArray[np.int64]  # Indexed by column, then by row.
@@ -175,6 +176,7 @@ class NodeTable:
         # What queues have shares of: `totals`, in which the parts of GPUs are `gpu` instead.
         self.shared = self.totals
         self._gpu_equivalents = NO_EQUIVALENTS
+        self._loose_gpu = 0  # In listed parts whose whole GPU is not listed.
         self.pools: Counter[str] = Counter()  # The nodes that each has a part of.
         self.divided: dict[NodeState, None] = {}  # Those that are not the same to every pool.
         self.listing: dict[NodeState, Inventory] = {}  # Those that list devices.
@@ -231,8 +233,8 @@ class NodeTable:
         new = self.unreported.pop(node.name, None) is not None
         if not new and state.node == node:
             return None
-        self._count(state.node.resources, -1)
-        self._count(node.resources, 1)
+        self._count(state.node, -1)
+        self._count(node, 1)
         self._count_parts(state, -1)
         self.nodes[node.name], state.node = state, node
         self._count_parts(state, 1)
@@ -249,21 +251,26 @@ class NodeTable:
         """Forgets a node. Returns whether it had been reported."""
         self.unreported.pop(name, None)
         if node := self.nodes.pop(name, None):
-            self._count(node.node.resources, -1)
+            self._count(node.node, -1)
             self._count_parts(node, -1)
             self.listing.pop(node, None)
             node.row, self._lay_out = NO_ROW, True
         return node is not None
 
-    def _count(self, resources: Amounts, sign: int) -> None:
-        for name, amount in resources.items():
+    def _count(self, node: Node, sign: int) -> None:
+        self._loose_gpu += sign * self._loose_in(node)
+        for name, amount in node.resources.items():
             total = self.totals[name] = self.totals.get(name, 0) + sign * amount
             if not total or name == PODS:
                 del self.totals[name]
         self._share_out()
 
+    def _loose_in(self, node: Node) -> int:
+        return ListedGpus(node, self._gpu_equivalents).loose_total() if node.devices else 0
+
     def set_gpu_equivalents(self, gpu_equivalents: GpuEquivalents) -> None:
         self._gpu_equivalents = gpu_equivalents
+        self._loose_gpu = sum(self._loose_in(state.node) for state in self.listing)
         self._share_out()
         self._lay_out = True  # What is kept for one `version` may rest on what asks count as.
 
@@ -272,6 +279,8 @@ class NodeTable:
         if parts := self._gpu_equivalents.worth:
             counted = self._gpu_equivalents.counted(self.totals)
             self.shared = {name: total for name, total in counted.items() if name not in parts}
+        if self._loose_gpu:
+            self.shared = self.shared | {GPU: self.shared.get(GPU, 0) + self._loose_gpu}
 
     def _count_parts(self, node: NodeState, sign: int) -> None:
         if node.node.parts:
