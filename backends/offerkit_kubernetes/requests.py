@@ -12,6 +12,7 @@ from offerkit_kubernetes.api import Raw
 # Billionths, the finest that Kubernetes keeps, so that sums are exact and rounded only once.
 Nanos = dict[str, int]
 _NANO = 10**9
+_CLASS_NAMED_GPU = "deviceclass.resource.kubernetes.io/gpu"  # It names no vendor.
 
 
 @lru_cache(4096)
@@ -31,9 +32,10 @@ def to_amounts(nanos: Nanos) -> tuple[dict[str, int], list[str]]:
         amount = min(-(-nanos[name] // (_NANO // MILLI if name == CPU else _NANO)), MAX_AMOUNT)
         if amount <= 0:
             continue
-        if name.endswith("/gpu"):
+        of_vendor = name.endswith("/gpu") and name != _CLASS_NAMED_GPU
+        if of_vendor:
             vendors.append(name.removesuffix("/gpu"))
-        if name == GPU or name.endswith("/gpu"):
+        if name == GPU or of_vendor:
             amounts.setdefault(GPU, min(amount, MAX_AMOUNT // MILLI) * MILLI)
         elif " " not in name:  # Only a status can have one, and the core's own columns do.
             amounts[name] = amount
