@@ -60,6 +60,7 @@ class Shared:
     def expect(self, sources: list[str]) -> None:
         """Each is stale until it says otherwise."""
         self._stale.update(sources)
+        self.view.inventory.opening = SELECTORS in self._stale
 
     def set_state(self, source: str, trouble: str | None) -> None:
         with self.changing() as view:
@@ -104,15 +105,20 @@ class Shared:
                 if self.stopping.is_set():
                     return
                 if not matcher.due:
-                    self.set_state(SELECTORS, None)
+                    self._open()
                     continue
                 turn = matcher.next_round()
             verdicts = turn.judge()
             with self.changing() as view:
                 matcher.take(turn.selection, verdicts)
-                # At the start, nodes need not be told anew after each selection.
-                if SELECTORS not in self._stale or not matcher.due:
-                    view.restock()
+                view.restock()
+
+    def _open(self) -> None:
+        with self.changing() as view:
+            view.inventory.open()
+            view.restock()
+        if not view.inventory.matcher.due:
+            self.set_state(SELECTORS, None)
 
     def add(self, job: Job, chore: bool = False, urgent: bool = False) -> None:
         """A chore, such as an event, never goes ahead of a job. An urgent job goes first."""

@@ -1,8 +1,11 @@
 """From pods and their claims to shapes, on hand-made objects."""
 
+from itertools import count
+
 import pytest
 
 from offerkit.model.events import NodeChanged, WorkloadSeen, WorkloadWithdrawn
+from offerkit_kubernetes import telling
 from offerkit_kubernetes.dra import cel, matching
 from tests.kubernetes.devices import (
     A100,
@@ -28,7 +31,6 @@ from tests.kubernetes.devices import (
 from tests.kubernetes.offline import Cluster
 from tests.labs.kubernetes.lab import container, pod
 
-IMPLICIT = f"deviceclass.resource.kubernetes.io/{GPU_CLASS}"
 HOPPER = f'device.attributes["{DRIVER}"].productName.contains("H100")'
 GANG = {"offerkit/gang": "g", "offerkit/gang-min": "3"}
 
@@ -196,12 +198,14 @@ def test_an_allocated_claim_confines_its_pods_and_is_charged_to_its_first_user(c
     assert (cause(cluster, "first"), cluster.told(WorkloadWithdrawn)) == (None, [])
 
 
-def test_a_classs_implicit_resource_becomes_a_claim(cluster):
-    main = [container(1, limits={IMPLICIT: "2"})]
+@pytest.mark.parametrize("name", [GPU_CLASS, "gpu"])
+def test_the_implicit_resource_of_a_class_becomes_a_claim(cluster, name):
+    cluster.put("deviceclasses", gpu_class(None) | {"metadata": {"name": "gpu"}})
+    main = [container(1, limits={(implicit := f"deviceclass.resource.kubernetes.io/{name}"): "2"})]
     cluster.put("pods", pod("p", containers=main), pod("bound", containers=main, nodeName="n"))
     [made] = rules(cluster).claims
     [[wants]] = made.requests
-    assert (made.name, wants.name, wants.count) == ("extended resources", IMPLICIT, 2)
+    assert (made.name, wants.name, wants.count) == ("extended resources", implicit, 2)
     assert cluster.seen("p").workload.group.shape.resources == (("cpu", 1000), ("gpu", 2000))
     assert cluster.seen("bound").workload.group.shape.resources == (("cpu", 1000),)
 
@@ -295,3 +299,39 @@ def test_a_pod_that_needs_no_claim_takes_a_gpu_of_either_kind():
     cluster.put("pods", pod("a", gpu=1), pod("b", gpu=1))
     cluster.add_node("plugin", gpu=1)
     assert cluster.news == {"a": "listed", "b": "plugin"}
+
+
+def test_bounds_still_follow_the_devices_after_a_change_that_altered_nothing(cluster):
+    ask(cluster, claim("c", request(count=2, **QUARTER)))
+    cluster.put("resourceslices", gpu_slice("n", 3, shareable=True))
+    assert bounds(cluster) == (250, 500)
+    cluster.put("resourceslices", gpu_slice("n", 1, shareable=True))
+    assert bounds(cluster) == (0, 0)
+
+
+def test_at_the_start_a_pod_is_told_only_with_its_final_shape():
+    cluster = Cluster(placing=False)
+    cluster.view.inventory.opening = True
+    cluster.add_node("n")
+    cluster.put("deviceclasses", gpu_class(resource=None), judge=False)
+    cluster.put("resourceslices", gpu_slice("n"), judge=False)
+    cluster.put("resourceclaims", claim("c"), judge=False)
+    cluster.put("pods", claiming("p", ["c"]), pod("limit", gpu=1), complete=True)
+    cluster.view.inventory.open()
+    cluster.tell()
+    told = [event.workload.group.shape.rules for event in cluster.told(WorkloadSeen)]
+    assert [(each.claimed_gpu, each.unservable) for each in told] == [(1000, ()), (0, ("gpu",))]
+
+
+def test_a_slow_selection_delays_neither_another_nor_the_pods_behind_it(cluster, monkeypatch):
+    ticks = count()
+    monkeypatch.setattr(cel, "cpu_time", lambda: next(ticks) / 30)  # One device in each round.
+    monkeypatch.setattr(telling, "_IN_LINE_SECONDS", 0)
+    cluster.put("resourceclaims", *(claim(n, request(where=[f'"{n}" != ""'])) for n in "ab"))
+    cluster.put("pods", claiming("a", ["a"]), claiming("b", ["b"]), pod("plain"), judge=False)
+    assert [event.workload.id for event in cluster.told(WorkloadSeen)] == ["plain"]
+    matcher, turns = cluster.view.inventory.matcher, []
+    for _ in range(4):
+        turns.append((turn := matcher.next_round()).selection)
+        matcher.take(turn.selection, turn.judge())
+    assert turns[0] is turns[2] is not turns[1] is turns[3]

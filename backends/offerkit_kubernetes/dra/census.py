@@ -7,6 +7,8 @@ from typing import NamedTuple
 from offerkit.model.devices import MAX_GRANTS, Device, DeviceRequest
 from offerkit.model.resources import GPU, MILLI
 
+_MOST_ANSWERS = 1024  # That are kept for one selection.
+
 # What one node has in one selection: devices without what makes no difference, and how many.
 _Profile = frozenset[tuple[Device, int]]
 
@@ -61,14 +63,15 @@ class Census:
     def __init__(self) -> None:
         self._of_node: dict[str, dict[str, _Profile]] = {}
         self._nodes: dict[str, Counter[_Profile]] = {}  # By selection.
-        self._known: dict[DeviceRequest, Bounds | None] = {}
+        self._given: dict[str, dict[DeviceRequest, Bounds | None]] = {}  # By selection too.
 
     def __contains__(self, selection: str) -> bool:
         return selection in self._nodes
 
     def put(self, node: str, devices: Sequence[Device]) -> list[str]:
-        """Returns the selections for which any answer may have changed."""
+        """Returns the selections for which an answer that was given may have changed."""
         old, new, changed = self._of_node.pop(node, {}), _profiles(devices), []
+        was_listed = {name: name in self for name in (*old, *new)}
         if new:
             self._of_node[node] = new
         for name, profile in new.items():
@@ -83,19 +86,26 @@ class Census:
                 changed.append(name)
             if not nodes:
                 del self._nodes[name]
-        if changed:
-            self._known.clear()
-        return changed
+        return [name for name in changed if self._has_news(name, was_listed[name])]
+
+    def _has_news(self, selection: str, was_listed: bool) -> bool:
+        """Thousands of pods may rest on it, and most changes alter nothing that they asked."""
+        given = self._given.pop(selection, {})
+        if not (was_listed and selection in self) or len(given) >= _MOST_ANSWERS:
+            return True
+        return any(self.of_request(request) != answer for request, answer in given.items())
 
     def of_request(self, request: DeviceRequest) -> Bounds | None:
         """`None` if no node could meet it."""
-        if request not in self._known:
-            if len(self._known) > 4096:
-                self._known.clear()
-            profiles = self._nodes.get(request.selection, ())
-            ways = [way for each in profiles if (way := _on_one_node(request, each))]
-            self._known[request] = _either(ways) if ways else None
-        return self._known[request]
+        if not (profiles := self._nodes.get(request.selection)):
+            return None
+        if request in (given := self._given.setdefault(request.selection, {})):
+            return given[request]
+        ways = [way for each in profiles if (way := _on_one_node(request, each))]
+        answer = _either(ways) if ways else None
+        if len(given) < _MOST_ANSWERS:
+            given[request] = answer
+        return answer
 
     def bounds(self, requests: Iterable[Sequence[DeviceRequest]]) -> Bounds:
         """Of a claim's requests, each with its alternatives."""

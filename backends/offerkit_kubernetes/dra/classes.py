@@ -1,13 +1,11 @@
-"""DeviceClasses and DeviceTaintRules, and the resources that classes serve."""
+"""DeviceClasses, and the extended resources that they serve."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from msgspec import convert
 
-from offerkit.model.selectors import Taint
 from offerkit_kubernetes.api import Raw
-from offerkit_kubernetes.dra.slices import read_taints
 
 Expressions = tuple[str, ...]
 
@@ -17,22 +15,6 @@ class DeviceClass(NamedTuple):
     resource: str  # Its `extendedResourceName`.
     config: list[Raw]
     created: str
-
-
-class TaintRule(NamedTuple):
-    taint: Taint
-    driver: str | None
-    pool: str | None
-    device: str | None
-    # Only 1.34 has these two.
-    class_name: str | None
-    expressions: Expressions
-
-    def names(self, device_id: str) -> bool:
-        driver, _, rest = device_id.partition("/")
-        pool, _, device = rest.rpartition("/")
-        pairs = ((self.driver, driver), (self.pool, pool), (self.device, device))
-        return all(wanted in (None, name) for wanted, name in pairs)
 
 
 def read_expressions(holder: Raw) -> Expressions:
@@ -47,16 +29,6 @@ def read_device_class(raw: Raw) -> DeviceClass:
         spec.get("config") or [],
         str(raw["metadata"].get("creationTimestamp") or ""),
     )
-
-
-def read_taint_rule(raw: Raw) -> TaintRule | None:
-    """One without a selector taints nothing, and one with an empty selector everything."""
-    selector, taints = raw["spec"].get("deviceSelector"), read_taints([raw["spec"]["taint"]])
-    if selector is None or not taints:
-        return None
-    driver, pool, device = (selector.get(key) for key in ("driver", "pool", "device"))
-    class_name = selector.get("deviceClassName")
-    return TaintRule(taints[0], driver, pool, device, class_name, read_expressions(selector))
 
 
 def by_resource(classes: Mapping[str, DeviceClass]) -> dict[str, str]:

@@ -1,9 +1,10 @@
 """The cluster's devices, from its slices, classes and taint rules. The caller locks."""
 
 import logging
+import math
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -17,11 +18,12 @@ from offerkit_kubernetes.api import Raw
 from offerkit_kubernetes.digests import merge
 from offerkit_kubernetes.dra import cel
 from offerkit_kubernetes.dra.census import Census
-from offerkit_kubernetes.dra.classes import DeviceClass, TaintRule, by_resource
+from offerkit_kubernetes.dra.classes import DeviceClass, by_resource
 from offerkit_kubernetes.dra.listing import Service, Stock, listing_of, services_of
 from offerkit_kubernetes.dra.matching import Matcher, Selection, name_of
 from offerkit_kubernetes.dra.pools import INVALID, Pools
 from offerkit_kubernetes.dra.slices import Published
+from offerkit_kubernetes.dra.taints import Tainting, TaintRule, taintings
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,8 @@ CLAIMS = "v1/resourceclaims"
 # Keys for `Teller.follow`, beside `("selection", name)` and `("resource", name)`.
 SETUP = ("devices",)  # The classes, the devices that are left out, or whether any can be read.
 ROOM = ("selections",)  # Some have been forgotten.
+
+_LEFT_OUT = ""  # In place of a node, for all the devices that are left out.
 
 
 def extended_names(amounts: Iterable[tuple[str, int]], gpu_vendor: str) -> list[str]:
@@ -47,6 +51,7 @@ class Inventory:
         self.classes: dict[str, DeviceClass] = {}
         self.serving: dict[str, str] = {}  # The class that names each extended resource.
         self.advertised = Counter[str]()  # The nodes whose kubelets have each extended resource.
+        self.opening = False  # The backend has yet to see all that it starts with judged.
         self.matcher = Matcher()
         self.census = Census()
         self._pools = Pools()
@@ -54,9 +59,10 @@ class Inventory:
         # The causes, by path. Until claims have been read, every device would look free.
         self._unread = {CLAIMS: "ResourceClaims have yet to be read"}
         self._services: tuple[Service, ...] = ()
-        self._tainting: list[tuple[TaintRule, Selection | None]] = []
+        self._tainting: list[Tainting] = []
         self._needed: set[Selection] = set()  # By those two.
-        self._stale: set[str] = set()  # Nodes.
+        self._stale: set[str] = set()  # Nodes, since the last `restock`.
+        self._unjudged: dict[str, int] = {}  # Each node's last subject, until that is judged.
         self._stocks: dict[str, Stock] = {}
         self._listed: dict[str, dict[str, Device]] = {}  # By node, as is the next.
         self._classes_on: dict[str, dict[str, str]] = {}
@@ -74,7 +80,7 @@ class Inventory:
         now = self._pools.by_id.get(device_id)
         if not (now and (listed := self._listed.get(now.node, {}).get(device_id))):
             return None
-        if now.node in self._stale:
+        if now.node in self._unjudged:
             judged = {"selections": listed.selections, "gpu": listed.gpu, "models": listed.models}
             listed = replace(now.device, taints=self._taints(now), **judged)
         return now.node, listed
@@ -88,7 +94,7 @@ class Inventory:
     def left_out(self, selection: str) -> list[str]:
         """Why devices of a selection are left out, if any are."""
         if selection not in self._left_out:
-            every = (each for pool in self._pools.left_out.values() for each in pool)
+            every = self._published(_LEFT_OUT)
             matching = (each for each in every if selection in self._selections(each))
             self._left_out[selection] = sorted({each.left_out or "" for each in matching})
         return self._left_out[selection]
@@ -107,7 +113,7 @@ class Inventory:
         self.matcher.exchange(old, new)
         self._stale.update(each.node for each in (*old, *new) if each.node)
         if any(each.left_out for each in (*old, *new)):
-            self._stale.add("")  # It stands for those that are left out.
+            self._stale.add(_LEFT_OUT)
         if cel.MISSING and self._pools.slices:
             self._log_once(f"no device of any ResourceSlice is listed: {cel.MISSING}")
 
@@ -125,18 +131,14 @@ class Inventory:
             self._follow_setup()
 
     def _follow_setup(self) -> None:
-        services, tainting = tuple(services_of(self.classes)), list(self._taint_rules())
+        rules = (rule for rules in self._rules.values() for rule in rules.values())
+        services = tuple(services_of(self.classes))
+        tainting = list(taintings(rules, self.classes, self.matcher))
         if (services, tainting) != (self._services, self._tainting):
             self._services, self._tainting = services, tainting
             self._needed = {self.matcher.selections[each.selection] for each in services}
             self._needed.update(selection for _, selection in tainting if selection)
             self._stale.update(self._pools.on_node)
-
-    def _taint_rules(self) -> Iterator[tuple[TaintRule, Selection | None]]:
-        for rule in (rule for rules in self._rules.values() for rule in rules.values()):
-            if (named := self.classes.get(rule.class_name or "")) or not rule.class_name:
-                expressions = (named.expressions if named else ()) + rule.expressions
-                yield rule, self.matcher.want(expressions) if expressions else None
 
     def forget_unused(self, is_used: Callable[[Hashable], bool]) -> None:
         kept = {name_of(each.expressions) for each in self.classes.values()}
@@ -172,27 +174,29 @@ class Inventory:
         return node
 
     def restock(self) -> list[str]:
-        """Returns the nodes whose devices are judged anew. Any other keeps what it had."""
-        matcher = self.matcher
+        """Returns the nodes whose devices have changed. One that is not judged gains none."""
+        if self.opening and self.matcher.due:
+            return []
         self._follow_turns()
-        waited_for = (each for each in matcher.due if each.ready or each in self._needed)
-        horizon = min((each.next for each in waited_for), default=None)
-        changed = []
+        subjects, stocks = self.matcher.subjects, dict[str, Stock | None]()
         for node in sorted(self._stale):
-            pools = self._pools.on_node.get(node, {}).values()
-            devices = [each for pool in pools for each in pool.devices if each.node == node]
-            if self.trouble or self._are_judged(devices if node else self._all_left_out(), horizon):
-                self._stale.remove(node)
-                stock = self._stock(node, devices)
-            else:
-                stock = self._what_remains(node)
-            if not node:
+            numbers = (subjects[each.facts].number for each in self._published(node))
+            self._unjudged[node], stocks[node] = max(numbers, default=-1), self._what_remains(node)
+        self._stale.clear()
+        awaited = (each.next for each in self.matcher.due if each.ready or each in self._needed)
+        horizon = math.inf if self.trouble else min(awaited, default=math.inf)
+        for node in [node for node, last in self._unjudged.items() if last < horizon]:
+            del self._unjudged[node]
+            if node == _LEFT_OUT:
                 self._left_out.clear()
-                self._keys += [] if node in self._stale else [SETUP]
-            elif stock != self._stocks.get(node):
-                self._stocks.update({node: stock}) if stock else self._stocks.pop(node)
-                changed.append(node)
-        return changed
+                self._keys.append(SETUP)
+            else:
+                stocks[node] = self._stock(node)
+        return list(merge(self._stocks, stocks, False))
+
+    def open(self) -> None:
+        self.opening = False
+        self._keys.append(SETUP)
 
     def take_keys(self) -> list[Hashable]:
         keys, self._keys = self._keys, []
@@ -212,24 +216,20 @@ class Inventory:
     def _selections(self, each: Published) -> set[str]:
         return self.matcher.subjects[each.facts].selections
 
-    def _all_left_out(self) -> Iterator[Published]:
-        return (each for pool in self._pools.left_out.values() for each in pool)
-
-    def _are_judged(self, devices: Iterable[Published], horizon: int | None) -> bool:
-        subjects = self.matcher.subjects
-        return horizon is None or all(subjects[each.facts].number < horizon for each in devices)
+    def _published(self, node: str) -> list[Published]:
+        if node == _LEFT_OUT:
+            return [each for pool in self._pools.left_out.values() for each in pool]
+        pools = self._pools.on_node.get(node, {}).values()
+        return [each for pool in pools for each in pool.devices if each.node == node]
 
     def _taints(self, each: Published) -> tuple[Taint, ...]:
-        """A rule whose selectors cost too much taints all that it could mean."""
-        added = [
-            rule.taint
-            for rule, selection in self._tainting
-            if rule.names(each.device.id)
-            and (not selection or not selection.ready or selection.name in self._selections(each))
-        ]
+        added = (
+            t.rule.taint for t in self._tainting if t.covers(each.device, self._selections(each))
+        )
         return tuple(dict.fromkeys((*each.device.taints, *added)))
 
-    def _stock(self, node: str, published: list[Published]) -> Stock | None:
+    def _stock(self, node: str) -> Stock | None:
+        published = self._published(node)
         usable = [each for each in published if not each.left_out]
         if self.trouble or not usable:
             return None

@@ -6,9 +6,10 @@ from typing import Any
 
 from offerkit_kubernetes.api import Raw
 from offerkit_kubernetes.dra.claims import read_resource_claim, unreadable_resource_claim
-from offerkit_kubernetes.dra.classes import read_device_class, read_taint_rule
+from offerkit_kubernetes.dra.classes import read_device_class
 from offerkit_kubernetes.dra.inventory import CLAIMS
 from offerkit_kubernetes.dra.slices import read_slice
+from offerkit_kubernetes.dra.taints import read_taint_rule
 from offerkit_kubernetes.view import View
 from offerkit_kubernetes.watch import Kind, as_absent
 
@@ -28,7 +29,8 @@ def _kind(
     def apply(digests: dict[str, Any], complete: bool, unread: str | None = None) -> None:
         take(digests, complete)
         inventory.set_unread(path, unread)
-        view.restock()
+        if complete or path != CLAIMS:
+            view.restock()
 
     def if_absent(status: int) -> None:
         if status == 403:

@@ -5,10 +5,11 @@ from typing import Any
 from offerkit.model.errors import quote
 from offerkit_kubernetes.api import Raw
 from offerkit_kubernetes.dra.claims import read_resource_claim
-from offerkit_kubernetes.dra.classes import read_device_class, read_taint_rule
+from offerkit_kubernetes.dra.classes import read_device_class
 from offerkit_kubernetes.dra.inventory import CLAIMS
 from offerkit_kubernetes.dra.kinds import GROUP
 from offerkit_kubernetes.dra.slices import read_slice
+from offerkit_kubernetes.dra.taints import read_taint_rule
 from offerkit_kubernetes.view import View
 
 _TEMPLATE, _CLAIM, _RULE = "ResourceClaimTemplate", "ResourceClaim", "DeviceTaintRule"

@@ -72,6 +72,10 @@ class _Reading:
             cause, self._unjudged, self.burdens = f"{self._what} {error}", False, set()
             held = replace(workload, held=workload.held or cause)
             workload = held if isinstance(error, _HeldError) else blocked(workload, cause)
+        if self._inventory.opening and self._inventory.matcher.subjects:
+            # A stored pod that was told with a passing shape would lose its reservation.
+            self._keys.append(SETUP)
+            self._unjudged = True
         return Need(workload, self._keys, (), self._unjudged, self._lacks_claim)
 
     def _read(self, resources: list[str], implicit: dict[str, int]) -> None:

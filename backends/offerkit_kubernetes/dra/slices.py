@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from msgspec import convert
+from msgspec import Struct, convert
 
 from offerkit.model.devices import Consumable, Device, Quantities
 from offerkit.model.resources import clamp_quantity
@@ -34,6 +34,11 @@ class Slice(NamedTuple):
     slices: int  # In its pool.
     devices: tuple[Published, ...]
     counters: Quantities  # Each is named `driver/pool/set/counter`.
+
+
+class _PoolNumbers(Struct, rename="camel"):
+    generation: int = 0
+    resource_slice_count: int = 1
 
 
 @lru_cache(4096)
@@ -129,10 +134,11 @@ def read_slice(raw: Raw) -> Slice:
     pool = f"{driver}/{spec['pool']['name']}"
     devices = () if cel.MISSING else spec.get("devices") or ()
     counters = _counters(pool, spec.get("sharedCounters"), "name")
+    numbers = convert(spec["pool"], _PoolNumbers, strict=False)
     return Slice(
         pool,
-        convert(spec["pool"].get("generation", 0), int),
-        convert(spec["pool"].get("resourceSliceCount", 1), int),
+        numbers.generation,
+        numbers.resource_slice_count,
         tuple(_published(driver, pool, node, each) for each in devices),
         tuple((name, rounded_down(amount)) for name, amount in counters),
     )
