@@ -63,6 +63,7 @@ class Ledger:
         self._coming: Index = {}  # By node and attempt.
         self._awaited: Index = {}  # By claim and attempt.
         self._users: Index = {}
+        self._by_age: dict[str, list[Pod]] = {}  # A cache, since each user asks after each change.
         self._extended: Index = {}  # By owner.
         self._users_before: dict[str, set[tuple[str, str | None]]] = {}
         self._stale_nodes: dict[str, None] = {}
@@ -108,6 +109,7 @@ class Ledger:
         for name in filter(None, _names(pod)):
             if name not in self._users_before:
                 self._users_before[name] = self._who_uses(name)
+            self._by_age.pop(name, None)
             _file(self._users, name, pod.uid, pod if sign > 0 else None)
 
     def _who_uses(self, name: str) -> set[tuple[str, str | None]]:
@@ -151,7 +153,10 @@ class Ledger:
 
     def users(self, name: str) -> list[Pod]:
         """The live pods of ours that refer to a claim, oldest first."""
-        return sorted(self._users.get(name, {}).values(), key=lambda pod: (pod.created, pod.name))
+        if name in self._users and name not in self._by_age:
+            pods = self._users[name].values()
+            self._by_age[name] = sorted(pods, key=lambda pod: (pod.created, pod.name))
+        return self._by_age.get(name, [])
 
     def _worth(self, grant: Grant) -> int:
         found = self._device(grant.device)
