@@ -63,6 +63,16 @@ def gpu(index, product=H100, memory="80Gi", shareable=False, attributes=None, **
     return device(f"gpu-{index}", usual | (attributes or {}), capacity, shareable, **fields)
 
 
+def decoys(count, attributes=None, prefix="decoy", **capacity):
+    """Devices to put first in a slice, for kube-scheduler 1.34. No class here selects them.
+
+    With the gate for shares, it tests the capacity of a request's nth device twice: as it should,
+    and then as if that were the slice's nth. A decoy that is large enough passes the second test.
+    """
+    attributes = {"type": "decoy"} | (attributes or {})
+    return [device(f"{prefix}-{n}", attributes, capacity) for n in range(count)]
+
+
 def resource_slice(node_name, devices, name=None, driver=DRIVER, pool=None, **spec):
     """`pool` has the keys that differ from those of a node's only slice."""
     pool = {"name": node_name, "generation": 1, "resourceSliceCount": 1} | (pool or {})
