@@ -14,6 +14,9 @@ from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.install, pytest.mark.timeout(900)]
 
+SELECTS = """from offerkit_kubernetes.dra import cel
+print(cel.matches('["a"].exists(name, name == device.driver)', cel.facts("a", {})))"""
+
 
 def run(*command, cwd=None):
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
@@ -23,15 +26,21 @@ def run(*command, cwd=None):
 
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
-    """What to name to pip: without the extra, and with it."""
+    """What to name to pip: without the extras, and with them."""
     folder = tmp_path_factory.mktemp("sources")
     run("git", "clone", "--quiet", ROOT, folder / "clone")
     for project in (".", "backends/http-parser"):
         run(sys.executable, "-mpip", "wheel", "--no-deps", "-w", folder, folder / "clone" / project)
     [wheel], [parser] = folder.glob("offerkit-*.whl"), folder.glob("http_parser-*.whl")
     url = f"git+file://localhost{folder}/clone"
-    by_git = [f"http-parser @ {url}#subdirectory=backends/http-parser", f"offerkit[mesos] @ {url}"]
-    return {"wheel": ([wheel], [parser, f"{wheel}[mesos]"]), "git": ([f"offerkit @ {url}"], by_git)}
+    by_git = [
+        f"http-parser @ {url}#subdirectory=backends/http-parser",
+        f"offerkit[dra,mesos] @ {url}",
+    ]
+    return {
+        "wheel": ([wheel], [parser, f"{wheel}[dra,mesos]"]),
+        "git": ([f"offerkit @ {url}"], by_git),
+    }
 
 
 def serves_the_dashboard(offerkit, folder, *backend):
@@ -77,6 +86,7 @@ def test_an_install_simulates_and_serves(version, source, sources, tmp_path):
         mesos = ("--backend", "mesos", "--master", f"127.0.0.1:{free_ports(1)}")
         if with_mesos:
             serves_the_dashboard(offerkit, tmp_path, *mesos)
+            assert run(tmp_path / "env/bin/python", "-c", SELECTS, cwd=tmp_path) == "True\n"
         else:
             refused = subprocess.run([offerkit, "serve", *mesos], capture_output=True, text=True)
             assert "needs its extra" in refused.stderr
