@@ -157,8 +157,6 @@ def test_both_schedulers_meet_the_same_claims(kube, scheduler, shares, seed):
     )
     ours = outcomes(kube, cases, serving(scheduler(kube)))
 
-    pickle.dump((cases, ours, theirs), open(f"/tmp/lab-out/{shares}-{seed}.pkl", "wb"))
-
     tally, seen = Counter(), defaultdict(set)
     for case in cases:
         for verdict in set(compare(case, ours[case.name], theirs[case.name])):
