@@ -130,6 +130,7 @@ def test_without_the_extra_pods_that_need_devices_say_how_to_get_it(kube, schedu
     for name in ("claims", "limit"):
         waits(kube, name, 'pip install ".[dra]"')
     assert server.log.count("the extra dra") == 1
+    assert "shared, as device selectors need the extra dra" in server.post("a", gpu=0.5).text
     kube.create("nodes", node("plugin", gpu=1))
     assert bound(kube, "limit") == "plugin"
 

@@ -12,8 +12,8 @@ from offerkit.backend import Bounds
 from offerkit.files.applications import ApplicationEntry, Count
 from offerkit.files.validation import Schema
 from offerkit.files.values import Name
-from offerkit.model.applications import MAX_EXECUTORS, MAX_INDEXES
-from offerkit.model.errors import NotFoundError
+from offerkit.model.applications import MAX_EXECUTORS, MAX_INDEXES, Application
+from offerkit.model.errors import InputError, NotFoundError
 from offerkit.model.fingerprint import fingerprint_of
 from offerkit.model.requests import KillRun, Scale
 from offerkit.model.runs import Run, RunState
@@ -48,14 +48,28 @@ def _own_run(service: Context, name: str, user: User) -> Run:
     return run
 
 
+def _check(service: Context, application: Application) -> InputError | None:
+    """Returns the refusal of a share of a GPU, since the backend may know a better reason."""
+    try:
+        service.check(application)
+    except InputError as error:
+        if not (error.field or "").endswith(".resources.gpu"):
+            raise
+        return error
+    return None
+
+
 def to_submission(service: Context, entry: ApplicationEntry, user: User) -> Submission:
     application = with_allowed_mounts(entry.to_application(), service.settings.allowed_mounts)
-    service.check(application)
+    no_shares = _check(service, application)
     user.must_have_queue(application.queue)
     queue = service.queue(application.queue)
     fingerprint = fingerprint_of(application)
     bounds = Bounds(user.admin, queue.namespace, queue.mesos_user, queue.mesos_role)
-    return Submission(service.backend.prepare(application, bounds), user.name, fingerprint)
+    prepared = service.backend.prepare(application, bounds)
+    if no_shares:
+        raise no_shares
+    return Submission(prepared, user.name, fingerprint)
 
 
 @router.post("", status_code=201, openapi_extra=takes(ApplicationEntry))
