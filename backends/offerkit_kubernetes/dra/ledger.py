@@ -55,6 +55,7 @@ class Ledger:
         self.expected: dict[str, Expected] = {}  # By attempt.
         self.carried: dict[str, str] = {}  # By uid, the attempt that a pod is becoming.
         self.unbound: dict[str, Pod] = {}  # Submitted pods that are yet to be bound, by attempt.
+        self.ended: set[str] = set()  # Pods with an extended-resource claim, for the sweeper.
         self.on_change: Callable[[str], None] = lambda attempt: None  # Of a claim that it expects.
         self._pods = pods
         self._device = device
@@ -104,6 +105,8 @@ class Ledger:
                 self.unbound[pod.unbound_attempt] = pod
         if not (pod.resource_claims or pod.extended_claim):
             return
+        if pod.extended_claim and pod.phase in ENDED:
+            self.ended.add(pod.uid)
         if pod.phase in ENDED or (pod.presence.terminating and not pod.node):
             return
         for name in filter(None, _names(pod)):

@@ -54,11 +54,15 @@ class Sweeper:
         self._sweep_at = 0.0
 
     def _left_by(self, pod: Pod | None) -> set[str] | None:
-        """The claims to release, if anything has been written for a pod that waits."""
-        if not (pod and pod.ours) or pod.node or pod.presence.terminating or pod.phase in ENDED:
+        """The claims to release, if anything has been written that a pod is not using."""
+        if not (pod and pod.ours):
             return None
         claims = self._ledger.claims
         names = {name for name in self._ledger.extended_of(pod.uid) if not claims[name].deleting}
+        if pod.phase in ENDED:  # In 1.34, the controller leaves these until the pod is deleted.
+            return {name for name in names if self._undoer.has_marked(claims[name])} or None
+        if pod.node or pod.presence.terminating:
+            return None
         for _, name, _ in pod.resource_claims:
             if name in claims and (pod.unbound_attempt or pod.uid in claims[name].reserved_for):
                 names.add(name)
@@ -90,11 +94,16 @@ class Sweeper:
     def tick(self) -> None:
         for undo in list(self._undos.values()):
             self._advance(undo)
+        uids, self._ledger.ended = self._ledger.ended, set()
         if time.monotonic() >= self._sweep_at:
             self._sweep_at = time.monotonic() + _SWEEP_EVERY
-            self._sweep_all()
+            uids |= self._look_through_claims()
+        for pod in filter(None, map(self._pods.get, uids)):
+            if not pod.node or pod.phase in ENDED:
+                self.sweep(pod, {})
 
-    def _sweep_all(self) -> None:
+    def _look_through_claims(self) -> set[str]:
+        """Has stale finalizers removed, and returns the pods that may need sweeping."""
         ledger = self._ledger
         uids = {pod.uid for pod in ledger.unbound.values()}
         for name, claim in ledger.claims.items():
@@ -105,9 +114,7 @@ class Sweeper:
             if stale and not (name in self._unmarking or ledger.awaiting(name)):
                 self._unmarking.add(name)
                 self._shared.add(partial(self._unmark, name))
-        for pod in filter(None, map(self._pods.get, uids)):
-            if not pod.node:
-                self.sweep(pod, {})
+        return uids
 
     def _advance(self, undo: _Undo) -> None:
         if undo.busy:

@@ -1,4 +1,4 @@
-"""Taking back what was written for a pod that is not bound. Each write names a version."""
+"""Taking back what was written for a pod that is not using it. Each write names a version."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -18,6 +18,7 @@ from offerkit_kubernetes.dra.claims import (
     read_extended_claim,
     read_resource_claim,
 )
+from offerkit_kubernetes.news import ENDED
 
 
 class Target(NamedTuple):
@@ -61,9 +62,10 @@ class Undoer:
         path = path_of("pods", target.namespace, target.name)
         pod = self._api.find(path)
         if pod and self._is_target(pod, target):
-            if pod["spec"].get("nodeName"):
-                return  # Its claims are freed when it ends, as any pod's.
-            self._reset_pod(path, pod, target)
+            if not pod["spec"].get("nodeName"):
+                self._reset_pod(path, pod, target)
+            elif pod["status"].get("phase") not in ENDED:
+                return  # It was bound after all, and needs its claims.
         for name in claims:
             self._release(name, target)
 
