@@ -6,6 +6,7 @@ import yaml
 
 from tests.kubernetes.access import admin_token
 from tests.kubernetes.peers import Peers
+from tests.kubernetes.relay import relaying
 
 
 @pytest.fixture
@@ -43,3 +44,9 @@ def account(kube, tmp_path):
     subjects, role = [{"kind": "User", "name": name}], {"kind": "ClusterRole", "name": name}
     kube.create("clusterrolebindings", common | {"subjects": subjects, "roleRef": role})
     return SimpleNamespace(allow=allow, user={"token": admin_token(kube), "as": name})
+
+
+@pytest.fixture
+def relay(kube, tmp_path):
+    with relaying(kube, tmp_path) as made:
+        yield made
