@@ -1,6 +1,7 @@
 """What stands between a server and the lab's API: a relay of its writes, and an audit of claims."""
 
 import json
+import ssl
 import threading
 from collections import Counter
 from contextlib import contextmanager, suppress
@@ -50,7 +51,14 @@ class Relay:
     def __init__(self, kube):
         self.writes, self.closed = [], False
         self.before = self.after = lambda write: None
-        self._http, self._lock = Kube(kube.lab).http, threading.Lock()
+        self._lock = threading.Lock()
+        self._http = httpx.Client(
+            base_url=kube.http.base_url,
+            verify=ssl.create_default_context(cafile=kube.lab.folder / "run/tls.crt"),
+            trust_env=False,
+            timeout=120,
+            limits=httpx.Limits(max_connections=None),  # A killed server's watches linger.
+        )
 
     def pass_on(self, handler):
         content = handler.rfile.read(int(handler.headers.get("Content-Length", 0)))

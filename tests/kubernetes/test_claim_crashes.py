@@ -84,8 +84,9 @@ class Story:
         eventually(self.is_down)
         if sequel == "gone":
             kube.delete("pods")
-        # With the last write made, there is nothing to recover from.
-        for more in (1, 2) if sequel == "again" and writes < work.writes else ():
+        for more in (1, 2) if sequel == "again" else ():
+            if self.is_placed(name, work):
+                break
             self.crash_after(more)
             self.server.start(ready=False)
             eventually(lambda: self.is_down() or self.is_placed(name, work))
