@@ -198,7 +198,7 @@ class _Reading:
             unservable=tuple(self._unservable),
         )
         shape = make_shape({GPU: bounds.least} | amounts, rules=rules)
-        if self._terms and (cause := excess(shape)):
+        if cause := excess(shape):
             raise UnmeetableError(f"has claims with which {cause}")
         return _with_shape(self._workload, shape)
 
