@@ -7,11 +7,13 @@ from typing import NamedTuple
 import pytest
 
 from tests.kubernetes.devices import (
+    allocate,
     allocations,
     claim,
     claiming,
     publish_gpus,
     request,
+    result,
     template,
 )
 from tests.kubernetes.relay import audit
@@ -136,6 +138,14 @@ def story(kube, hollow, relay, scheduler):
     server = scheduler(kube, relay.kubeconfig, failures={"backoff": "100ms"}).start()
     with audit(kube):
         yield Story(kube, relay, server)
+
+
+def test_the_audit_finds_a_gpu_that_was_given_twice_for_a_moment(kube):
+    kube.create("resourceclaims", claim("a"), claim("b"))
+    with pytest.raises(AssertionError, match="given twice when b changed"), audit(kube):
+        for name in "ab":
+            allocate(kube, name, "n", result("n", "gpu-0"))
+        kube.patch("resourceclaims", "a/status", {"status": {"allocation": None}})
 
 
 @pytest.mark.parametrize("kind", WORK)
