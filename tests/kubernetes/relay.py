@@ -49,9 +49,9 @@ class Relay:
     """
 
     def __init__(self, kube):
-        self.writes, self.closed = [], False
+        self.era, self._writes = 0, []
         self.before = self.after = lambda write: None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._http = httpx.Client(
             base_url=kube.http.base_url,
             verify=ssl.create_default_context(cafile=kube.lab.folder / "run/tls.crt"),
@@ -60,13 +60,24 @@ class Relay:
             limits=httpx.Limits(max_connections=None),  # A killed server's watches linger.
         )
 
+    @property
+    def writes(self):
+        """It waits for one in progress, whose effect the caller may have seen already."""
+        with self._lock:
+            return self._writes
+
+    def cut_off(self):
+        """Refuses every later write on the connections that there are now."""
+        with self._lock:
+            self.era += 1
+
     def pass_on(self, handler):
         content = handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
         headers = {key: handler.headers[key] for key in ("Authorization", "Content-Type")}
         build = partial(self._http.build_request, handler.command, handler.path, headers=headers)
         if write := _as_write(handler.command, handler.path, content):
             with self._lock:
-                status, answer = self._write(write, build)
+                status, answer = self._write(write, build, handler.era)
             _answer(handler, status, [answer])
             return
         response = self._http.send(build(content=content), stream=True)
@@ -75,8 +86,8 @@ class Relay:
         finally:
             response.close()
 
-    def _write(self, write, build):
-        if not (status := 503 if self.closed else self.before(write)):
+    def _write(self, write, build, era):
+        if not (status := 503 if era < self.era else self.before(write)):
             response = self._http.send(build(json=write.body))
             if response.is_success:
                 self.writes.append(write)
@@ -103,6 +114,7 @@ def relaying(kube, folder):
         protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
         def handle(self):
+            self.era = relay.era
             with suppress(OSError, httpx.HTTPError):  # The server has been killed.
                 super().handle()
 

@@ -50,7 +50,7 @@ SEQUELS = ("restart", "gone", "again")
 class Story:
     def __init__(self, kube, relay, server):
         self.kube, self.relay, self.server, self.number = kube, relay, server, 0
-        self.submitting = threading.Lock()
+        self.down, self.submitting = False, threading.Lock()
 
     def crash_after(self, writes):
         """Has the server killed once so many more writes have reached the API."""
@@ -58,18 +58,15 @@ class Story:
 
         def after(write):
             if len(self.relay.writes) == last:
-                self.relay.closed = True
                 with self.submitting:
-                    self.server.crash()
+                    self.crash()
 
-        self.relay.closed, self.relay.after = False, after
+        self.down, self.relay.after = False, after
 
-    def is_down(self):
-        return self.relay.closed and self.server.process.poll() is not None
-
-    def restart(self):
-        self.relay.closed, self.relay.after = False, lambda write: None
-        self.server.start(ready=False)
+    def crash(self):
+        self.server.crash()
+        self.relay.cut_off()
+        self.down, self.relay.after = True, lambda write: None
 
     def begin(self, work, name):
         if work.submitted:
@@ -83,7 +80,7 @@ class Story:
         with self.submitting:
             self.crash_after(writes)
             self.begin(work, name)
-        eventually(self.is_down)
+        eventually(lambda: self.down)
         if sequel == "gone":
             kube.delete("pods")
         for more in (1, 2) if sequel == "again" else ():
@@ -91,9 +88,9 @@ class Story:
                 break
             self.crash_after(more)
             self.server.start(ready=False)
-            eventually(lambda: self.is_down() or self.is_placed(name, work))
-            self.server.crash()
-        self.restart()
+            eventually(lambda: self.down or self.is_placed(name, work))
+            self.crash()
+        self.server.start(ready=False)
         if sequel == "gone" and work.submitted:
             self.server.run("kill", name)
         elif sequel != "gone":
