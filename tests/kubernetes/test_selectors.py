@@ -61,7 +61,7 @@ def test_a_costly_selector_fails_and_the_next_has_its_answer(kind):
     expression, why = COSTLY[kind]
     with pytest.raises(cel.SelectorError, match=why):
         cel.matches(expression, FACTS)
-    assert cel.matches("[1, 2].exists(n, n == 2)", FACTS)
+    assert cel.matches(f'["{kind}"].exists(k, k == "{kind}")', FACTS)
 
 
 @pytest.mark.kubernetes
@@ -72,8 +72,8 @@ def test_the_api_server_is_no_guard_against_those(kube):
 
 def test_a_selector_that_was_too_costly_once_is_not_run_again():
     expression = f'device.driver != "{DRIVER}" || {COSTLY["memory"][0]}'
-    other = cel.facts("other.example.com", DEVICE)
-    assert [verdict(expression, facts) for facts in (other, FACTS, other)] == [True, *["error"] * 2]
+    devices = [cel.facts(driver, DEVICE) for driver in ("a.example.com", DRIVER, "b.example.com")]
+    assert [verdict(expression, facts) for facts in devices] == [True, "error", "error"]
 
 
 def test_a_child_that_was_killed_while_idle_is_replaced():
@@ -81,7 +81,7 @@ def test_a_child_that_was_killed_while_idle_is_replaced():
     child = cel._apart._child
     child.kill()
     eventually(lambda: psutil.Process(child.pid).status() == psutil.STATUS_ZOMBIE)
-    assert cel.matches("[1].all(n, n == 1)", FACTS)
+    assert cel.matches("[2].all(n, n == 2)", FACTS)
 
 
 def test_facts_hold_only_what_a_selector_can_read():

@@ -36,6 +36,7 @@ def _attribute(name: str, entry: Mapping[str, Any]) -> tuple[str, str, str | int
     return name, kind, value if isinstance(value, str | int) else ""
 
 
+@lru_cache(1 << 15)  # A class's expressions are part of every request that names it.
 def matches(expression: str, facts: Facts) -> bool:
     """Whether the expression selects the device. `SelectorError` says why there is no answer."""
     if MISSING:
