@@ -94,8 +94,12 @@ def alternatives(outcome):
     return {(claim, request) for claim, request in results if "/" in request}
 
 
-def defect(fault, outcome, has):
-    """What makes kube-scheduler 1.34 commit this fault in a case with these features, if known."""
+def defect(case, fault, outcome):
+    """What makes kube-scheduler 1.34 commit this fault in this case, if that is known."""
+    has = features(case)
+    by_plugin = case.limits.keys() & case.node["status"]["capacity"].keys()
+    if by_plugin and case.claims and fault.endswith(("could be met", "not asked for")):
+        return "a pod with claims gets devices for a device plugin's resource too"
     if fault.endswith("could be met"):
         if "filter plugin" in str(outcome) and {"All", "alternatives"} <= has:
             return "an All that fails on a constraint or an incomplete pool ends the search"
@@ -116,7 +120,7 @@ def compare(case, ours, theirs):
     own_faults, faults = (referee.faults(None if isinstance(o, str) else o) for o in (ours, theirs))
     assert not own_faults, told
     for fault in faults:
-        known = defect(fault, theirs, features(case))
+        known = defect(case, fault, theirs)
         assert known, (fault, told)
         yield known
     if not faults:
