@@ -36,6 +36,7 @@ bench: labs
 	$(if $(TRACES),,$(error set TRACES to the folder that docs/performance.md describes))
 	$(BIN)/python -m benchmarks.packing $(TRACES) --plot docs/packing.png
 	$(BIN)/python -m benchmarks.packing $(TRACES) --whole
+	$(BIN)/python -m benchmarks.dra $(TRACES)
 	$(BIN)/python -m benchmarks.traces $(TRACES)
 	$(BIN)/python -m benchmarks.fair_share
 	$(BIN)/python -m benchmarks.core $(TRACES)

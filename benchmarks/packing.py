@@ -60,33 +60,50 @@ def arrivals(pods, capacity, random):
     return chosen
 
 
-def allocation_curve(traces, pod_list, policy, seed, whole=False):
-    """Percent of GPUs allocated, by percent of GPUs arrived."""
+def scene(traces, pod_list, seed, whole=False, part=1):
+    """That part of the nodes, taken at random, and the pods in their order of arrival."""
     random = np.random.default_rng(seed)
     nodes = read_cluster(traces / "openb_node_list_gpu_node.csv")
     # Ties break on the name, and the protocol wants them in a seeded random order.
     names = random.permutation(len(nodes))
     nodes = [replace(node, name=f"n{name:05}") for node, name in zip(nodes, names, strict=True)]
-    capacity = sum(node.resources["gpu"] for node in nodes)
+    nodes = [node for node, name in zip(nodes, names, strict=True) if name < int(part * len(names))]
     pods = read_workload(traces / f"openb_pod_list_{pod_list}.csv")
-    pods = arrivals(list(map(rounded_up, pods)) if whole else pods, capacity, random)
+    return nodes, arrivals(list(map(rounded_up, pods)) if whole else pods, total(nodes), random)
 
+
+def total(nodes):
+    return sum(node.resources["gpu"] for node in nodes)
+
+
+def simulate(nodes, pods, policy):
+    """Yields the thousandths of a GPU that each pod gets."""
     cluster = FakeCluster(nodes)
     settings = Settings(ScoringSettings(policy), ReservationSettings(enabled=False))
     driver = Driver(Core(settings, cluster.capabilities), cluster)
-    arrived = allocated = 0
-    points = {}
     for number, pod in enumerate(pods):
         for_ever = replace(pod.groups[0], process=Process())
         step = driver.step([driver.submission(replace(pod, name=f"p{number}", groups=(for_ever,)))])
         if any(isinstance(command, Accept) for command in step.commands):
-            allocated += gpus(pod)
+            yield gpus(pod)
         else:
             driver.step([KillRun(f"p{number}")])
-        arrived += gpus(pod)
-        points.setdefault(round(100 * arrived / capacity), []).append(100 * allocated / capacity)
+            yield 0
     assert not cluster.unfit
+
+
+def curve(nodes, pods, given):
+    """Percent of GPUs allocated, by percent of GPUs arrived."""
+    capacity, arrived, allocated, points = total(nodes), 0, 0, {}
+    for pod, amount in zip(pods, given, strict=True):
+        arrived, allocated = arrived + gpus(pod), allocated + amount
+        points.setdefault(round(100 * arrived / capacity), []).append(100 * allocated / capacity)
     return {load: float(np.mean(values)) for load, values in points.items()}
+
+
+def allocation_curve(traces, pod_list, policy, seed, whole=False):
+    nodes, pods = scene(traces, pod_list, seed, whole)
+    return curve(nodes, pods, simulate(nodes, pods, policy))
 
 
 def plot(curves, path):
