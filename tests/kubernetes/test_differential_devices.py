@@ -81,7 +81,7 @@ def outcomes(kube, cases, scheduler):
 
 @contextmanager
 def serving(server):
-    yield server.start()
+    yield server.start(ready=False)
     server.stop()
 
 
