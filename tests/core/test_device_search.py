@@ -7,7 +7,9 @@ from itertools import combinations, product
 import pytest
 
 from offerkit.model.devices import Device, DeviceConstraint
-from tests.core.test_pods import create, delete
+from offerkit.model.events import NodeChanged
+from tests.core.test_devices import restart_driver
+from tests.core.test_pods import create, delete, tell
 from tests.support.claims import GI, claim, claiming, gpu, gpus, listing, request
 from tests.support.supervised import Supervised
 from tests.support.world import World, app, nodes
@@ -147,7 +149,7 @@ def tell_story(seed, folder):
     common = [claim(request(each), name=f"ns/{each}", shared=True) for each in "ab"]
     for n in range(40):
         fields = {"queue": dice.choice(queues)["name"], "priority": dice.randint(0, 2)}
-        match dice.randrange(8):
+        match dice.randrange(9):
             case 0 | 1 | 2:
                 size = dice.randint(1, 2)
                 fields |= {"gang": f"g{n}", "gang_min": size, "application": f"g{n}", "most": 3}
@@ -162,6 +164,10 @@ def tell_story(seed, folder):
                 server.restart()
             case 7 if waits := world.waits():
                 assert world.explain(dice.choice(waits).application).waiting
+            case 8:
+                node = restart_driver(world, dice.choice("klmn"))
+                world.wait(dice.choice([1, 10, 400]))
+                tell(world, NodeChanged(node))
         world.wait(dice.choice([0, 1, 10]))
     while world.cluster.pods:
         delete(world, min(world.cluster.pods))

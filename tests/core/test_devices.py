@@ -105,7 +105,7 @@ def test_a_tainted_gpu_goes_only_to_a_claim_that_tolerates_it():
     world = World(listing("n", [gpu("good"), gpu("bad", taints=(Taint("ecc"),))]))
     world.submit(app("plain", gpu=1, count=2))
     assert granted(world, "plain") == ["good"]
-    assert world.why("plain") == "0/1 nodes have room: 1 without free devices that suit it"
+    assert world.why("plain").endswith("1 without free devices that suit it and have no taint")
     world.kill("plain")
     tolerant = request(count=2, tolerations=(Toleration("ecc", "Exists"),))
     create(world, claiming("p", claim(tolerant), least=2, most=2))
@@ -225,11 +225,9 @@ def test_a_reservation_keeps_the_devices_of_a_pair_from_small_work(exclusive):
     pair = claim(request(count=2), constraints=(DeviceConstraint("root"),))
     create(world, claiming("pair", pair, least=2, most=2))
     world.wait(5)
-    assert world.why("pair") == (
-        "0/1 nodes have room: 1 without free devices that suit claim c; room is reserved on n"
-    )
+    assert world.why("pair").endswith("devices that suit claim c in root; room is reserved on n")
     [near] = world.explain("pair").waiting[0].nearest
-    assert near.hindrance == "without free devices that suit claim c"
+    assert near.hindrance == "without free devices that suit claim c in root"
     world.submit(app("small", gpu=0.1))
     world.scale("first", 1)
     world.wait(5)
@@ -291,3 +289,122 @@ def test_a_change_that_came_during_a_failed_launch_counts_for_the_next():
     create(world, claiming("p", claim(request("rare")), least=1))
     world.wait(120)
     assert devices_of(world, "p") == ("b", "rare")
+
+
+@pytest.mark.parametrize(
+    ("wanted", "subject"),
+    [
+        (claim(request("none")), "claim c"),
+        (claim(request(count=3)), "claim c"),
+        (claim(request(memory=100)), "the amounts in claim c"),
+        (claim(request(count=2)), "claim c and have no taint"),
+        (claim(request(), constraints=(DeviceConstraint("rot"),)), "claim c in rot"),
+    ],
+)
+def test_the_part_of_a_claim_that_no_device_suits_is_named(wanted, subject):
+    world = World(listing("n", [gpu("good"), gpu("bad", taints=(Taint("ecc"),))]))
+    create(world, claiming("p", wanted))
+    assert world.why("p") == f"no node can ever take it: 1 without devices that suit {subject}"
+
+
+def test_a_memory_request_goes_where_it_takes_the_least_of_a_gpu():
+    world = World(listing("a", gpus(1, shareable=False)), listing("b", gpus(8)))
+    create(world, claiming("p", claim(request(memory=20)), least=0.25))
+    assert (devices_of(world, "p"), used(world)) == (("b", "gpu-7"), 0.25)
+
+
+def test_a_node_that_a_claim_may_not_use_does_not_count_towards_its_size():
+    small = listing("small", gpus(1, memory=24), taints=[{"key": "others"}])
+    world = World(small, listing("n", gpus(1)), queues=[{"name": "default", "max": {"gpu": 1}}])
+    members = {"gang": "g", "gang_min": 4, "application": "g", "least": 0.25, "most": 0.833}
+    create(world, *(claiming(name, claim(request(memory=20)), **members) for name in "pqrs"))
+    assert (world.where("g"), used(world)) == (["n"] * 4, 1)
+
+
+def test_an_alternative_that_could_never_be_within_the_limit_is_passed_over():
+    world = World(listing("n", gpus(8)), queues=[{"name": "default", "max": {"gpu": 4}}])
+    either = claim([request(count=8, name="all"), request(name="one")])
+    create(world, *(claiming(f"p{n}", either, least=1, most=8) for n in range(5)))
+    assert (len(world.cluster.bound), used(world)) == (4, 4)
+
+
+def test_a_node_of_mixed_gpus_counts_under_each_limited_model():
+    queues = [
+        {"name": "default", "max_per_gpu_model": {"Y": 0}},
+        {"name": "other", "max_per_gpu_model": {"X": 4}},
+    ]
+    world = World(listing("n", [gpu("x", models=("X",)), gpu("y", models=("Y",))]), queues=queues)
+    world.submit(app("barred", gpu=1, gpu_models=["Y"]))
+    assert world.where("barred") == []
+
+
+def test_a_gang_too_large_for_the_one_node_of_its_shared_claim_never_fits():
+    world = World(listing("a", gpus(1), cpu=2), listing("b", gpus(1), cpu=2))
+    shared = claim(request(), name="ns/one", shared=True)
+    create(world, *(claiming(name, shared, gang="g", gang_min=3) for name in "pqr"))
+    assert world.why("p").startswith("the gang can never fit")
+
+
+def test_a_victims_replacement_does_not_join_the_claim_that_is_being_freed():
+    world = World(listing("n", gpus(1)), preemption={"delay": 1})
+    shared = claim(request(), name="ns/one", shared=True)
+    create(world, claiming("p", shared), claiming("q", shared))
+    kills = []
+    world.cluster.end, end = lambda *outcome: kills.append(outcome), world.cluster.end
+    world.submit(app("urgent", gpu=1, priority=9))
+    world.wait(2)
+    create(world, pod("replacement", joins=("ns/one",)))
+    assert world.why("replacement").endswith("where claim ns/one is being freed for another ask")
+    for outcome in kills:
+        end(*outcome)
+    world.wait(0)
+    assert world.where("urgent") == ["n"]
+
+
+@pytest.mark.parametrize("limit", [None, 30 * 86400])
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_whole_gpu_does_not_reserve_where_only_remainders_are_free(listed, limit):
+    world = World(*(listing(n, gpus(4)) if listed else nodes(n, cpu=8, gpu=4) for n in "ab"))
+    world.fill("a", gpu=0.6, count=4, max_runtime=limit)
+    world.wait(86400)
+    for n in range(40):
+        world.submit(app(f"half{n}", gpu=0.5, runs_for=1000, max_runtime=limit and 1000))
+        if n == 7:
+            world.submit(app("whole", gpu=1))
+        world.wait(100)
+    # The two halves on one GPU of b came 0 and 100 seconds into the second day.
+    assert world.starts("whole") == [86400 + 1100]
+
+
+def restart_driver(world, name):
+    node = world.cluster.machines[name].node
+    tell(world, NodeChanged(replace(node, resources={"cpu": node.resources["cpu"]}, devices=())))
+    return node
+
+
+def test_a_reservation_and_a_charge_outlast_a_drivers_restart():
+    world = World(listing("n", gpus(2)), queues=[{"name": "default", "max": {"gpu": 3}}])
+    create(world, claiming("p", claim(request()), least=1))
+    world.submit(app("large", gpu=2))
+    world.wait(5)
+    world.submit(app("small", gpu=0.5))
+    [first], node = world.history.reservations.values(), restart_driver(world, "n")
+    worthless = (replace(world.live("p")[0].grants[0], gpu=0),)
+    tell(world, WorkloadSeen(world.cluster.pods["p"], world.cluster.bound["p"], "n", worthless))
+    world.wait(60)
+    assert (used(world), world.where("small")) == (1, [])
+    assert not world.explain("large").waiting[0].start.never
+    tell(world, NodeChanged(node))
+    delete(world, "p")
+    assert (world.where("large"), first.outcome) == (["n"], "started")
+
+
+def test_gpus_that_stay_away_are_given_up():
+    world = World(listing("n", gpus(2)))
+    world.wait(0)
+    restart_driver(world, "n")
+    world.submit(app("a", gpu=1))
+    world.wait(299)
+    assert world.why("a").startswith("0/1 nodes have room")
+    world.wait(1)
+    assert world.why("a").startswith("no node can ever take it")

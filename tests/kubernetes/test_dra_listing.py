@@ -83,7 +83,8 @@ def test_counters_may_come_later_in_a_slice_of_their_own(cluster):
     assert listed(cluster, part("devices", [whole, small])) == {}
     counters = [counter_set("s", memory="80Gi", cores=98, jpeg=7)]
     found = listed(cluster, part("counters", [], sharedCounters=counters))["small"]
-    assert (found.gpu, found.models, "gpu" in found.selections) == (142, (H100,), False)
+    # The mean of 20/80, 14/98 and 0/7.
+    assert (found.gpu, found.models, "gpu" in found.selections) == (130, (H100,), False)
     assert dict(cluster.view.nodes["n"].counters)[f"{DRIVER}/n/s/cores"] == 98
 
 

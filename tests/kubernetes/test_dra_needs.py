@@ -81,7 +81,7 @@ QUARTER = {"capacity": {"memory": "20Gi"}}
         ([request(count=2, **QUARTER)], 250, 500),  # Only this one has two.
         ([request("a", 2), request("b", 2, **QUARTER)], 2000, 2500),
         ([request(count="All")], 1000, 4000),
-        ([request(of=MIG_CLASS)], 0, 1000),
+        ([request(of=MIG_CLASS)], 0, 500),  # The largest part is half of its GPU.
         ([first_available("r", a=wanted(3), b=wanted(2))], 2000, 3000),
         ([first_available("r", a=wanted(9), b=wanted(2))], 2000, 2000),
         ([first_available("r", a=wanted(2), b=wanted(of=MIG_CLASS))], 0, 2000),

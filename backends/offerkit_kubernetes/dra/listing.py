@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -64,10 +65,13 @@ def _models(*devices: Device) -> tuple[str, ...]:
 
 
 def _part(device: Device, totals: Mapping[str, int]) -> int:
-    drawn = [(amount, totals[name]) for name, amount in device.counters if amount and totals[name]]
+    """Its mean fraction of its GPU's counters, so that parts which fit together make 1 at most."""
+    drawn, sets = dict(device.counters), {set_of(name) for name, _ in device.counters}
+    counters = ((name, whole) for name, whole in totals.items() if whole and set_of(name) in sets)
+    if fractions := [Fraction(drawn.get(name, 0), whole) for name, whole in counters]:
+        return min(sum(fractions) * MILLI // len(fractions), MILLI)
     slices = re.search(r"([0-9]{1,3})g\b", text_of(device, "profile"))
-    by_profile = int(slices[1]) * MILLI // _MIG_SLICES if slices else 0
-    return min(min((part * MILLI // whole for part, whole in drawn), default=by_profile), MILLI)
+    return min(int(slices[1]) * MILLI // _MIG_SLICES, MILLI) if slices else 0
 
 
 def _gpus_of(vendor: str, stock: Stock) -> dict[str, Device]:

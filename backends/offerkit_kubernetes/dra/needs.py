@@ -56,6 +56,7 @@ class _Reading:
         self._inventory, self._standings = inventory, standings
         self._claims: list[DeviceClaim] = []
         self._terms: list[tuple[Term, ...]] = []
+        self._joins: list[str] = []
         self._bounds: list[Bounds] = []
         self._unservable: list[str] = []
         self._has_gpus = self._unjudged = self._lacks_claim = False
@@ -126,6 +127,7 @@ class _Reading:
             raise _HeldError(f"has {MOST_CONSUMERS} consumers, the most that a claim can have")
         if claim.allocated:
             self._terms += claim.node_terms
+            self._joins.append(name)
             self._charge(name, standing, standing.worth)
         elif standing.shared:
             self._charge(name, standing, self._add(name, read_asked(claim.devices), True).most)
@@ -195,6 +197,7 @@ class _Reading:
             node_terms=(*shape.rules.node_terms, *self._terms),
             claims=tuple(self._claims),
             claimed_gpu=bounds.most,
+            joins=tuple(self._joins),
             unservable=tuple(self._unservable),
         )
         shape = make_shape({GPU: bounds.least} | amounts, rules=rules)

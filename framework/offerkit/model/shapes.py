@@ -48,6 +48,8 @@ class Rules(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     # asks for nothing more: it is the least that they take, in whole GPUs or else as one share.
     claimed_gpu: int = 0
     unservable: tuple[str, ...] = ()  # Its resources that it cannot take from listed devices.
+    joins: tuple[str, ...] = ()  # Its claims that have their devices, as `Holding` names them.
+    claim_cap: int | None = None  # Set by the core: the most GPU that `claims` may be given.
 
 
 class Shape(Struct, frozen=True, cache_hash=True, omit_defaults=True):

@@ -65,7 +65,10 @@ class Waits:
     def _add(self, run: Run, placements: list[Placement], pods: list[Executor]) -> None:
         gpu_of = self._history.gpu_of
         gpu = sum(group.count * gpu_of(group) for group in run.application.groups)
-        size = _size(gpu + sum(gpu_of(pod.workload.group) for pod in pods if pod.workload))
+        for pod in pods:
+            grants = pod.attempts[-1].grants if pod.attempts else ()
+            gpu += gpu_of(pod.workload.group, grants) if pod.workload else 0
+        size = _size(gpu)
         firsts = [(p.group, p.attempt.start, 1) for p in placements if p.attempt.number == 0]
         unplaced = list(self._unplaced(run, placements, pods))
         self._firsts += [

@@ -62,11 +62,12 @@ class Diagnosis:
         for name in sorted(needs, key=lambda name: subject_of(name) != GPU):
             enough = columns.has_enough(columns.available, name, needs[name])
             yield Cause(TOO_FULL, subject_of(name)), enough
-        for subject, passes in columns.device_checks(ask.demand, emptied=False):
+        eligible = self._filters.eligibility(ask.group.shape).mask
+        for subject, passes in columns.device_checks(ask.demand, eligible):
             yield Cause(DEVICES_TAKEN, subject), passes
         yield (
             Cause(RESERVED),
-            self._free.fitting(ask, ~columns.only([]), self._free.view(ask)),
+            self._free.fitting(ask, eligible, self._free.view(ask)),
         )
         yield Cause(NOT_OFFERED), self._cluster.accounts.pools.offered_to(ask)
 

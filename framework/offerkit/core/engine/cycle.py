@@ -91,6 +91,7 @@ class Cycle:
             wiring.reservations.limits.follow_queues()
         # Dominant shares are fractions of the cluster's totals, which may just have changed.
         cluster.dirty.reranked.update((run, None) for run in runs if run.queue.fair)
+        wiring.external.review_sizes()
         wiring.pending.activate_all()
         wiring.nominations.review()
 

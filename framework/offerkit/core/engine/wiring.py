@@ -61,7 +61,7 @@ class Wiring:
         self.attempts = attempts = Attempts(cluster, contact)
         self.runs = runs = Runs(cluster, pending, reservations, nominations, attempts)
         retries = Retries(cluster, runs, attempts)
-        self.external = External(cluster, runs, attempts, retries)
+        self.external = External(cluster, filters, runs, attempts, retries)
         self.statuses = StatusUpdates(cluster, contact, attempts, retries, self.external)
         self.maintenance = Maintenance(cluster, attempts, contact)
 

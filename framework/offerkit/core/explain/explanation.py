@@ -169,7 +169,7 @@ class Explainer:
         for name, amount in ask.demand.columns.items():
             if name in columns.index:
                 lacking += np.clip(1 - columns.available[columns.index[name]] / amount, 0, 1)
-        for subject, passes in columns.device_checks(ask.demand, emptied=False):
+        for subject, passes in columns.device_checks(ask.demand, eligibility.mask):
             # Where it lacks an amount, that says more.
             checks.append((Cause(DEVICES_TAKEN, subject), passes | (lacking > 0)))
         rows = np.lexsort((lacking, ~passing))[: min(int(passing.sum()), _NEAREST) or _NEAREST]

@@ -30,6 +30,7 @@ FILTERS = (
     "max_per_node:MaxPerNode",
     "ports:FixedPorts",
     "devices:SharedClaims",
+    "devices:VacatedClaims",
     "volumes:Volumes",
     "one_user:OneUser",
     "spare_volumes:SpareVolumes",

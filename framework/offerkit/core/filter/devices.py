@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from offerkit.core.filter.base import Check, DynamicFilter, StaticFilter
-from offerkit.core.state.asks import Ask
+from offerkit.core.filter.base import Check, DynamicFilter, NodeFilter, StaticFilter
+from offerkit.core.state.asks import Ask, Needs
 from offerkit.core.state.capacity import Demand
 from offerkit.core.state.dirty import Change
 from offerkit.core.state.reasons import Reason
@@ -40,8 +40,10 @@ class HasDevices(StaticFilter):
     reason = Reason("no-devices", "without devices that suit {}", lasting=True)
 
     def checks(self, demand: Demand) -> Iterator[Check]:
-        for subject, passes in self.columns.device_checks(demand, emptied=True):
-            yield Check(passes, subject)
+        if demand.claims or (demand.device_needs and self.cluster.table.listing):
+            selected = self.attributes.matching(demand.shape.rules.node_terms)
+            for subject, passes in self.columns.device_checks(demand, selected, emptied=True):
+                yield Check(passes, subject)
 
 
 class SharedClaims(DynamicFilter):
@@ -52,12 +54,11 @@ class SharedClaims(DynamicFilter):
     monotone = True
 
     def applies(self, ask: Ask) -> bool:
-        claims = ask.demand.claims
-        return bool(claims) and any(claim.shared for claim in claims)
+        return bool(ask.demand.shared_claims)
 
     def checks(self, ask: Ask) -> Iterator[Check]:
-        for name in (claim.name for claim in ask.demand.claims if claim.shared):
-            if homes := [node for node in self.cluster.table.listing if node.has_claim(name)]:
+        for name in ask.demand.shared_claims:
+            if homes := [node for node in self.columns.rows if node.has_claim(name)]:
                 yield Check(self.columns.only(homes), name)
 
     def key(self, ask: Ask) -> Hashable:
@@ -65,6 +66,26 @@ class SharedClaims(DynamicFilter):
 
     def traits(self, ask: Ask) -> Iterable[NDArray[np.integer]]:
         return (check.passes.astype(np.int64) for check in self.checks(ask))
+
+    def proves_never(self, ask: Ask, gang: Needs) -> bool:
+        return not list(self.checks(ask))  # Nobody has the claims, so only the plan gives a node.
+
+    def lifted_by_eviction(self, ask: Ask) -> bool:
+        return False
+
+
+class VacatedClaims(NodeFilter):
+    """A victim's replacement would keep the claim that they share, and its devices, for ever."""
+
+    reason = Reason("claim-vacated", "where claim {} is being freed for another ask")
+
+    def applies(self, ask: Ask) -> bool:
+        return bool(ask.demand.shared_claims or ask.demand.shape.rules.joins)
+
+    def checks(self, ask: Ask) -> Iterator[Check]:
+        for name in (*ask.demand.shape.rules.joins, *ask.demand.shared_claims):
+            nominated = {n for each in self.cluster.holds.nominations.values() for n in each.nodes}
+            yield Check(~self.columns.only(n for n in nominated if n.is_vacating(name, ask)), name)
 
     def lifted_by_eviction(self, ask: Ask) -> bool:
         return False

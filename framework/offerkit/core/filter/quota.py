@@ -39,8 +39,9 @@ class Quota(DynamicFilter):
 
     def checks(self, ask: Ask) -> Iterator[Check]:
         most, by_model = self._headroom(ask)
-        full = self.attributes.field("gpu_model").among(m for m, n in by_model.items() if not n)
-        yield Check(~full & (most > 0))
+        full = {model for model, left in by_model.items() if not left}
+        passes = self.attributes.field("gpu_names").where(full.isdisjoint)
+        yield Check(passes & (most > 0))
 
     def key(self, ask: Ask) -> Hashable:
         """Tells apart whoever holds a place, and the runs that `max_applications` has let in."""
@@ -69,7 +70,7 @@ class Quota(DynamicFilter):
         )
 
     def traits(self, ask: Ask) -> list[Numbers]:
-        return [self.attributes.field("gpu_model").codes] if ask.run.queue.by_model else []
+        return [self.attributes.field("gpu_names").codes] if ask.run.queue.by_model else []
 
     def proves_never(self, ask: Ask, gang: Needs) -> bool:
         return True

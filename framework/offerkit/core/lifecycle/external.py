@@ -5,8 +5,10 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.lifecycle.admission import admitted_group, refusal
 from offerkit.core.lifecycle.attempts import Attempts
+from offerkit.core.lifecycle.claim_sizes import ClaimSizes
 from offerkit.core.lifecycle.external_runs import ExternalRuns
 from offerkit.core.lifecycle.named_gangs import NamedGangs
 from offerkit.core.lifecycle.retries import Retries
@@ -14,7 +16,9 @@ from offerkit.core.lifecycle.runs import Runs
 from offerkit.core.state.asks import Allocation, Ask, LiveRun
 from offerkit.core.state.capacity import Grants
 from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.devices.needs import has_no_one_size
 from offerkit.core.state.gangs import DeclaredGang, NamedGang
+from offerkit.model.applications import Group
 from offerkit.model.commands import Kill
 from offerkit.model.events import WorkloadSeen
 from offerkit.model.outside import Workload
@@ -25,7 +29,12 @@ _FOLLOWED = ("leaving", "controller", "daemon", "priority")
 
 class External:
     def __init__(
-        self, cluster: ClusterState, runs: Runs, attempts: Attempts, retries: Retries
+        self,
+        cluster: ClusterState,
+        filters: Pipeline,
+        runs: Runs,
+        attempts: Attempts,
+        retries: Retries,
     ) -> None:
         self._retries = retries
         self._cluster = cluster
@@ -34,6 +43,7 @@ class External:
         self.asks: dict[str, Ask] = {}  # By workload id.
         # Changes that came while a launch was on its way. They count if it fails.
         self._deferred: dict[str, WorkloadSeen] = {}
+        self._sizes = ClaimSizes(cluster, filters)
         self.runs = ExternalRuns(cluster, runs)
         self.gangs = NamedGangs(cluster.outbox, runs)
 
@@ -51,8 +61,7 @@ class External:
         """Makes the ask of an executor's workload, in place of any earlier one."""
         workload = executor.workload
         assert workload is not None
-        group = admitted_group(self._cluster.settings, run.queue, workload)
-        ask = Ask(run, group, executor.place, workload)
+        ask = Ask(run, self._group_for(run, workload), executor.place, workload)
         ask.executors = [executor]
         ask.suspended = self._runs.suspensions.reason_for(run.record, workload)
         if earlier := self.asks.get(workload.id):
@@ -67,6 +76,10 @@ class External:
         if left:
             self.gangs.end_if_empty(left)
         return ask
+
+    def _group_for(self, run: LiveRun, workload: Workload) -> Group:
+        group = admitted_group(self._cluster.settings, run.queue, workload)
+        return self._sizes.narrowed(group, run.queue)
 
     def _join(self, run: LiveRun, executor: Executor) -> None:
         """Takes in what an executor's workload means to its run."""
@@ -115,9 +128,19 @@ class External:
             assert ask.workload is not None
             if self._changes_queue(ask, ask.workload):
                 self._move(ask, ask.workload)
-            elif admitted_group(self._cluster.settings, ask.run.queue, ask.workload) != ask.group:
-                self._runs.dequeue(ask)
-                self._runs.enqueue(self._ask_for(ask.run, ask.executors[0]), ask.executors)
+            else:
+                self._review_group(ask, ask.workload)
+
+    def review_sizes(self) -> None:
+        """Follows a change of the nodes in what waiting workloads' claims can come to."""
+        for ask in list(self.asks.values()) if self._cluster.table.listing else ():
+            if ask.pending and ask.workload and has_no_one_size(ask.workload.group.shape):
+                self._review_group(ask, ask.workload)
+
+    def _review_group(self, ask: Ask, workload: Workload) -> None:
+        if self._group_for(ask.run, workload) != ask.group:
+            self._runs.dequeue(ask)
+            self._runs.enqueue(self._ask_for(ask.run, ask.executors[0]), ask.executors)
 
     def seen(self, event: WorkloadSeen) -> None:
         workload = event.workload
@@ -163,10 +186,12 @@ class External:
         now = replace(now, group=replace(known.group, preemptible=workload.group.preemptible))
         if workload.gang == known.gang and workload.gang_min is not None:
             now = replace(now, gang_min=workload.gang_min, min_resources=workload.min_resources)
-        if now != known or (grants and grants != ask.grants):
-            executor = ask.executors[0]
-            allocation, executor.workload = self._attempts.allocation(executor), now
-            allocation.attempt.grants = grants or ask.grants
+        allocation = self._attempts.allocation(executor := ask.executors[0])
+        # The backend cannot tell what a device is worth while it is not published.
+        if not grants or any(g.gpu and not allocation.node.has_gpu(g.device) for g in ask.grants):
+            grants = ask.grants
+        if now != known or grants != ask.grants:
+            executor.workload, allocation.attempt.grants = now, grants
             self.runs.joined(ask.run, now)
             renewed = self._ask_for(ask.run, executor)
             self._attempts.hand_over(allocation, renewed, executor)

@@ -18,7 +18,7 @@ class GpuNaming:
         self._limited = {dashed(name): name for name in limited_models(settings.queues)}
 
     def apply(self, node: Node) -> Node:
-        """The node with all its names. Its `gpu_model` becomes the one that queues count under."""
+        """The node with all its names. Its `gpu_model` becomes the first that a queue limits."""
         if not (node.gpu_model or node.devices):
             return node
         own = (node.gpu_model, *(name for each in _gpus(node) for name in each.models))
@@ -27,8 +27,9 @@ class GpuNaming:
         # One label cannot speak for GPUs of several products.
         alike = len({each.models[:1] for each in gpus_in(node.devices)} - {()}) <= 1
         devices = tuple(self._named(each, node.gpu_model, alike) for each in node.devices)
-        limited = (self._limited[name] for name in names if name in self._limited)
-        return replace(node, gpu_model=next(limited, names[0]), gpu_names=names, devices=devices)
+        limited = [self._limited[name] for name in names if name in self._limited]
+        names = tuple(dict.fromkeys([*names, *limited]))  # As the queues spell them.
+        return replace(node, gpu_model=(limited or names)[0], gpu_names=names, devices=devices)
 
     def _named(self, device: Device, label: str, alike: bool) -> Device:
         if not _is_gpu(device):

@@ -4,6 +4,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from offerkit.core.lifecycle.absent_gpus import vanished, with_vanished
 from offerkit.core.lifecycle.attempts import Attempts
 from offerkit.core.lifecycle.contact import Contact
 from offerkit.core.lifecycle.drains import Drains
@@ -41,8 +42,9 @@ class Maintenance:
         """Takes up the cordons. The nodes are for the backend to report."""
         self.cordons = {cordon.node: cordon for cordon in state.cordons}
 
-    def put(self, node: Node) -> None:
+    def put(self, node: Node, patient: bool = True) -> None:
         before = self.reported.get(node.name)
+        node = self._await_gpus(node, before if patient else None)
         if before and self._cluster.table.nodes[node.name].allocations:
             node = with_last_model(node, before)  # They still count under its limit.
         self.reported[node.name] = node
@@ -51,7 +53,21 @@ class Maintenance:
             for allocation in self._cluster.table.nodes[node.name].allocations.values():
                 self._attempts.set_unreachable(allocation, away)
 
+    def _await_gpus(self, node: Node, before: Node | None) -> Node:
+        """Keeps GPUs that have vanished on their node for a while, where nobody can get them."""
+        cluster, key = self._cluster, ("absent gpus", node.name)
+        timers, absent = cluster.clock.timers, vanished(node, before) if before else []
+        if state := cluster.table.find(node.name):
+            cluster.accounts.set_absent(state, frozenset(each.id for each in absent))
+        if not (before and absent):
+            timers.cancel(key)
+            return node
+        until = min(timers.when(key), cluster.clock.now + cluster.settings.failures.lost_after)
+        timers.set(key, until, partial(self.put, node, patient=False))
+        return with_vanished(node, before, absent)
+
     def remove(self, name: str) -> None:
+        self._cluster.clock.timers.cancel(("absent gpus", name))
         self.reported.pop(name, None)
         self._cluster.clock.timers.cancel(("maintenance", name))
         self.drains.end(name)

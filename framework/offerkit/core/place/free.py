@@ -26,7 +26,7 @@ from offerkit.core.state.holds import ReservationGroup, nominations_for
 from offerkit.core.state.nodes import NO_ROW, NodeState
 from offerkit.core.state.table import Costs, Matrix, Rows
 
-_PASSED_OVER = 2.0  # What each earlier alternative of a request costs: more than any packing does.
+_PER_RANK = 0.002  # So a later alternative, or a GPU more, costs more than any packing does.
 
 
 class FreeRoom:
@@ -131,7 +131,7 @@ class FreeRoom:
             soft = soft_rules and self.neighbours.matter_to(ask)
             passing, batch, per_node = self.filters.passing_for_batch(ask)
             among = passing & (self._pools.offered_to(ask) if slots is None else slots > 0)
-            batch = min(batch, 1) if ask.demand.has_alternatives else batch
+            batch = min(batch, 1) if ask.demand.has_dearer_ways else batch
             batch, view = min(batch, count - len(assignments)), self.view(ask, reserved_too, among)
             rows = self.fitting(ask, among, view).nonzero()[0]
             if not (rows.size and batch):
@@ -165,10 +165,12 @@ class FreeRoom:
 
     def _costs(self, ask: Ask, rows: Rows, view: CapacityView, penalty: Costs | None) -> Costs:
         costs = self._scorer.policy.costs(ask.demand, rows, view)
-        if ask.demand.has_alternatives:
+        if ask.demand.has_dearer_ways:
             columns = self._table.columns
-            ranks = columns.device_ranks(ask.demand, ~columns.only([]))
-            costs = costs if ranks is None else costs + _PASSED_OVER * ranks[rows]
+            ranks = columns.device_ranks(
+                ask.demand, self.filters.eligibility(ask.demand.shape).mask
+            )
+            costs = costs if ranks is None else costs + _PER_RANK * ranks[rows]
         return costs if penalty is None else costs + penalty[rows]
 
     def _penalty(self, ask: Ask) -> tuple[Costs | None, Mask | None]:

@@ -12,7 +12,7 @@ from offerkit.core.state.holds import room_by
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.table import Columns, Costs, Rows
 
-_TIMES_COMPARED = 8
+TIMES_COMPARED = 8
 
 
 def shortfall(
@@ -45,7 +45,7 @@ def soonest_node(columns: Columns, ask: Ask, among: Mask, now: float) -> NodeSta
     times: list[tuple[float, int, NodeState]] = []
     rows = among.nonzero()[0]
     nearest = rows[shortfall(columns, ask.demand, rows).argsort(kind="stable")]
-    for row in nearest[:_TIMES_COMPARED].tolist():
+    for row in nearest[:TIMES_COMPARED].tolist():
         if (at := room_by(columns.rows[row], [ask], now)) is None:
             break
         times.append((at, len(times), columns.rows[row]))

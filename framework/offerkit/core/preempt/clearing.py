@@ -165,7 +165,7 @@ class Clearing:
 
     @staticmethod
     def _excess(ask: Ask, node: NodeState, limit: Limit) -> int:
-        charge = charge_of(ask.charge, node.node.gpu_model)
+        charge = charge_of(ask.charge, node.node)
         wanted = charge.get(limit.counted, 0)
         return wanted and limit.level.used(limit.counted) + wanted - limit.most
 
@@ -173,7 +173,7 @@ class Clearing:
         """Those, on any node, without whom a limit admits one more executor."""
 
         def counts(each: Allocation) -> int:
-            return charge_of(each.ask.charge, each.node.node.gpu_model).get(limit.counted, 0)
+            return charge_of(each.ask.charge, each.node.node).get(limit.counted, 0)
 
         def frees(pieces: list[Piece]) -> bool:
             gone = (each for piece in pieces for each in piece.allocations)

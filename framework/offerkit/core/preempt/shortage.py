@@ -47,7 +47,7 @@ class Shortage:
 
     def count(self, ask: Ask, node: NodeState, sign: int) -> None:
         """Takes in one planned executor, or with -1 takes it out."""
-        add_amounts(self._charge, charge_of(ask.charge, node.node.gpu_model), sign)
+        add_amounts(self._charge, charge_of(ask.charge, node.node), sign)
         if self._unserved and (unserved := self._unserved.get(ask.group.shape)) is not None:
             self._lacking[GPU] += sign * int(unserved[node.row])
         for name, amount in ask.demand.columns.items():

@@ -1,18 +1,22 @@
 """When each node may have room for a gang's members: by time limits, or else by tenants' ages."""
 
 import math
+from bisect import bisect_left
 from copy import copy
+from typing import NamedTuple
 
 import numpy as np
 
+from offerkit.core.place.shortfall import TIMES_COMPARED, shortfall
 from offerkit.core.reserve.clashing import Clashing
 from offerkit.core.state.asks import Allocation, Ask
 from offerkit.core.state.attributes import Mask
-from offerkit.core.state.capacity import Demand
+from offerkit.core.state.capacity import Demand, demand_of
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.table import Costs
-from offerkit.model.resources import GPU, add_amounts
+from offerkit.model.resources import GPU, MILLI, add_amounts
+from offerkit.model.shapes import make_shape
 
 NOT_SOON = 1e10  # Seconds that put a node behind any that a limit or an age speaks for.
 _LEAST_LEFT = 3600.0  # Work that has only just begun is not about to end.
@@ -37,11 +41,12 @@ class FreeTimes:
             rows, "", object
         )  # The path of its queue, if only one must leave.
 
-    def refresh(self) -> None:
+    def refresh(self, among: Mask | bool = True) -> None:
         columns = self._cluster.table.columns
-        for row in (columns.stamps != self._stamps).nonzero()[0].tolist():
+        rows = ((columns.stamps != self._stamps) & among).nonzero()[0]
+        for row in rows.tolist():
             self._cells[:, row], self.sole_queue[row] = self._cells_of(columns.rows[row])
-        self._stamps[:] = columns.stamps
+        self._stamps[rows] = columns.stamps[rows]
 
     def awaiting(self, others: Clashing) -> "FreeTimes":
         """A copy in which each of these nodes also waits for the executors that are listed."""
@@ -89,16 +94,53 @@ class FreeTimes:
             else:
                 staying.append(each)
         lacks = sum(amount / (total.get(name) or 1) for name, amount in lacking.items())
+        if _turns_on_devices(node, self._demand):
+            leaving = _leaving_for(node, self._demand, times, staying)
+        else:
+            leaving = _enough_for(lacking, staying)
         ends, began, gang, queues = -math.inf, math.inf, 0, []
-        for each in sorted(staying, key=_leaving_order) if lacking else ():
-            if _free(lacking, each.amounts):
-                start, limit = each.attempt.start, each.ask.max_hold_time
-                ends, began = (ends, start) if limit is None else (start + limit, began)
-                gang = each.ask.run.record.sequence if each.ask.gang else 0
-                queues.append(each.ask.run.queue.path)
-                if not lacking:
-                    break
-        return (ends, began, bool(lacking), lacks, gang), queues[0] if len(queues) == 1 else ""
+        for each in leaving.allocations:
+            start, limit = each.attempt.start, each.ask.max_hold_time
+            ends, began = (ends, start) if limit is None else (start + limit, began)
+            gang = each.ask.run.record.sequence if each.ask.gang else 0
+            queues.append(each.ask.run.queue.path)
+        cells = (ends, began, not leaving.suffices, lacks, gang)
+        return cells, queues[0] if len(queues) == 1 else ""
+
+
+class Leaving(NamedTuple):
+    """Those who must leave a node, in their likely order."""
+
+    allocations: list[Allocation]
+    suffices: bool
+
+
+def _enough_for(lacking: dict[str, int], staying: list[Allocation]) -> Leaving:
+    order = sorted(staying, key=_leaving_order) if lacking else []
+    return Leaving(
+        [each for each in order if lacking and _free(lacking, each.amounts)], not lacking
+    )
+
+
+def _turns_on_devices(node: NodeState, demand: Demand) -> bool:
+    """Whether amounts do not tell if it fits: four halves of GPUs make no whole one."""
+    if demand.claims or (node.inventory and node.inventory.counters and GPU in demand.amounts):
+        return True
+    tenants = (each.ask.demand for each in node.allocations.values())
+    return GPU in demand.amounts and any(each.share or each.claims for each in tenants)
+
+
+def _leaving_for(node: NodeState, demand: Demand, times: int, staying: list[Allocation]) -> Leaving:
+    order = sorted(staying, key=_leaving_order)
+    lent = set(node.allocations.values()).difference(staying, node.departing)
+
+    def has_room(count: int) -> bool:
+        gone = (each for each in order[:count] if each not in node.departing)
+        capacity = node.available_without([*lent, *gone])
+        return all(capacity.try_take(demand) for _ in range(times))
+
+    count = bisect_left(range(len(order) + 1), True, key=has_room)
+    return Leaving(order[:count], count <= len(order))
 
 
 def _leaving_order(each: Allocation) -> tuple[bool, float, str]:
@@ -123,13 +165,34 @@ class FreeTimesCache:
         self._cluster = cluster
         self._kept: dict[tuple[object, ...], FreeTimes] = {}
 
-    def of(self, ask: Ask, most: int) -> FreeTimes:
-        cluster, run = self._cluster, ask.run.record.id
-        lender = run if run in cluster.accounts.borrowed else None
-        key = (cluster.table.version, ask.group.shape.resources, most, lender)
-        times = self._kept.pop(key, None) or FreeTimes(cluster, ask.demand, most, lender)
+    def likeliest(self, ask: Ask, among: Mask) -> NodeState | None:
+        """Where shares run, the node that seems to have room first for one executor.
+
+        It compares those that lack least with those where whole GPUs seem to be free first.
+        """
+        columns, rows = self._cluster.table.columns, among.nonzero()[0]
+        gpus = demand_of(make_shape({GPU: max(ask.demand.whole, 1) * MILLI}))
+        lacks = shortfall(columns, ask.demand, rows)
+        orders = (lacks, self._of(gpus, 1, None, among).left()[rows])
+        near = np.unique([each.argsort(kind="stable")[:TIMES_COMPARED] for each in orders])
+        if not near.size:
+            return None
+        left = self.of(ask, 1, columns.only(columns.rows[row] for row in rows[near])).left()
+        return columns.rows[int(rows[near][np.lexsort((lacks[near], left[rows[near]]))[0]])]
+
+    def of(self, ask: Ask, most: int, among: Mask | bool = True) -> FreeTimes:
+        """It is right for the rows `among`."""
+        run = ask.run.record.id
+        return self._of(
+            ask.demand, most, run if run in self._cluster.accounts.borrowed else None, among
+        )
+
+    def _of(self, demand: Demand, most: int, lender: str | None, among: Mask | bool) -> FreeTimes:
+        cluster = self._cluster
+        key = (cluster.table.version, demand.shape.resources, demand.device_needs, most, lender)
+        times = self._kept.pop(key, None) or FreeTimes(cluster, demand, most, lender)
         if len(self._kept) >= _KEPT:
             del self._kept[next(iter(self._kept))]
         self._kept[key] = times
-        times.refresh()
+        times.refresh(among)
         return times

@@ -160,7 +160,7 @@ class LimitReservations:
             return
         amounts = Counter({APPLICATIONS: int(not ask.run.is_let_in)})
         for member, node in places_of(found):
-            amounts.update(charge_of(member.charge, node.node.gpu_model))
+            amounts.update(charge_of(member.charge, node.node))
         since = min((hold.record.since for hold in holds_of(ask)), default=self._clock.now)
         worth = self._cluster.settings.gpu_equivalents.worth
         for level in levels:
@@ -190,7 +190,7 @@ def _is_in_own_way(ask: Ask, level: Queue, amounts: Mapping[str, int]) -> bool:
     total = Counter(amounts)
     for each in level.allocations.values():
         if each.ask.run is ask.run:
-            total.update(charge_of(each.ask.charge, each.node.node.gpu_model))
+            total.update(charge_of(each.ask.charge, each.node.node))
     return any(total[name] > level.limits[name] for name in amounts)
 
 

@@ -29,6 +29,7 @@ from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import forming
 from offerkit.core.state.holds import Members, Rank, ReservationGroup
 from offerkit.core.state.nodes import NO_ROW, NodeState
+from offerkit.model.resources import GPU, MILLI
 
 
 class Selection(NamedTuple):
@@ -158,11 +159,25 @@ class NodeSelector:
             usable, outcome = usable & ~shunned, rest
         else:
             outcome = plan(goal, self._view(usable))
-        if outcome.plan and large and not ask.topology:
+        among_shares = self._is_among_shares(ask)
+        if outcome.plan and not ask.topology and (large or among_shares):
             among = self._filters.passing(ask) & usable
-            if node := soonest_node(cluster.table.columns, ask, among, cluster.clock.now):
+            node = (
+                self._free_times.likeliest(ask, among)
+                if among_shares
+                else soonest_node(cluster.table.columns, ask, among, cluster.clock.now)
+            )
+            if node:
                 return Outcome([(ask, [Assignment(node, (), ())])])
         return outcome
+
+    def _is_among_shares(self, ask: Ask) -> bool:
+        """Whether amounts say little of where it will fit, since GPUs are taken in parts."""
+        cluster, demand = self._cluster, ask.demand
+        if demand.claims or GPU not in demand.amounts:
+            return bool(demand.claims)
+        shares = (dict(shape.resources)[GPU] % MILLI for shape in cluster.histogram.counts)
+        return any(shares) or any(each.counters for each in cluster.table.listing.values())
 
     def without_limits(self, ask: Ask) -> Plan | None:
         """Where the ask or its gang would go once nodes had emptied, and its queue too."""

@@ -59,9 +59,9 @@ class Accounts:
     def allocate(self, ask: Ask, allocations: list[Allocation]) -> None:
         """Takes room for new attempts of one ask."""
         demand, by_node = ask.demand, self._enter(ask, allocations)
-        by_model: dict[str, int] = {}
+        by_model: dict[tuple[str, ...], int] = {}
         for node, here in by_node.items():
-            placed, model = len(here), node.node.gpu_model
+            placed, model = len(here), node.node.gpu_names
             if node.inventory:
                 stock = node.stock_without(node.inventory)
                 self.overdrawn += not all(stock.take(each.attempt.grants) for each in here)
@@ -183,11 +183,11 @@ class Accounts:
         here = ask.per_node[node.name] = ask.per_node.get(node.name, 0) + change
         if not here:
             del ask.per_node[node.name]
-        self._count_in_queue(ask, node.node.gpu_model, change)
+        self._count_in_queue(ask, node.node.gpu_names, change)
 
-    def _count_in_queue(self, ask: Ask, model: str, change: int) -> None:
+    def _count_in_queue(self, ask: Ask, models: tuple[str, ...], change: int) -> None:
         queue = ask.run.queue
-        queue.count(ask.charge, model, change)
+        queue.count(ask.charge, models, change)
         queue.priorities[ask.priority] += change
         self._queues.priorities[ask.priority] += change
         if queue.fair:
@@ -234,7 +234,7 @@ class Accounts:
             node.nominated.remove(ask)
             occupancy.remove(key, dirty)
             occupancy.nominated.discard(key)
-        ask.run.queue.count(ask.waiting_charge, node.node.gpu_model, change)
+        ask.run.queue.count(ask.waiting_charge, node.node.gpu_names, change)
         self._table.mark(node)
 
     def set_limit_hold(self, level: Queue, hold: LimitHold | None) -> None:
@@ -335,6 +335,11 @@ class Accounts:
             state.rebalance()
             self.reopen(state)
             self._dirty.changes.add(Change.RULES)
+
+    def set_absent(self, node: NodeState, devices: frozenset[str]) -> None:
+        if devices != node.absent:
+            node.absent = devices
+            self.reopen(node)
 
     def remove_node(self, name: str) -> None:
         if self._table.remove(name):
@@ -447,7 +452,7 @@ class Accounts:
                     self._count(ask, self._table.ensure(name), here)
         for node in (*self._table.nodes.values(), *self._table.unreported.values()):
             for ask in node.nominated:
-                ask.run.queue.count(ask.waiting_charge, node.node.gpu_model, 1)
+                ask.run.queue.count(ask.waiting_charge, node.node.gpu_names, 1)
         self._list_under_limits(self.allocations.values())
         for node in self._table.divided:  # What is held there may be another pool's now.
             self._table.mark(node)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import chain, islice
 
-from offerkit.core.state.devices.needs import needs_of
+from offerkit.core.state.devices.needs import has_alternatives, has_no_one_size, needs_of
 from offerkit.core.state.devices.stock import Stock
 from offerkit.model.devices import Grant
 from offerkit.model.ports import (
@@ -45,11 +45,12 @@ class Demand:
         "columns",
         "device_needs",
         "fixed_ports",
-        "has_alternatives",
+        "has_dearer_ways",
         "host_ports",
         "per_device",
         "shape",
         "share",
+        "shared_claims",
         "whole",
     )
 
@@ -61,7 +62,8 @@ class Demand:
         self.whole, self.share = divmod(self.amounts.get(GPU, 0), MILLI)
         self.per_device = self.share or MILLI
         self.claims, self.device_needs = shape.rules.claims, needs_of(shape)
-        self.has_alternatives = any(len(r) > 1 for claim in self.claims for r in claim.requests)
+        self.shared_claims = [claim.name for claim in self.claims if claim.shared]
+        self.has_dearer_ways = has_alternatives(self.claims) or has_no_one_size(shape)
         self.fixed_ports = tuple(sorted(port for _, port in shape.ports if port != ANY_PORT))
         self.host_ports = [p.port for p in shape.rules.host_ports if p.protocol == "TCP"]
         extra = {WHOLE_GPUS: self.whole, GPU_SHARE: self.share, PORTS: len(shape.ports)}

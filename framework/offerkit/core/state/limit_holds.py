@@ -7,6 +7,7 @@ from offerkit.core.state.asks import Ask
 from offerkit.core.state.gangs import Gang
 from offerkit.core.state.queues import APPLICATIONS, Queue, model_in, of_model, resource_in
 from offerkit.model.errors import quote
+from offerkit.model.nodes import Node
 from offerkit.model.reservations import LimitReservation
 from offerkit.model.resources import GPU, MILLI, Amounts, show_amount
 
@@ -47,7 +48,7 @@ class LimitHold:
             if max(lacking.values(), default=0) <= 0:
                 break
             each, at = self.level.allocations[key], end
-            freed = charge_of(each.ask.charge, each.node.node.gpu_model)
+            freed = charge_of(each.ask.charge, each.node.node)
             lacking = {name: amount - freed.get(name, 0) for name, amount in lacking.items()}
         return at if max(lacking.values(), default=0) <= 0 else None
 
@@ -93,9 +94,9 @@ def holds_of(ask: Ask) -> list[LimitHold]:
     return [hold for hold in holds if hold and hold.is_for(ask)]
 
 
-def charge_of(amounts: Amounts, model: str) -> dict[str, int]:
-    """What limits count of these amounts on a node with GPUs of that model."""
-    return {**amounts, of_model(model): amounts.get(GPU, 0)}
+def charge_of(amounts: Amounts, node: Node) -> dict[str, int]:
+    """What limits count of these amounts on a node, under every name that its GPUs have."""
+    return {**amounts, **dict.fromkeys(map(of_model, node.gpu_names), amounts.get(GPU, 0))}
 
 
 class Limit(NamedTuple):

@@ -19,7 +19,7 @@ from offerkit.core.state.devices.capacity import StockedCapacity
 from offerkit.core.state.devices.inventory import Inventory
 from offerkit.core.state.devices.stock import Stock
 from offerkit.core.state.parts import left_by, pools_in, room_in
-from offerkit.model.devices import Holding
+from offerkit.model.devices import Grant, Holding
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.ports import Ranges, has_port, merge_ranges, with_ports, without_ports
 from offerkit.model.resources import GPU, MAX_AMOUNT, MILLI, PODS, Amounts, add_amounts
@@ -39,6 +39,7 @@ class NodeState:
     __slots__ = (
         "_available",
         "_unreserved",
+        "absent",
         "allocations",
         "balance",
         "departing",
@@ -74,6 +75,7 @@ class NodeState:
         self.port_use: set[int] = set()
         self.inventory: Inventory | None = None  # If it lists devices.
         self.holdings: tuple[Holding, ...] = ()  # As last offered.
+        self.absent: frozenset[str] = frozenset()  # Listed devices that have vanished for now.
         # The last known free room, which is ours to use only while `offered`.
         self.reported_free: Amounts = {}
         self.reported_ports: Ranges = ()
@@ -156,17 +158,34 @@ class NodeState:
         # These began while the node still counted its GPUs.
         numbers = {number for each in staying for number in each.attempt.gpus}
         stock.close(place for number, place in enumerate(inventory.gpus) if number in numbers)
+        stock.close(inventory.places[name] for name in self.absent & inventory.places.keys())
         return stock
 
     def has_claim(self, name: str) -> bool:
         """Whether a shared claim has devices here, or is planned or nominated to."""
-        stock = self.available.stock
-        return stock is not None and name in stock.shared
+        if self.inventory and (stock := self.available.stock):
+            return name in stock.shared
+        return any(each.claim == name for each in self.holdings)
 
     def foreign_holdings(self) -> tuple[Holding, ...]:
         """The holdings that our own attempts' grants do not account for, without those users."""
         known = {key for key, each in self.allocations.items() if each.attempt.grants}
-        return _without_users(self.holdings, known)
+        absent = [Holding("absent devices", tuple(map(Grant, sorted(self.absent))))]
+        return (*_without_users(self.holdings, known), *(absent if self.absent else ()))
+
+    def has_gpu(self, device: str) -> bool:
+        """Whether it is listed and present, as a GPU or a part of one."""
+        if not self.inventory or device in self.absent or device not in self.inventory.places:
+            return False
+        return self.inventory.devices[self.inventory.places[device]].gpu > 0
+
+    def is_vacating(self, claim: str, ask: Ask) -> bool:
+        """Whether none of our executors keeps a claim, while room here is nominated for another."""
+        if all(other is ask or (ask.gang and other.gang is ask.gang) for other in self.nominated):
+            return False
+        held = [each for each in self.holdings if each.claim == claim]
+        users = (self.allocations.get(user) for each in held for user in each.users)
+        return bool(held) and not any(each and not each.attempt.stop for each in users)
 
     def _derive(self, amounts: dict[str, int], ended: Sequence[Allocation]) -> Capacity:
         ports, taken, devices = self.reported_ports, self.port_use, self.devices.copy()

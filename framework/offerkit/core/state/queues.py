@@ -86,14 +86,14 @@ class Queue:
         self.priorities: Counter[int] = Counter()  # Of what runs in this very queue.
         self.runs = 0  # Running or not, in this very queue.
 
-    def count(self, amounts: Amounts, model: str, change: int) -> None:
+    def count(self, amounts: Amounts, models: Iterable[str], change: int) -> None:
         self.recounted.add(self)
         self.unsettled.add(self)
         for queue in self.chain:
             usage = queue.usage
             for name, amount in amounts.items():  # Inline, as every placement comes by twice.
                 usage[name] = usage.get(name, 0) + amount * change
-            if self.by_model:
+            for model in models if self.by_model else ():
                 queue.gpus_by_model[model] += change * amounts.get(GPU, 0)
 
     def takes(self, pool: str) -> bool:

@@ -131,15 +131,19 @@ class Columns:
         needs = self._needs_of(demand)
         return None if needs is None else self._free_devices.ranks(needs, among)
 
-    def device_checks(self, demand: Demand, emptied: bool) -> Iterator[tuple[str, Mask]]:
-        """The rows whose devices meet each claim alone, and then all that a demand needs."""
+    def device_checks(
+        self, demand: Demand, among: Mask, emptied: bool = False
+    ) -> Iterator[tuple[str, Mask]]:
+        """The rows whose devices meet ever more of a demand, each with the name of that part.
+
+        Those that are not `among` pass.
+        """
         if (needs := self._needs_of(demand)) is None:
             return
-        parts = {DeviceNeeds((claim,)): f"claim {claim.name}" for claim in needs.claims}
-        parts.setdefault(needs, "all its claims at once" if needs.claims else "it")
-        serving, rows = self._all_devices if emptied else self._free_devices, ~self.only([])
-        for part, subject in parts.items():
-            yield subject, serving.ranks(part, rows) != UNMET
+        serving = self._all_devices if emptied else self._free_devices
+        failing = among & (serving.ranks(needs, among) == UNMET)
+        for part, subject in needs.parts().items() if failing.any() else ():
+            yield subject, ~failing | (serving.ranks(part, failing) != UNMET)
 
     def _needs_of(self, demand: Demand) -> DeviceNeeds | None:
         return demand.device_needs if self._lists_devices or demand.claims else None

@@ -31,6 +31,11 @@ class Alternative(NamedTuple):
     rank: int = 0  # Its place among its request's.
     alone: bool = False  # It takes only devices that nobody has any part of.
 
+    def gpu_range(self) -> tuple[int, int]:
+        """The least and the most thousandths of a GPU that it can come to."""
+        worth = sorted(option.grant.gpu for option in self.options)
+        return sum(worth[: self.wanted]), sum(worth[-self.wanted :])
+
 
 class Slot(NamedTuple):
     """One request. One for a served resource has no claim."""
@@ -62,6 +67,8 @@ class Inventory:
         in_gpus = (place for place, device in enumerate(devices) if GPU in device.selections)
         self.gpus = list(in_gpus) if GPU in self.served else []
         self.shares_gpus = any(devices[g].shareable and devices[g].capacity for g in self.gpus)
+        products = Counter(device.models for device in devices if device.gpu)
+        self.commonness = [products[device.models] for device in devices]  # Of each one's model.
         self.attributes = [dict(device.attributes) for device in devices]
         anonymous = tuple(self._anonymous())
         self.layout = _interned(Layout(anonymous, (self.served, tuple(self.counters.values()))))
@@ -89,26 +96,39 @@ class Inventory:
             if len(self._slots) >= _NEEDS_KEPT:
                 self._slots.clear()
             self._slots[needs] = [
-                Slot(claim, [self._alternative(claim, *each) for each in enumerate(alternatives)])
+                Slot(claim, [self._alternative(needs, claim, *each) for each in enumerate(entry)])
                 for claim in needs.claims
-                for alternatives in claim.requests
+                for entry in claim.requests
             ] + [
-                Slot(None, [self._serving(name, amount, needs.models)])
+                Slot(None, [self._serving(needs, name, amount)])
                 for name, amount in needs.amounts
                 if name in self.served
             ]
         return self._slots[needs]
 
+    def most_gpu(self, needs: DeviceNeeds, limit: int) -> int:
+        """A bound on the GPU of any way that stays within `limit`. It is 0 where there is none."""
+        total = 0
+        for slot in self.slots(needs):
+            ranges = (a.gpu_range() for a in slot.alternatives if len(a.options) >= a.wanted)
+            if not (within := [most for least, most in ranges if least <= limit]):
+                return 0
+            total += max(within)
+        return min(total, limit)
+
     def _selected(self, selection: str) -> Iterator[tuple[int, Device]]:
         return (each for each in enumerate(self.devices) if selection in each[1].selections)
 
-    def _alternative(self, claim: DeviceClaim, rank: int, request: DeviceRequest) -> Alternative:
+    def _alternative(
+        self, needs: DeviceNeeds, claim: DeviceClaim, rank: int, request: DeviceRequest
+    ) -> Alternative:
         asked, options, suitable = dict(request.capacity), [], 0
         for place, device in self._selected(request.selection):
             if (consumed := device.consumed_by(asked)) is None:
                 continue
             suitable += 1
-            if all(any(t.tolerates(taint) for t in request.tolerations) for taint in device.taints):
+            taints = () if needs.tolerant else device.taints
+            if all(any(each.tolerates(taint) for each in request.tolerations) for taint in taints):
                 worth = device.worth(consumed)
                 grant = Grant(device.id, request.name, claim.name, consumed, worth, claim.shared)
                 options.append(Option(place, grant))
@@ -117,16 +137,16 @@ class Inventory:
         known = not any(device.partial for device in self.devices)
         return Alternative(options if known else [], suitable or 1, rank)
 
-    def _serving(self, name: str, amount: int, models: tuple[str, ...]) -> Alternative:
+    def _serving(self, needs: DeviceNeeds, name: str, amount: int) -> Alternative:
         count, share = divmod(amount, MILLI) if name == GPU else (amount, 0)
         options = []
         for place, device in self._selected(name):
             if name != GPU:
                 consumed, worth = device.consumed_by({}), 0
-            elif models and device.models and set(models).isdisjoint(device.models):
+            elif needs.models and device.models and set(needs.models).isdisjoint(device.models):
                 continue
             else:
                 consumed, worth = device.consumed_by_part(share or MILLI), share or MILLI
-            if consumed is not None and not device.taints:
+            if consumed is not None and (needs.tolerant or not device.taints):
                 options.append(Option(place, Grant(device.id, name, "", consumed, worth)))
         return Alternative(options, count or 1, alone=name == GPU and not share)

@@ -33,7 +33,7 @@ class DeviceSearch:
     def __init__(self, stock: Stock, needs: DeviceNeeds, remainder: int | None = None) -> None:
         self._stock = stock.copy()
         self._inventory = stock.inventory
-        self._remainder = remainder
+        self._remainder, self._cap = remainder, needs.cap
         self._joined = tuple(
             replace(grant, claim=claim.name, gpu=0, shared=True)
             for claim in needs.claims
@@ -69,11 +69,12 @@ class DeviceSearch:
         options = (o for o in alternative.options if not (alternative.alone and o[0] in stock.uses))
         return [option for option in options if stock.has_room(*option)]
 
-    def _order(self, option: Option) -> tuple[bool, int, int, bool, int]:
+    def _order(self, option: Option) -> tuple[int, ...]:
         """kube-scheduler takes the first free device, so a race is rarest from the other end."""
         place, stock = option.place, self._stock
         free = MILLI - use.gpu if (use := stock.uses.get(place)) else MILLI
-        return free != self._remainder, option.grant.gpu, free, stock.is_untouched(place), -place
+        tightness = (free != self._remainder, option.grant.gpu, free, stock.is_untouched(place))
+        return *tightness, -self._inventory.commonness[place], -place
 
     def _meet(self, number: int, rank: int) -> Frame:
         """Meets the requests from this one on."""
@@ -108,8 +109,10 @@ class DeviceSearch:
             stock.put_back(place, before)
 
     def _allows(self, claim: DeviceClaim | None, option: Option) -> bool:
-        """Whether the claim's constraints hold with one more device."""
+        """Whether the claim's constraints, and the cap, hold with one more device."""
         attributes, own = self._inventory.attributes, option.grant
+        if self._cap is not None and own.gpu + sum(g.gpu for _, g in self._chosen) > self._cap:
+            return False
         for each in claim.constraints if claim else ():
             if each.requests and own.request not in each.requests:
                 continue

@@ -5,11 +5,14 @@ from collections.abc import Callable, Hashable
 import numpy as np
 from numpy.typing import NDArray
 
-from offerkit.core.state.devices.needs import DeviceNeeds
+from offerkit.core.state.devices.needs import DeviceNeeds, has_alternatives
 from offerkit.core.state.devices.search import first_way
 from offerkit.core.state.devices.stock import Stock
+from offerkit.model.resources import MILLI
 
-Ranks = NDArray[np.int64]  # For each row, the `rank` of its first way, or `UNMET`.
+# For each row, how dear its first way is, or `UNMET`. Each alternative that is passed over counts
+# as a thousand. Where there are none, it is the thousandths of a GPU that the way takes.
+Ranks = NDArray[np.int64]
 
 UNMET = -1
 
@@ -43,6 +46,10 @@ def _rank(stock: Stock | None, needs: DeviceNeeds, alike: dict[Hashable, int]) -
         return UNMET if needs.claims else 0
     joins = (claim.shared and claim.name in stock.shared for claim in needs.claims)
     if (key := (stock.signature(), *joins)) not in alike:
-        way = first_way(stock, needs)
-        alike[key] = way.rank if way else UNMET
+        if (way := first_way(stock, needs)) is None:
+            alike[key] = UNMET
+        elif has_alternatives(needs.claims):
+            alike[key] = way.rank * MILLI
+        else:
+            alike[key] = sum(grant.gpu for grant in way.grants)
     return alike[key]
