@@ -1,15 +1,14 @@
 """When each node may have room for a gang's members: by time limits, or else by tenants' ages."""
 
 import math
-from bisect import bisect_left
 from copy import copy
-from typing import NamedTuple
 
 import numpy as np
 
 from offerkit.core.place.shortfall import TIMES_COMPARED, shortfall
 from offerkit.core.reserve.clashing import Clashing
-from offerkit.core.state.asks import Allocation, Ask
+from offerkit.core.reserve.leaving import subtract_freed, who_must_leave
+from offerkit.core.state.asks import Ask
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.capacity import Demand, demand_of
 from offerkit.core.state.cluster import ClusterState
@@ -87,17 +86,14 @@ class FreeTimes:
         lacking = {name: amount for name, amount in lacking.items() if amount > 0}
         staying = []
         for demand in node.returning:
-            _free(lacking, demand.amounts)
+            subtract_freed(lacking, demand.amounts)
         for each in node.allocations.values():
             if self._lender and each.attempt.borrowed == self._lender:
-                _free(lacking, each.amounts)
+                subtract_freed(lacking, each.amounts)
             else:
                 staying.append(each)
         lacks = sum(amount / (total.get(name) or 1) for name, amount in lacking.items())
-        if _turns_on_devices(node, self._demand):
-            leaving = _leaving_for(node, self._demand, times, staying)
-        else:
-            leaving = _enough_for(lacking, staying)
+        leaving = who_must_leave(node, self._demand, times, lacking, staying)
         ends, began, gang, queues = -math.inf, math.inf, 0, []
         for each in leaving.allocations:
             start, limit = each.attempt.start, each.ask.max_hold_time
@@ -106,56 +102,6 @@ class FreeTimes:
             queues.append(each.ask.run.queue.path)
         cells = (ends, began, not leaving.suffices, lacks, gang)
         return cells, queues[0] if len(queues) == 1 else ""
-
-
-class Leaving(NamedTuple):
-    """Those who must leave a node, in their likely order."""
-
-    allocations: list[Allocation]
-    suffices: bool
-
-
-def _enough_for(lacking: dict[str, int], staying: list[Allocation]) -> Leaving:
-    order = sorted(staying, key=_leaving_order) if lacking else []
-    return Leaving(
-        [each for each in order if lacking and _free(lacking, each.amounts)], not lacking
-    )
-
-
-def _turns_on_devices(node: NodeState, demand: Demand) -> bool:
-    """Whether amounts do not tell if it fits: four halves of GPUs make no whole one."""
-    if demand.claims or (node.inventory and node.inventory.counters and GPU in demand.amounts):
-        return True
-    tenants = (each.ask.demand for each in node.allocations.values())
-    return GPU in demand.amounts and any(each.share or each.claims for each in tenants)
-
-
-def _leaving_for(node: NodeState, demand: Demand, times: int, staying: list[Allocation]) -> Leaving:
-    order = sorted(staying, key=_leaving_order)
-    lent = set(node.allocations.values()).difference(staying, node.departing)
-
-    def has_room(count: int) -> bool:
-        gone = (each for each in order[:count] if each not in node.departing)
-        capacity = node.available_without([*lent, *gone])
-        return all(capacity.try_take(demand) for _ in range(times))
-
-    count = bisect_left(range(len(order) + 1), True, key=has_room)
-    return Leaving(order[:count], count <= len(order))
-
-
-def _leaving_order(each: Allocation) -> tuple[bool, float, str]:
-    start, limit = each.attempt.start, each.ask.max_hold_time
-    return (limit is None, -start if limit is None else start + limit, each.attempt.id)
-
-
-def _free(lacking: dict[str, int], amounts: dict[str, int]) -> bool:
-    """Takes amounts that are freed off what is lacking. Returns whether that was anything."""
-    freed = lacking.keys() & amounts.keys()
-    for name in freed:
-        lacking[name] -= amounts[name]
-        if lacking[name] <= 0:
-            del lacking[name]
-    return bool(freed)
 
 
 class FreeTimesCache:
@@ -183,9 +129,8 @@ class FreeTimesCache:
     def of(self, ask: Ask, most: int, among: Mask | bool = True) -> FreeTimes:
         """It is right for the rows `among`."""
         run = ask.run.record.id
-        return self._of(
-            ask.demand, most, run if run in self._cluster.accounts.borrowed else None, among
-        )
+        lender = run if run in self._cluster.accounts.borrowed else None
+        return self._of(ask.demand, most, lender, among)
 
     def _of(self, demand: Demand, most: int, lender: str | None, among: Mask | bool) -> FreeTimes:
         cluster = self._cluster

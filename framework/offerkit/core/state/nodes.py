@@ -11,11 +11,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from offerkit.core.state.asks import Allocation, Ask, Assignment
 from offerkit.core.state.capacity import Capacity, Demand, demand_of
 from offerkit.core.state.devices.capacity import StockedCapacity
+from offerkit.core.state.devices.holdings import stock_left, without_users
 from offerkit.core.state.devices.inventory import Inventory
 from offerkit.core.state.devices.stock import Stock
 from offerkit.core.state.parts import left_by, pools_in, room_in
@@ -145,21 +144,9 @@ class NodeState:
 
     def stock_without(self, inventory: Inventory, ended: Sequence[Allocation] = ()) -> Stock:
         """Its devices less all holdings and grants, before anything is planned or held."""
-        stock, staying = Stock(inventory), self._staying(ended)
         gone = {each.attempt.id for each in (*self.departing, *ended)}
-        for holding in self.holdings:
-            if not (holding.users and gone.issuperset(holding.users)):
-                stock.hold(holding.claim, holding.grants)
-        reported = {user for holding in self.holdings for user in holding.users}
-        for each in staying:
-            # The offer may name only the first user of a claim that it shares.
-            own = each.attempt.grants
-            stock.take([g for g in own if g.shared] if each.attempt.id in reported else own)
-        # These began while the node still counted its GPUs.
-        numbers = {number for each in staying for number in each.attempt.gpus}
-        stock.close(place for number, place in enumerate(inventory.gpus) if number in numbers)
-        stock.close(inventory.places[name] for name in self.absent & inventory.places.keys())
-        return stock
+        staying = [each.attempt for each in self._staying(ended)]
+        return stock_left(inventory, self.holdings, staying, gone, self.absent)
 
     def has_claim(self, name: str) -> bool:
         """Whether a shared claim has devices here, or is planned or nominated to."""
@@ -171,7 +158,7 @@ class NodeState:
         """The holdings that our own attempts' grants do not account for, without those users."""
         known = {key for key, each in self.allocations.items() if each.attempt.grants}
         absent = [Holding("absent devices", tuple(map(Grant, sorted(self.absent))))]
-        return (*_without_users(self.holdings, known), *(absent if self.absent else ()))
+        return (*without_users(self.holdings, known), *(absent if self.absent else ()))
 
     def has_gpu(self, device: str) -> bool:
         """Whether it is listed and present, as a GPU or a part of one."""
@@ -333,7 +320,7 @@ class NodeState:
         if attempt.ports:
             self.port_use.difference_update(port for _, port in attempt.ports)
         if self.holdings and not self.offered:
-            self.holdings = _without_users(self.holdings, {attempt.id})
+            self.holdings = without_users(self.holdings, {attempt.id})
         if attempt.id in self.uncounted:
             self.uncounted.remove(attempt.id)
             add_amounts(self.balance, demand.amounts)
@@ -350,14 +337,6 @@ class NodeState:
         ports = [port for _, port in allocation.attempt.ports]
         self.reported_ports = with_ports(self.reported_ports, ports)
         self.rebalance()
-
-
-def _without_users(holdings: Sequence[Holding], users: set[str]) -> tuple[Holding, ...]:
-    return tuple(
-        replace(each, users=tuple(user for user in each.users if user not in users))
-        for each in holdings
-        if not (each.users and users.issuperset(each.users))
-    )
 
 
 def _take_from_top(devices: list[int], missing: int) -> None:
