@@ -50,7 +50,7 @@ class SharedClaims(DynamicFilter):
     """All users of a claim are on the node that has its devices."""
 
     reason = Reason("shared-claim", "away from the devices of claim {}", remote=True)
-    unblocked_by = frozenset({Change.ALLOCATED, Change.RELEASED, Change.FREED})
+    unblocked_by = frozenset({Change.RELEASED, Change.FREED})
     monotone = True
 
     def applies(self, ask: Ask) -> bool:

@@ -79,7 +79,7 @@ class External:
 
     def _group_for(self, run: LiveRun, workload: Workload) -> Group:
         group = admitted_group(self._cluster.settings, run.queue, workload)
-        return self._sizes.narrowed(group, run.queue)
+        return self._sizes.narrowed(group, run.queue) if group.shape.rules.claims else group
 
     def _join(self, run: LiveRun, executor: Executor) -> None:
         """Takes in what an executor's workload means to its run."""

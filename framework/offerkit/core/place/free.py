@@ -75,7 +75,8 @@ class FreeRoom:
         """Those of `among` that have room for one executor."""
         columns = self._table.columns
         mask = columns.fitting(view.matrix, ask.demand, among)
-        if (ranks := columns.device_ranks(ask.demand, mask)) is not None:
+        listed = self._table.listing or ask.demand.claims
+        if (ranks := columns.device_ranks(ask.demand, mask) if listed else None) is not None:
             mask &= ranks != UNMET
         if ask.demand.fixed_ports or ranks is not None:
             # The columns only count, and a reservation may keep the very port or device.

@@ -65,6 +65,8 @@ class Accounts:
             if node.inventory:
                 stock = node.stock_without(node.inventory)
                 self.overdrawn += not all(stock.take(each.attempt.grants) for each in here)
+                if demand.shared_claims:
+                    self.reopen(node)  # Its other users can join it there, and need no device.
             if node.add(demand, here):
                 self._table.subtract(node, demand, placed)
             else:
@@ -102,7 +104,8 @@ class Accounts:
                     _with_ports(ask.presence, attempt.ports) if attempt.ports else ask.presence
                 )
                 occupancy.put(attempt.id, attempt.node, presence, dirty)
-        self._charge_for(ask, allocations[0].attempt.grants)
+        if grants := allocations[0].attempt.grants:
+            self._charge_for(ask, grants)
         _activate(ask, len(allocations))
         ask.run.on_nodes += len(allocations)
         dirty.changes.add(Change.ALLOCATED)
@@ -115,7 +118,7 @@ class Accounts:
 
     def _charge_for(self, ask: Ask, grants: Grants) -> None:
         """Only an external workload has claims, and it is counted in no queue at this point."""
-        if ask.workload and grants != ask.grants:
+        if ask.workload:
             ask.grants = grants
             ask.recharge(self._queues.gpu_equivalents)
 
@@ -152,7 +155,8 @@ class Accounts:
         node.remove(allocation)
         self._grow(node)
         self._count(ask, node, -1)
-        self._charge_for(ask, ())
+        if ask.grants:
+            self._charge_for(ask, ())
         if key not in self._occupancy.reported:
             self._occupancy.remove(key, dirty)
         dirty.changes.add(_RELEASED)
@@ -348,7 +352,8 @@ class Accounts:
     def take_standing_offer(self, node: NodeState, offer: Offer) -> None:
         expected, before = node.expects(offer), node.balance
         node.reported_free, node.reported_ports, node.offered = offer.resources, offer.ports, True
-        self.take_holdings(node, offer.holdings)
+        if offer.holdings or node.holdings:
+            self.take_holdings(node, offer.holdings)
         if expected:
             node.uncounted.clear()
         else:

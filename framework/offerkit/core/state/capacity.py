@@ -92,7 +92,9 @@ class Capacity:
         for name, amount in demand.amounts.items():
             if amounts.get(name, 0) < amount:
                 return False
-        return self.devices_fit(demand) and (not demand.shape.ports or self._ports_fit(demand))
+        listed = self.stock or demand.claims
+        has_devices = self.devices_fit(demand) if listed else self.gpus_fit(demand)
+        return has_devices and (not demand.shape.ports or self._ports_fit(demand))
 
     def devices_fit(self, demand: Demand) -> bool:
         return not demand.claims and self.gpus_fit(demand)
