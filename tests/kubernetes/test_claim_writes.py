@@ -11,6 +11,7 @@ from tests.kubernetes.devices import (
     allocations,
     claim,
     claiming,
+    device,
     first_available,
     gpu_class,
     gpu_slice,
@@ -18,6 +19,7 @@ from tests.kubernetes.devices import (
     mig_slice,
     publish_gpus,
     request,
+    resource_slice,
     result,
     results_of,
     taint_rule,
@@ -178,7 +180,9 @@ def test_what_happens_just_before_our_allocation_makes_us_yield(kube, relay, rel
             allocate(kube, "theirs", "n", taken[clash])
             return
         before = server.get("/v1/nodes/n")
-        kube.delete("resourceslices") if clash == "gone" else None
+        if clash == "gone":  # A vanished GPU stays listed, so another device shows the change.
+            kube.delete("resourceslices")
+            kube.create("resourceslices", resource_slice("n", [device("other")]))
         kube.create("devicetaintrules", taint_rule("r", driver=DRIVER))
         eventually(lambda: server.get("/v1/nodes/n")["devices"] != before["devices"])
 

@@ -20,12 +20,13 @@ PLANS = {
 }
 
 
+@pytest.mark.parametrize("part", [0.5, pytest.param(1, marks=pytest.mark.soak)])
 @pytest.mark.parametrize("family", PLANS)
-def test_the_core_gives_the_right_answers(family):
+def test_the_core_gives_the_right_answers(family, part):
     seeds, fewest = PLANS[family]
-    tally = Tally(family, range(seeds))
+    tally = Tally(family, range(int(seeds * part)))
     cases = tally.outcomes + tally.notes
-    assert all(cases[kind] >= least for kind, least in fewest.items()), str(tally)
+    assert all(cases[kind] >= int(least * part) for kind, least in fewest.items()), str(tally)
     assert not tally.faults, str(tally)
     for outcome in DEADLINES:
         assert 100 * len(tally.misses[outcome]) <= cases[outcome], str(tally)

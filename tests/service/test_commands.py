@@ -28,6 +28,8 @@ def test_submit_status_scale_and_kill(server):
         "node": "gpu-0",
         "host": "gpu-0",
         "gpus": [2, 3],
+        "devices": [],
+        "gpu": 2000,
         "ports": {"ui": 31001},
         "workload": None,
     }

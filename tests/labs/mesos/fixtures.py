@@ -35,7 +35,11 @@ class Mesos:
         arguments += [f"--master-flag={key}={value}" for key, value in master_flags.items()]
         for name, flags in (agent_flags or {}).items():
             arguments += [f"--agent-flag={name}.{key}={value}" for key, value in flags.items()]
-        self.run("up", "--port", str(self.port), *arguments)
+        try:
+            self.run("up", "--port", str(self.port), *arguments)
+        except subprocess.CalledProcessError:  # On a busy machine, a master can crash as it starts.
+            self.remove()
+            self.run("up", "--port", str(self.port), *arguments)
         # An agent calls itself registered as soon as it knows who the master is.
         eventually(lambda: self.metric("slaves_active") >= len(agents))
         return self
