@@ -101,7 +101,7 @@ def test_the_reference_has_every_key_command_route_and_metric(servers):
     server = servers("--backend", "fake", "--cluster", CONFIG / "cluster.yaml").start()
     paths = server.get("/openapi.json")["paths"]
     routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
-    assert set(re.findall(r"`((?:GET|POST|DELETE) /\S*)`", PAGES["commands.md"])) == routes
+    assert set(re.findall(r"`((?:GET|POST|DELETE) /\S*)`", PAGES["routes.md"])) == routes
     metrics = set(
         re.findall(r"# TYPE (offerkit_\w+(?<!_created)) ", server.http.get("/metrics").text)
     )

@@ -19,11 +19,15 @@ from offerkit.model.applications import (
     DEFAULT_QUEUE,
     DEFAULT_RETRIES,
     MAX_EXECUTORS,
+    After,
     Application,
     Group,
     Mount,
     OnFailure,
+    OnTimeout,
     Process,
+    Restart,
+    When,
 )
 from offerkit.model.commands import variable_name
 from offerkit.model.constraints import Constraint, parse_constraints
@@ -130,6 +134,21 @@ class GroupEntry(Schema):
     grace_period: Duration = DEFAULT_GRACE_PERIOD
     preemptible: bool = True
     runs_for: Duration | None = None
+    working_dir: AbsolutePath | None = None
+    parallelism: Annotated[int, Field(ge=1, le=MAX_EXECUTORS)] | None = None
+    restart: Restart = Restart.ON_FAILURE
+    on_timeout: OnTimeout = OnTimeout.RETRY
+
+    @model_validator(mode="after")
+    def _one_kind_of_work(self) -> Self:
+        if self.parallelism and self.min:
+            raise FieldError("a gang starts together, so it cannot go with min", "parallelism")
+        if self.restart is Restart.ALWAYS:
+            if self.parallelism:
+                raise FieldError("a service never makes way for the next; set count", "parallelism")
+            if self.on_timeout is OnTimeout.FAIL:
+                raise FieldError("with restart: always, no end is final", "on_timeout")
+        return self
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -178,6 +197,7 @@ class GroupEntry(Schema):
             shm=self.shm,
             blocks={name: dict(block) for name in _BLOCKS if (block := getattr(self, name))},
             runs_for=self.runs_for,
+            working_dir=self.working_dir,
         )
         return Group(
             name=self.name,
@@ -190,6 +210,9 @@ class GroupEntry(Schema):
             grace_period=self.grace_period,
             preemptible=self.preemptible,
             process=process,
+            parallelism=self.parallelism,
+            restart=self.restart,
+            on_timeout=self.on_timeout,
         )
 
 
@@ -200,6 +223,16 @@ class TopologyEntry(Schema):
     def to_topology(self) -> Topology | None:
         preferred = None if self.preferred == self.required else self.preferred
         return Topology(self.required, preferred) if self.required or preferred else None
+
+
+class AfterEntry(Schema):
+    application: Name
+    when: When = When.FINISHED
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named(cls, value: object) -> object:
+        return value if isinstance(value, dict) else {"application": value}
 
 
 class ApplicationEntry(Schema):
@@ -214,6 +247,7 @@ class ApplicationEntry(Schema):
     on_failure: OnFailure | None = None
     submit_at: Duration = 0.0
     topology: TopologyEntry | None = None
+    after: list[AfterEntry] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -241,4 +275,5 @@ class ApplicationEntry(Schema):
             annotations=self.annotations,
             on_failure=self.on_failure,
             submit_at=self.submit_at,
+            after=tuple(After(each.application, each.when) for each in self.after),
         )

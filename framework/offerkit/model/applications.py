@@ -19,6 +19,32 @@ class OnFailure(StrEnum):
     RESTART_EXECUTOR = "restart-executor"
     RESTART_GANG = "restart-gang"
     FAIL = "fail"
+    CONTINUE = "continue"
+
+
+class OnTimeout(StrEnum):
+    """What passing `max_runtime` means: a failure like any other, or one that is not retried."""
+
+    RETRY = "retry"
+    FAIL = "fail"
+
+
+class Restart(StrEnum):
+    ON_FAILURE = "on-failure"
+    ALWAYS = "always"
+
+
+class When(StrEnum):
+    FINISHED = "finished"
+    FAILED = "failed"
+    ENDED = "ended"
+
+
+class After(Struct, frozen=True):
+    """An application that must have come to this end before another may start."""
+
+    application: str  # Its name, or a run's id.
+    when: When = When.FINISHED
 
 
 class Mount(Struct, frozen=True):
@@ -37,6 +63,7 @@ class Process(Struct, frozen=True, omit_defaults=True):
     shm: int | None = None
     blocks: dict[str, dict[str, Any]] = {}  # Each backend's own block, by its name.
     runs_for: float | None = None
+    working_dir: str | None = None
 
 
 class Group(Struct, frozen=True):
@@ -52,6 +79,13 @@ class Group(Struct, frozen=True):
     may_preempt: bool = True
     process: Process = Process()
     labels: dict[str, str] = {}  # Beside the application's, from a backend's own block.
+    parallelism: int | None = None  # The most that are on a node, or wait for one, at once.
+    restart: Restart = Restart.ON_FAILURE
+    on_timeout: OnTimeout = OnTimeout.RETRY
+
+    @property
+    def is_service(self) -> bool:
+        return self.restart is Restart.ALWAYS
 
 
 class Application(Struct, frozen=True, omit_defaults=True):
@@ -65,6 +99,7 @@ class Application(Struct, frozen=True, omit_defaults=True):
     submit_at: float = 0.0
     namespace: str = DEFAULT_NAMESPACE
     namespace_labels: Labels = ()
+    after: tuple[After, ...] = ()
 
     @property
     def is_gang(self) -> bool:

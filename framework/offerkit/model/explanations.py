@@ -101,6 +101,8 @@ class Explanation(Struct):
     placements: list[Placement] | None = None  # Only of a dry run.
     text: str = ""
     set_aside: str | None = None  # Why the scheduler does not try to place some of it.
+    after: list[str] = []  # In words, each run that it still waits for.
+    held_back: int = 0  # Executors that wait for their turn under `parallelism`.
 
 
 def _listed(items: list[str], most: int = 8) -> str:

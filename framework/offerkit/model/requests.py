@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from offerkit.model.commands import TearDown
 from offerkit.model.nodes import Cordon
-from offerkit.model.runs import Run
+from offerkit.model.runs import Awaited, Executor, Run
 from offerkit.model.settings import Settings
 
 
@@ -15,6 +15,7 @@ class Submit(Struct, frozen=True):
 class KillRun(Struct, frozen=True):
     application: str
     run: str | None = None  # So that a later run of the same name is left alone.
+    by: str = ""  # The user who asks.
 
 
 class Scale(Struct, frozen=True):
@@ -24,10 +25,25 @@ class Scale(Struct, frozen=True):
     remove: tuple[int, ...] = ()  # The indexes to drop first.
     run: str | None = None
     most_executors: int | None = None  # Of all live runs together. It only refuses growth.
+    by: str = ""
+
+
+class Retry(Struct, frozen=True):
+    """Has an ended run go on, under its own id, with the executors that did not finish.
+
+    The core has forgotten the run, so it comes as it is stored. The reply is its new record, which
+    has a new `sequence`, and so is the newest run of its name and the last in line.
+    """
+
+    run: Run
+    executors: tuple[Executor, ...]  # Those that have a record.
+    awaits: tuple[Awaited, ...] = ()  # Its `after` bound anew, if any of it was not met.
+    most_executors: int | None = None
+    by: str = ""
 
 
 class Reload(Struct, frozen=True):
     settings: Settings
 
 
-Request = Reload | Submit | KillRun | Scale | Cordon | TearDown
+Request = Reload | Submit | KillRun | Scale | Retry | Cordon | TearDown

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from offerkit.model.applications import Application
+from offerkit.model.applications import Application, When
 from offerkit.model.devices import Grant
 from offerkit.model.outside import Workload
 from offerkit.model.run_ids import with_run_id
@@ -39,6 +39,7 @@ class Stop(Struct, frozen=True, omit_defaults=True):
     reason: str
     asked: float
     preemptor: str | None = None  # The id of the run that it is evicted for.
+    overran: bool = False  # It has passed its `max_runtime`.
 
 
 class Attempt(Struct, gc=False, omit_defaults=True):
@@ -67,7 +68,7 @@ class Attempt(Struct, gc=False, omit_defaults=True):
 
 
 class Executor(Struct, gc=False, omit_defaults=True):
-    """An executor that has no record is pending and has never been placed."""
+    """One without a record was never placed. It is pending, or killed once its run has ended."""
 
     run: str
     group: str
@@ -75,13 +76,26 @@ class Executor(Struct, gc=False, omit_defaults=True):
     state: ExecutorState = ExecutorState.PENDING
     attempts: tuple[Attempt, ...] = ()
     failures: int = 0  # Retries used.
-    false_starts: int = 0  # Attempts in a row that never ran.
+    false_starts: int = 0  # Attempts in a row that never ran, or of a service did not stay up.
     not_before: float | None = None  # The end of its backoff.
     removed: bool = False  # It gets no further attempt, and no longer counts in its group.
     workload: Workload | None = None
     place: int = 0  # Of an outside executor, among those of its run.
     added: float | None = None  # When it joined its run, if that was after the submission.
     moved: bool = False  # Its workload went on in another queue's run, so this record is void.
+
+
+class Awaited(Struct, frozen=True, omit_defaults=True):
+    """One entry of an application's `after`, bound to a run."""
+
+    run: str
+    application: str
+    when: When
+    result: RunState | None = None  # That run's, once it has ended.
+
+    @property
+    def is_met(self) -> bool:
+        return self.result is not None and self.when in (When.ENDED, self.result.value)
 
 
 class Run(Struct, omit_defaults=True):
@@ -103,6 +117,17 @@ class Run(Struct, omit_defaults=True):
     result: tuple[bool, RunState] | None = None  # So far, if outside; and if a leader gave it.
     unseated: bool = False  # It gave up its place under `max_applications`, and has not run since.
     unreachable: int = 0  # So many of its attempts are.
+    awaits: tuple[Awaited, ...] = ()  # It keeps their results, so they can be pruned.
+    eligible: float | None = None  # When its `after` was met, or it was retried.
+    started: float | None = None  # Its first launch, since any retry. Older records lack it.
+
+    @property
+    def in_line_since(self) -> float:
+        return self.submitted if self.eligible is None else self.eligible
+
+    @property
+    def unmet(self) -> list[Awaited]:
+        return [each for each in self.awaits if not each.is_met]
 
     @property
     def size(self) -> int:
@@ -117,7 +142,12 @@ class WrittenOff(Struct, frozen=True):
 
 
 def new_run(
-    run_id: str, application: Application, sequence: int, now: float, owner: str = ""
+    run_id: str,
+    application: Application,
+    sequence: int,
+    now: float,
+    owner: str = "",
+    awaits: tuple[Awaited, ...] = (),
 ) -> Run:
     sizes = {group.name: group.count for group in application.groups}
-    return Run(run_id, with_run_id(application, run_id), sequence, now, sizes, owner)
+    return Run(run_id, with_run_id(application, run_id), sequence, now, sizes, owner, awaits=awaits)

@@ -65,6 +65,7 @@ class FailureSettings(Section):
     set_aside_for: Duration = 300.0
     set_aside_max_fraction: Share = 0.1
     start_timeout: Period = 600.0  # For an executor that is known to be unable to start.
+    healthy_after: Period = 60.0  # A service that has run so long starts its backoff afresh.
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from offerkit.model.resources import GPU, MILLI
 from offerkit.model.runs import ExecutorState, Run, RunState
 from offerkit.model.settings import Settings
 
-Reply = Run | Cordon | Reload | TearDown | InputError
+Reply = Run | Request | InputError
 
 
 class Inputs:

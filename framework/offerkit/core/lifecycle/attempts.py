@@ -12,7 +12,7 @@ from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.nodes import NodeState
 from offerkit.model.commands import Kill, Launch
 from offerkit.model.resources import GPU, MILLI
-from offerkit.model.runs import ON_NODE, Attempt, Executor, ExecutorState, Stop
+from offerkit.model.runs import Attempt, Executor, ExecutorState, Stop
 
 KEPT_ATTEMPTS = 100  # Per executor. Preemptions and refused launches have no other bound.
 DRAINED = "drained"
@@ -33,8 +33,7 @@ class Attempts:
 
     def of(self, asks: Iterable[Ask]) -> list[Allocation]:
         """The allocations of these asks, by index."""
-        executors = (executor for ask in asks for executor in ask.executors)
-        return [self.allocation(each) for each in executors if each.state in ON_NODE]
+        return [self.allocation(executor) for ask in asks for executor in ask.on_nodes()]
 
     def allocation(self, executor: Executor) -> Allocation:
         return self._accounts.allocations[executor.attempts[-1].id]
@@ -153,7 +152,8 @@ class Attempts:
         limit, since = allocation.ask.group.max_runtime, allocation.attempt.running_since
         # An external workload's limit is its own cluster's to enforce.
         if limit is not None and since is not None and not allocation.ask.workload:
-            stop = partial(self.stop, allocation, ExecutorState.FAILED, "passed max_runtime")
+            reason = "passed max_runtime"
+            stop = partial(self.stop, allocation, ExecutorState.FAILED, reason, overran=True)
             self._clock.timers.set(("runtime", allocation.attempt.id), since + limit, stop)
 
     def stop(
@@ -162,11 +162,12 @@ class Attempts:
         state: ExecutorState,
         reason: str,
         preemptor: str | None = None,
+        overran: bool = False,
     ) -> None:
         """Has an attempt killed. It keeps its room until the backend says that it has ended."""
         if allocation.attempt.stop is None:
             self._accounts.mark_stopping(
-                allocation, Stop(state, reason, self._clock.now, preemptor)
+                allocation, Stop(state, reason, self._clock.now, preemptor, overran)
             )
             self._outbox.record(allocation.executor)
             self.kill(allocation)

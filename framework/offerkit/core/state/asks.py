@@ -16,7 +16,7 @@ from offerkit.model.gpu_equivalents import GpuEquivalents
 from offerkit.model.neighbours import Identity, Presence
 from offerkit.model.outside import Workload
 from offerkit.model.resources import GPU, add_amounts
-from offerkit.model.runs import Attempt, Executor, ExecutorState, Run, RunState
+from offerkit.model.runs import ON_NODE, Attempt, Executor, ExecutorState, Run, RunState
 from offerkit.model.shapes import gpu_of
 
 if TYPE_CHECKING:
@@ -201,6 +201,10 @@ class Ask:
             self.named_gang.follow(self)
         if self.run.gang:
             self.run.gang.follow(self)
+
+    def on_nodes(self) -> list[Executor]:
+        """Its executors that take up room, by index."""
+        return [executor for executor in self.executors if executor.state in ON_NODE]
 
     def slot(self, executor: Executor) -> int:
         """The executor's place in `executors`. An external one is alone, whatever its index."""
