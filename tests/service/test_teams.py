@@ -30,6 +30,7 @@ ROUTES = {
     ("GET", "/v1/applications/{name}/logs"): OWN,
     ("POST", "/v1/applications"): (401, 403, 200, 409),
     ("POST", "/v1/applications/{name}/scale"): OWN,
+    ("POST", "/v1/applications/{name}/retry"): (401, 403, 409, 409),  # It has not ended.
     ("DELETE", "/v1/applications/{name}"): OWN,
     ("POST", "/v1/nodes/{name}/{action}"): ADMIN,
     ("POST", "/v1/teardown"): (401, 403, 403, 422),  # The fake has nothing to tear down.

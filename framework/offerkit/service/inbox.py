@@ -10,6 +10,7 @@ from offerkit.model.applications import Application
 from offerkit.model.errors import OperationError
 from offerkit.model.events import Event
 from offerkit.model.requests import Request
+from offerkit.model.runs import Run
 from offerkit.service.database import DamagedError
 
 T = TypeVar("T")
@@ -38,7 +39,14 @@ class Submission(NamedTuple):
     fingerprint: str
 
 
-Change = tuple[Submission | Request, Future[Any]]
+class Rerun(NamedTuple):
+    """A wish to retry a run, as it was stored when the caller was checked."""
+
+    run: Run
+    by: str
+
+
+Change = tuple[Submission | Rerun | Request, Future[Any]]
 Look = tuple[Callable[[Views], Any], Future[Any]]
 
 
@@ -57,7 +65,7 @@ class Inbox:
             self._events += events
             self._condition.notify_all()
 
-    def change(self, request: Submission | Request) -> Future[Any]:
+    def change(self, request: Submission | Rerun | Request) -> Future[Any]:
         return self._call(self._changes, request)
 
     def look(self, read: Callable[[Views], T]) -> Future[T]:

@@ -11,6 +11,7 @@ from offerkit.model.errors import NotFoundError, quote
 from offerkit.model.runs import ON_NODE, Attempt, Executor, ExecutorState, Run, RunState
 from offerkit.model.shapes import Shape, gpu_of
 from offerkit.service.database import Database
+from offerkit.service.history import History
 
 Data = dict[str, Any]
 
@@ -27,6 +28,7 @@ _STATES = """SELECT json_group_object(state, n) FROM
 class Statuses:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.history = History(database)
 
     def _latest(self, extra: str, name: str, run_id: str | None) -> tuple[Run, str]:
         rows = self._database.query(

@@ -15,6 +15,7 @@ from offerkit.model.reservations import LimitReservation, Promise, Reservation
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, WrittenOff
 from offerkit.model.state import VERSION, Note, NoteField, Record, State
 from offerkit.service.database import DamagedError, Database
+from offerkit.service.history import History
 from offerkit.service.inbox import StorageError
 
 log = logging.getLogger(__name__)
@@ -69,6 +70,7 @@ class RecordStore:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.history = History(database)
         self.trouble: OSError | None = None  # Of the last write, if that failed.
 
     def claim(self, backend: str) -> None:

@@ -19,7 +19,7 @@ from offerkit.model.requests import KillRun, Scale
 from offerkit.model.runs import Run, RunState
 from offerkit.service.access import User, with_allowed_mounts
 from offerkit.service.api.context import Caller, Context, Reader, Service, read_body, reply, takes
-from offerkit.service.inbox import Submission
+from offerkit.service.inbox import Rerun, Submission
 from offerkit.service.status import status
 
 router = APIRouter(prefix="/v1/applications", tags=["applications"])
@@ -118,7 +118,7 @@ def kill(name: str, service: Service, user: Caller) -> Response:
     """Killing an application that has ended changes nothing."""
     run = _own_run(service, name, user)
     with suppress(NotFoundError):
-        service.loop.inbox.change(KillRun(name, run.id)).result()
+        service.loop.inbox.change(KillRun(name, run.id, user.name)).result()
     return _status(service, name, run.id, user)
 
 
@@ -127,6 +127,18 @@ async def scale(name: str, request: Request, service: Service, user: Caller) -> 
     """Sets a group's count. `remove` names the indexes to drop first."""
     run = await run_in_threadpool(_own_run, service, name, user)
     entry = await read_body(request, service, ScaleEntry)
-    change = Scale(name, entry.group, entry.count, tuple(entry.remove), run.id)
+    change = Scale(name, entry.group, entry.count, tuple(entry.remove), run.id, by=user.name)
     await wrap_future(service.loop.inbox.change(change))
     return await run_in_threadpool(_status, service, name, run.id, user)
+
+
+@router.post("/{name}/retry")
+def retry(name: str, service: Service, user: Caller) -> Response:
+    """Has an ended run go on, under its own id, with the executors that did not finish."""
+    run = _own_run(service, name, user)
+    if not run.outside:  # The core refuses those, with a better reason.
+        user.must_have_queue(run.application.queue)
+        service.check(with_allowed_mounts(run.application, service.settings.allowed_mounts))
+    run = service.loop.inbox.change(Rerun(run, user.name)).result()
+    retried = service.statuses.history.count_retried(run)
+    return reply(status(*service.statuses.read(name, run.id), True) | {"retried": retried})
