@@ -81,6 +81,7 @@ from offerkit.model.runs import Attempt, ExecutorState, RunState, Stop
 from offerkit.model.selectors import Preference, Requirement, Taint, Toleration
 from offerkit.model.shapes import Rules, Shape, Topology
 from offerkit.model.state import Taken
+from offerkit.model.tails import last_lines
 
 __all__ = [
     "ENTRY_POINTS",
@@ -249,6 +250,21 @@ class Backend(ABC):
     @abstractmethod
     def logs(self, attempt: Attempt, follow: bool) -> Logs:
         """An attempt's output, from any thread. Raises `OperationError` if it cannot be had."""
+
+    def tail(self, attempt: Attempt, follow: bool, lines: int) -> Logs:
+        """As `logs`, from the last so many lines on. This default has to read all the others."""
+        so_far = self.logs(attempt, False)
+        try:
+            whole = self.logs(attempt, True) if follow else Logs(iter(()), lambda: None)
+        except Exception:
+            so_far.close()
+            raise
+
+        def close() -> None:
+            so_far.close()
+            whole.close()
+
+        return Logs(last_lines(so_far.chunks, lines, whole.chunks), close)
 
     @abstractmethod
     def stop(self) -> None:

@@ -109,7 +109,7 @@ def test_a_node_without_devices_is_written_without_their_keys():
         (cluster("{name: a, count: 16384}", "{name: b}"), 6, "16,384 devices on a node"),
         (
             cluster("{name: g, count: 11}", node="resources: {}\n  count: 100000"),
-            2,
+            5,
             "limit of 1,000,000 devices",
         ),
         (
@@ -117,7 +117,7 @@ def test_a_node_without_devices_is_written_without_their_keys():
                 f"{{name: g, count: 10, selections: {list(range(31))}}}",
                 node="resources: {}\n  count: 100000",
             ),
-            2,
+            5,
             "limit of 30,000,000 details",
         ),
         (cluster(f"{{name: g, attributes: {dict.fromkeys(range(257), 1)}}}"), 5, "256 keys"),

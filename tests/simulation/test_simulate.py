@@ -58,7 +58,7 @@ def test_bad_input_gets_status_2_and_one_message(tmp_path):
     path = tmp_path / "w.yaml"
     path.write_text("name: a\nqueue: reserch\nexecutors: [{name: w, resources: {cpu: 1}}]\n")
     done = offerkit("simulate", "--cluster", CLUSTER, "--workload", path, status=2)
-    message = f"offerkit: {path}:1: queue: no queue is named 'reserch'; known: default\n"
+    message = f"offerkit: {path}:2: queue: no queue is named 'reserch'; known: default\n"
     assert (done.stdout, done.stderr) == ("", message)
 
 

@@ -7,13 +7,14 @@ from msgspec.structs import replace
 from pydantic import Field, model_validator
 
 from offerkit.files.devices import Counters, DeviceEntry, check_devices, served_amounts
-from offerkit.files.documents import line_of, read_documents
+from offerkit.files.doubts import Warn, Warnings, node_doubts
 from offerkit.files.limits import MAX_CLUSTER_DEVICES, MAX_DEVICE_DETAILS, MAX_NODES
 from offerkit.files.native import Sections, read_native
+from offerkit.files.origins import Origin, read_origin
 from offerkit.files.source import FilePath, has_suffix, mistake
 from offerkit.files.taints import TaintEntry
 from offerkit.files.traces import read_nodes
-from offerkit.files.validation import Schema, validate
+from offerkit.files.validation import Schema, validate_at
 from offerkit.files.values import NodeName, Resources, TextMap, one_vendor, resources_field
 from offerkit.model.events import NodeChanged
 from offerkit.model.fields import PortRanges, Text
@@ -74,42 +75,48 @@ class ClusterEntry(Schema):
     nodes: list[NodeEntry]
 
 
-def _read_entries(path: FilePath, sections: Sections) -> Iterator[tuple[int | None, Node]]:
-    documents = read_documents(path)
-    if (events := read_native(path, documents, sections)) is not None:
-        yield from ((None, event.node) for event in events if isinstance(event, NodeChanged))
+def _read_entries(
+    path: FilePath, sections: Sections, warnings: Warnings
+) -> Iterator[tuple[Origin, Node]]:
+    if has_suffix(path, ".csv"):
+        yield from ((Origin(path, row=line), node) for line, node in read_nodes(path))
         return
-    entries = [
-        (line_of(document, ["nodes", place, "name"]), entry)
-        for document in documents
-        for place, entry in enumerate(validate(ClusterEntry, document, path).nodes)
-    ]
-    _limit_devices(path, entries)
-    yield from ((line, node) for line, entry in entries for node in entry.to_nodes())
+    file = read_origin(path)
+    if (events := read_native(path, file.value, sections)) is not None:
+        yield from ((Origin(path), each.node) for each in events if isinstance(each, NodeChanged))
+        return
+    entries = []
+    for document in file.items():
+        for place, entry in enumerate(validate_at(ClusterEntry, document).nodes):
+            entries.append((document.inside("nodes", place), entry))
+            warnings.add(document, node_doubts(place, entry.resources.amounts))
+    _limit_devices(entries)
+    yield from ((origin, node) for origin, entry in entries for node in entry.to_nodes())
 
 
-def _limit_devices(path: FilePath, entries: list[tuple[int | None, NodeEntry]]) -> None:
+def _limit_devices(entries: list[tuple[Origin, NodeEntry]]) -> None:
     """Counts multiply, so a short file can stand for more devices than could be made."""
     devices = details = 0
-    for line, entry in entries:
+    for origin, entry in entries:
         nodes = 1 if entry.count is None else entry.count
         devices += nodes * sum(each.number for each in entry.devices)
         details += nodes * sum(each.number * each.details for each in entry.devices)
         if devices > MAX_CLUSTER_DEVICES:
-            raise mistake(path, line, f"over the limit of {MAX_CLUSTER_DEVICES:,} devices")
+            raise origin.mistake(f"over the limit of {MAX_CLUSTER_DEVICES:,} devices", at="devices")
         if details > MAX_DEVICE_DETAILS:
             cause = f"over the limit of {MAX_DEVICE_DETAILS:,} details of devices"
-            raise mistake(path, line, cause)
+            raise origin.mistake(cause, at="devices")
 
 
-def read_cluster(path: FilePath, sections: Sections | None = None) -> list[Node]:
+def read_cluster(
+    path: FilePath, sections: Sections | None = None, warn: Warn | None = None
+) -> list[Node]:
     nodes: dict[str, Node] = {}
-    listed = read_nodes(path) if has_suffix(path, ".csv") else _read_entries(path, sections or {})
-    for line, node in listed:
+    for origin, node in _read_entries(path, sections or {}, Warnings(warn)):
         if node.name in nodes:
-            raise mistake(path, line, f"the node name {node.name!r} is repeated", "name")
+            raise origin.mistake(f"the node name {node.name!r} is repeated", "name")
         if len(nodes) == MAX_NODES:
-            raise mistake(path, line, f"over the limit of {MAX_NODES:,} nodes")
+            raise origin.mistake(f"over the limit of {MAX_NODES:,} nodes", at="count")
         nodes[node.name] = replace(node, labels={HOSTNAME_LABEL: node.name} | node.labels)
     if not nodes:
         raise mistake(path, None, "the file holds no node")

@@ -6,7 +6,8 @@ bombs before they cost anything.
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -14,7 +15,7 @@ import yaml
 
 from offerkit.files.limits import MAX_DEPTH, MAX_VALUES
 from offerkit.files.source import FilePath, has_suffix, mistake, read_bytes, read_text
-from offerkit.model.errors import quote
+from offerkit.model.errors import InputError, quote
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _HARD_TO_SEE = {
@@ -34,11 +35,10 @@ class Plain(str):
 class Mapping(dict[str, Any]):
     """Keys without a value stand in `blank`, so that they count as left out."""
 
-    __slots__ = ("blank", "line", "lines")
+    __slots__ = ("blank", "lines")
 
-    def __init__(self, line: int | None) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.line = line
         self.lines: dict[str, int | None] = {}
         self.blank: dict[str, Any] = {}
 
@@ -48,6 +48,20 @@ class Mapping(dict[str, Any]):
             self.blank[key] = Plain("null") if value is None else value
         else:
             self[key] = value
+
+
+class Listed(list[Any]):
+    """A YAML list, or a file's documents."""
+
+    __slots__ = ("lines",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[int] = []
+
+    def add(self, value: Any, event: Any) -> None:
+        self.append(value)
+        self.lines.append(event.start_mark.line + 1)
 
 
 def typed(value: Any) -> Any:
@@ -66,42 +80,34 @@ def typed(value: Any) -> Any:
     return str(value)
 
 
-def line_of(value: Any, path: Sequence[str | int]) -> int | None:
-    """The line of the deepest part of `path` that the document has."""
-    line = getattr(value, "line", None)
-    for step in path:
-        if isinstance(value, Mapping) and step in value.lines:
-            line, value = value.lines[str(step)], value.get(str(step))
-        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
-            value = value[step]
-            line = getattr(value, "line", line)
-        else:
-            break
-    return line
-
-
 def read_documents(path: FilePath) -> list[Any]:
     """Every document that is not empty."""
     if has_suffix(path, ".json"):
-        # JSON is nearly YAML, but libyaml refuses its escapes of astral characters.
-        text = read_text(path)
-        try:
-            return [parse_json(text)] if text.strip() else []
-        except json.JSONDecodeError as error:
-            raise mistake(path, error.lineno, f"not valid JSON: {error.msg}") from None
-        except ValueError as error:
-            raise mistake(path, None, str(error)) from None
+        return _read_json(path)
     content = read_bytes(path)
     try:
         return _Builder(path, yaml.parse(content, yaml.CSafeLoader)).documents()
     except yaml.MarkedYAMLError as error:
+        # JSON is nearly YAML, but libyaml refuses its escapes of astral characters.
+        with suppress(InputError):
+            return _read_json(path)
         line = error.problem_mark.line + 1 if error.problem_mark else None
         cause = ", ".join(filter(None, [error.context, error.problem]))
         hints = [hint for pattern, hint in _HARD_TO_SEE.items() if re.search(pattern, content)]
         raise mistake(path, line, "; ".join([f"not valid YAML: {cause}", *hints])) from None
     except yaml.reader.ReaderError as error:
         cause = f"byte {error.position} is not text ({error.reason}); save the file as UTF-8"
-        raise mistake(path, None, cause) from None
+        raise mistake(path, content.count(b"\n", 0, error.position) + 1, cause) from None
+
+
+def _read_json(path: FilePath) -> list[Any]:
+    text = read_text(path)
+    try:
+        return [parse_json(text)] if text.strip() else []
+    except json.JSONDecodeError as error:
+        raise mistake(path, error.lineno, f"not valid JSON: {error.msg}") from None
+    except ValueError as error:
+        raise mistake(path, None, str(error)) from None
 
 
 def parse_json(text: str) -> Any:
@@ -114,7 +120,7 @@ def parse_json(text: str) -> Any:
             return empty
         if len(simple := dict(pairs)) == len(pairs) and None not in simple.values():
             return simple
-        mapping = Mapping(None)
+        mapping = Mapping()
         for key, value in pairs:
             if key in mapping.lines:
                 raise ValueError(f"the key {quote(key)} is repeated")
@@ -151,9 +157,12 @@ class _Builder:
         self._deepest = 0
 
     def documents(self) -> list[Any]:
-        starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
-        values = [self._value(next(self._events), 0) for _ in starts]
-        return [value for value in values if not (isinstance(value, Plain) and value in _NULLS)]
+        documents = Listed()
+        for _ in (event for event in self._events if isinstance(event, yaml.DocumentStartEvent)):
+            value = self._value(first := next(self._events), 0)
+            if not (isinstance(value, Plain) and value in _NULLS):
+                documents.add(value, first)
+        return documents
 
     def _refuse(self, event: Any, cause: str) -> NoReturn:
         raise mistake(self._path, event.start_mark.line + 1, cause)
@@ -181,7 +190,9 @@ class _Builder:
             quoted = event.style or event.tag == "tag:yaml.org,2002:str"
             value = event.value if quoted else Plain(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
+            value = Listed()
+            for item in self._until(yaml.SequenceEndEvent):
+                value.add(self._value(item, depth + 1), item)
         else:
             value = self._mapping(event, depth + 1)
         if event.anchor:
@@ -194,7 +205,7 @@ class _Builder:
             yield event
 
     def _mapping(self, start: Any, depth: int) -> Mapping:
-        mapping = Mapping(start.start_mark.line + 1)
+        mapping = Mapping()
         merged: list[Any] = []
         for event in self._until(yaml.MappingEndEvent):
             key = self._value(event, depth)

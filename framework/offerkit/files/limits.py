@@ -11,4 +11,5 @@ MAX_DEVICE_KEYS = 256  # Attributes of one device, and likewise capacities.
 MAX_DEVICE_DETAILS = 30_000_000  # Selections, attributes and the like, of all a cluster's devices.
 MAX_WORKLOAD_EXECUTORS = 1_000_000
 MAX_GROUPS = 1000
+MAX_AFTER = 1000  # Applications that one waits for.
 MAX_ENTRIES = 100_000  # Groups, terms, tolerations, mounts and the like, in one application.

@@ -5,9 +5,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from offerkit.backend import load_plugin, plugin_names
-from offerkit.files.documents import line_of, read_documents
-from offerkit.files.source import FilePath, mistake
-from offerkit.files.validation import validate
+from offerkit.files.doubts import Warn, Warnings, queue_doubts
+from offerkit.files.origins import Origin, read_origin
+from offerkit.files.source import FilePath
+from offerkit.files.validation import validate_at
 from offerkit.model.server_settings import ServerSettings
 from offerkit.model.settings import Settings
 
@@ -26,10 +27,16 @@ def settings_schema() -> Any:
     return make_dataclass("SettingsEntry", sections, bases=(Settings,), frozen=True)
 
 
-def read_settings(path: FilePath | None) -> SettingsFile:
-    documents = [] if path is None else read_documents(path)
-    if path is not None and len(documents) > 1:
-        raise mistake(path, line_of(documents[1], []), "a settings file has one document")
-    sections = dict(vars(validate(settings_schema(), documents[0] if documents else {}, path)))
+def _document(path: FilePath | None) -> Origin:
+    documents = [] if path is None else list(read_origin(path).items())
+    if len(documents) > 1:
+        raise documents[1].mistake("a settings file has one document")
+    return documents[0] if documents else Origin(path or "the settings", {})
+
+
+def read_settings(path: FilePath | None, warn: Warn | None = None) -> SettingsFile:
+    origin = _document(path)
+    sections = dict(vars(validate_at(settings_schema(), origin)))
     core = Settings(**{field.name: sections.pop(field.name) for field in fields(Settings)})
+    Warnings(warn).add(origin, queue_doubts(core.queues))
     return SettingsFile(core, sections.pop("server"), sections, path)

@@ -1,7 +1,10 @@
 """Getting a file's bytes, and saying where in it a mistake is."""
 
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from os import PathLike, fspath
 from pathlib import Path
+from typing import IO
 
 from offerkit.files.limits import MAX_FILE_BYTES
 from offerkit.model.errors import InputError
@@ -25,11 +28,24 @@ class Kept(PathLike[str]):
         return self._path
 
 
+class StandardInput(PathLike[str]):
+    def __fspath__(self) -> str:
+        return "<stdin>"
+
+
+def _open(path: FilePath) -> AbstractContextManager[IO[bytes]]:
+    if not isinstance(path, StandardInput):
+        return Path(path).open("rb")
+    if sys.stdin is None:
+        raise mistake(path, None, "standard input is closed")
+    return nullcontext(sys.stdin.buffer)
+
+
 def read_bytes(path: FilePath, most: int = MAX_FILE_BYTES) -> bytes:
     if isinstance(path, Kept):
         return path.content
     try:
-        with Path(path).open("rb") as file:
+        with _open(path) as file:
             # Not by its size on disk: a pipe has none.
             content = file.read(most + 1)
     except OSError as error:

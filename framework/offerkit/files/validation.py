@@ -1,20 +1,18 @@
 """Checking a document against a schema, with one plain message for the first mistake."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import is_dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, GetPydanticSchema, TypeAdapter, ValidationError
 
-from offerkit.files.documents import line_of
-from offerkit.files.source import FilePath, mistake
+from offerkit.files.origins import Location, Origin
+from offerkit.files.source import mistake
 from offerkit.files.stopping import Entries, stopping_early
 from offerkit.model.errors import InputError, quote, suggest
 
 T = TypeVar("T")
-Location = Sequence[str | int]
 
 _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 _EXPECTED = {
@@ -53,7 +51,11 @@ def field_name(location: Location) -> str:
     return "".join(steps).removeprefix(".")
 
 
-def validate(schema: type[T], document: Any, path: FilePath | None = None) -> T:
+def validate_at(schema: type[T], origin: Origin) -> T:
+    return validate(schema, origin.value, origin)
+
+
+def validate(schema: type[T], document: Any, origin: Origin | None = None) -> T:
     entries = Entries(getattr(schema, "most_entries", math.inf))
     try:
         result: T = adapter(cast(Any, schema)).validate_python(document, context=entries)
@@ -63,9 +65,9 @@ def validate(schema: type[T], document: Any, path: FilePath | None = None) -> T:
         inner = getattr(error.get("ctx", {}).get("error"), "location", ())
         location = [step for step in (*error["loc"], *inner) if step != "[key]"]
         cause, field = _cause(schema, error), field_name(location)
-        if path is None:
+        if origin is None:
             raise InputError(f"{field}: {cause}" if field else cause, field or None) from None
-        raise mistake(path, line_of(document, location), cause, field or None) from None
+        raise mistake(origin.path, origin.line(location), cause, field or None) from None
     return result
 
 

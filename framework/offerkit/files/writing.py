@@ -8,7 +8,7 @@ import msgspec
 from pydantic.alias_generators import to_snake
 
 from offerkit.files.device_writing import device_keys
-from offerkit.model.applications import Application, Group
+from offerkit.model.applications import After, Application, Group, OnTimeout, When
 from offerkit.model.nodes import Node
 from offerkit.model.pod_rules import present, write_pod_rules
 from offerkit.model.queues import QueueSettings
@@ -76,9 +76,16 @@ def application_document(application: Application) -> Document:
             "on_failure": application.on_failure and str(application.on_failure),
             "submit_at": _duration(application.submit_at or None),
             "topology": topology_document(application),
+            "after": [_after(each) for each in application.after],
             "executors": [group_document(group) for group in application.groups],
         }
     )
+
+
+def _after(after: After) -> Document | str:
+    if after.when is When.FINISHED:
+        return after.application
+    return {"application": after.application, "when": str(after.when)}
 
 
 def group_document(group: Group) -> Document:
@@ -105,6 +112,10 @@ def group_document(group: Group) -> Document:
             "grace_period": _duration(group.grace_period),
             "preemptible": group.preemptible,
             "runs_for": _duration(process.runs_for),
+            "working_dir": process.working_dir,
+            "parallelism": group.parallelism,
+            "restart": str(group.restart) if group.is_service else None,
+            "on_timeout": str(group.on_timeout) if group.on_timeout is OnTimeout.FAIL else None,
         }
     )
 

@@ -2,13 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 
 from offerkit.backend import VirtualCluster
 from offerkit.core.scheduler import Core, Step
 from offerkit.model.applications import Application
 from offerkit.model.errors import InputError
+from offerkit.model.pipelines import bind, in_order
 from offerkit.model.requests import Request, Submit
-from offerkit.model.runs import new_run
+from offerkit.model.runs import Run, new_run
 from offerkit.model.state import State
 
 # Exclusive offers are refused and made again every few seconds, even if nothing happens for
@@ -32,14 +34,21 @@ class Driver:
         self.on_step = on_step
         # Called when all of this instant is done, with the time that comes next.
         self.on_rest: Callable[[float], None] | None = None
+        self._newest: dict[str, Run] = {}  # By name. The core goes on changing these records.
         self._last = Step()
         self._last_news = 0.0
         self.expect(workload)
 
     def expect(self, workload: Iterable[Application]) -> None:
-        """Each one's `submit_at` counts from now."""
+        """Each one's `submit_at` counts from now. None arrives before one that it comes after."""
         self._origin = self.now
-        self._arrivals = deque(sorted(workload, key=lambda application: application.submit_at))
+        times: dict[str, float] = {}
+        arrivals = []
+        for application in in_order(list(workload)):
+            awaited = [times.get(each.application, 0.0) for each in application.after]
+            times[application.name] = max([application.submit_at, *awaited])
+            arrivals.append((times[application.name], application))
+        self._arrivals = deque(sorted(arrivals, key=itemgetter(0)))
 
     def resume(self, state: State) -> None:
         """Goes on from a snapshot. Arrivals count from its time."""
@@ -51,18 +60,21 @@ class Driver:
         self._follow(step)
 
     def _next_arrival(self) -> float | None:
-        return self._origin + self._arrivals[0].submit_at if self._arrivals else None
+        return self._origin + self._arrivals[0][0] if self._arrivals else None
 
     def submission(self, application: Application) -> Submit:
         self.submitted += 1
         sequence = self.core.next_sequence()
-        return Submit(new_run(f"{application.name}-{sequence}", application, sequence, self.now))
+        name, awaits = application.name, bind(application, self._newest.get)
+        run = new_run(f"{name}-{sequence}", application, sequence, self.now, awaits=awaits)
+        self._newest[name] = run
+        return Submit(run)
 
     def step(self, requests: Sequence[Request] = ()) -> Step:
         """All that is due now enters one step."""
         arrivals = []
         while (at := self._next_arrival()) is not None and at <= self.now:
-            arrivals.append(self.submission(self._arrivals.popleft()))
+            arrivals.append(self.submission(self._arrivals.popleft()[1]))
         step = self.core.step([*self.cluster.poll(self.now), *arrivals, *requests], self.now)
         for reply in step.replies[: len(arrivals)]:
             if isinstance(reply, InputError):
@@ -72,6 +84,9 @@ class Driver:
 
     def _follow(self, step: Step) -> None:
         self._last = step
+        for run in (record for record in step.records if isinstance(record, Run)):
+            if run.sequence >= self._newest.get(run.application.name, run).sequence:
+                self._newest[run.application.name] = run
         self.on_step(step)
         self.cluster.apply(step.commands, self.now)
 

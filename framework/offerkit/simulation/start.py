@@ -17,6 +17,7 @@ from offerkit.files.workloads import NO_APPLICATION, read_work
 from offerkit.files.writing import application_document
 from offerkit.model.applications import DEFAULT_QUEUE, Application
 from offerkit.model.capabilities import Capabilities
+from offerkit.model.errors import InputError
 from offerkit.model.events import Event, NodeChanged, WorkloadSeen
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.settings import Settings
@@ -63,13 +64,15 @@ def read_start(
         return Start(nodes, replay.applications, None, replay.settings, replay)
     runs = {each.application.name: each for each in (live_runs(state) if state else ())}
     core = Core(settings.core, Capabilities(gpu_shares=True))
-
-    def check(application: Application) -> None:
+    listed, events = read_work(workload, settings.backends, cluster)
+    applications = [each.application for each in listed]
+    for each, application in zip(listed, applications, strict=True):
         if application.name not in runs or not _is_unchanged(runs[application.name], application):
             runs.pop(application.name, None)
-            core.check(application)
-
-    applications, events = read_work(workload, check, settings.backends, cluster)
+            try:
+                core.check(application)
+            except InputError as error:
+                raise each.refused(error) from None
     if events is not None:
         if state:
             raise mistake(workload, None, _OWN_WORKLOAD)

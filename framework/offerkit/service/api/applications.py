@@ -9,7 +9,8 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from offerkit.backend import Bounds
-from offerkit.files.applications import ApplicationEntry, Count
+from offerkit.files.applications import ApplicationEntry
+from offerkit.files.groups import Count
 from offerkit.files.validation import Schema
 from offerkit.files.values import Name
 from offerkit.model.applications import MAX_EXECUTORS, MAX_INDEXES, Application
