@@ -4,12 +4,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from offerkit.model.errors import InputError
+    from offerkit.client.client import Client
+    from offerkit.client.errors import UnavailableError
+    from offerkit.model.errors import (
+        ConflictError,
+        ForbiddenError,
+        InputError,
+        NotFoundError,
+        OperationError,
+    )
     from offerkit.simulation.simulate import simulate
 
-__all__ = ["InputError", "simulate"]
+__all__ = [
+    "Client",
+    "ConflictError",
+    "ForbiddenError",
+    "InputError",
+    "NotFoundError",
+    "OperationError",
+    "UnavailableError",
+    "simulate",
+]
 
-_HOMES = {"InputError": "model.errors", "simulate": "simulation.simulate"}
+_HOMES = dict.fromkeys(__all__, "model.errors") | {
+    "Client": "client.client",
+    "UnavailableError": "client.errors",
+    "simulate": "simulation.simulate",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,19 +1,15 @@
 """The commands about the cluster."""
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
+from offerkit.cli.connection import connect
 from offerkit.cli.output import JsonOption, ago, print_json, table
 from offerkit.model.durations import show_duration
 from offerkit.model.resources import CPU, GPU, MEMORY, MILLI, show_amount
 
-Data = dict[str, Any]
-
-
-def _get(path: str) -> Any:
-    from offerkit.cli.client import Client
-
-    return Client().call("GET", path)
+Data = Mapping[str, Any]
 
 
 def _left(until: float | None) -> str | None:
@@ -51,7 +47,8 @@ def _state(node: Data) -> str:
 
 def nodes(as_json: JsonOption = False) -> None:
     """List the nodes, with what our executors take of each."""
-    data = _get("/v1/nodes")
+    with connect() as client:
+        data = client.nodes()
     listed = any(node.get("devices") for node in data["nodes"])
     rows = (
         [
@@ -74,7 +71,8 @@ def _amounts(amounts: dict[str, int]) -> str:
 
 def queues(as_json: JsonOption = False) -> None:
     """List the queues, with what each uses against its share."""
-    data = _get("/v1/queues")
+    with connect() as client:
+        data = client.queues()
     rows = (
         [
             queue["name"],
@@ -103,7 +101,8 @@ def queues(as_json: JsonOption = False) -> None:
 
 def declines(as_json: JsonOption = False) -> None:
     """Show the ledger of declined offers."""
-    data = _get("/v1/declines")
+    with connect() as client:
+        data = client.declines()
     rows = (
         [
             e["node"],

@@ -1,14 +1,17 @@
 """`offerkit logs`."""
 
 import re
-import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from offerkit.cli.applications import App
-from offerkit.cli.output import JsonOption, print_json
-from offerkit.model.errors import InputError, quote
+from offerkit.cli.connection import App, connect
+from offerkit.cli.lines import Lines
+from offerkit.cli.output import JsonOption, note
+from offerkit.model.errors import InputError, NotFoundError, quote, suggest
+
+if TYPE_CHECKING:
+    from offerkit.cli.streams import Streams
 
 
 def logs(
@@ -16,20 +19,50 @@ def logs(
     executor: Annotated[str | None, typer.Argument(metavar="[GROUP/INDEX]")] = None,
     attempt: Annotated[int | None, typer.Option(help="From 0.", show_default="the latest")] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
+    tail: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Begin with the last N lines.")
+    ] = None,
+    everyone: Annotated[
+        bool, typer.Option("--all", help="Every executor, or all of GROUP, with prefixes.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Print an executor's output."""
-    from offerkit.cli.client import Client, application_path
-
+    """Print the output of one executor, or of all."""
     match = re.fullmatch(r"([^/]*)(?:/([0-9]{1,9}))?", executor or "")
     if not match:
         raise InputError(f"{quote(executor)} is not GROUP/INDEX, as in worker/0")
-    query = {"group": match[1] or None, "index": match[2], "attempt": attempt, "follow": follow}
-    with Client().stream("GET", f"{application_path(app)}/logs", None, **query) as response:
-        if as_json:
-            for line in response.iter_lines():
-                print_json({"line": line})
-        else:
-            for chunk in response.iter_bytes():
-                sys.stdout.buffer.write(chunk)
-                sys.stdout.buffer.flush()
+    group, index = match[1] or None, int(match[2]) if match[2] else None
+    if everyone and index is not None:
+        raise InputError("--all goes with a GROUP, not with one executor")
+    with connect() as client:
+        if not everyone:
+            lines = Lines(None, as_json)
+            for chunk in client.stream_logs(
+                app, group, index, attempt=attempt, tail=tail, follow=follow
+            ):
+                lines.add(chunk)
+            lines.end()
+            return
+        from offerkit.cli.streams import Streams
+
+        run = client.status(app)
+        if group and group not in (known := [each["name"] for each in run["groups"]]):
+            raise NotFoundError(f"no group is named {quote(group)}{suggest(group, known)}")
+        _print_all(Streams(client, run, follow, True, as_json), group, attempt, tail)
+
+
+def _print_all(streams: "Streams", group: str | None, number: int | None, tail: int | None) -> None:
+    """Begins with each executor's latest attempt. One that starts later is printed whole."""
+    first: dict[tuple[str, int], int] = {}
+    for look, run in enumerate(streams.statuses()):
+        for executor in (each for each in run["executors"] if group in (None, each["group"])):
+            place, attempts = (executor["group"], executor["index"]), executor["attempts"]
+            if look == 0 and attempts:
+                first[place] = attempts[-1]["number"] if number is None else number
+            for attempt in attempts:
+                if attempt["number"] >= first.get(place, 0) and number in (None, attempt["number"]):
+                    streams.show(executor, attempt, tail if look == 0 else None)
+    if streams.is_empty:
+        note("no such attempt has started")
+    if streams.incomplete:
+        raise typer.Exit(1)

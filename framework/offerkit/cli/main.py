@@ -5,8 +5,19 @@ from typing import Annotated
 
 import typer
 
-from offerkit.cli import applications, cluster, logs, operations, questions, schema, serve, simulate
-from offerkit.cli.output import printable
+from offerkit.cli import (
+    applications,
+    cluster,
+    logs,
+    operations,
+    questions,
+    run,
+    schema,
+    serve,
+    simulate,
+    status,
+)
+from offerkit.cli.output import note
 from offerkit.model.errors import InputError, OperationError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -14,11 +25,13 @@ for command in (
     simulate.demo,
     simulate.simulate,
     serve.serve,
+    run.run,
     applications.submit,
-    applications.status,
+    status.status,
     questions.explain,
     applications.scale,
     applications.kill,
+    applications.retry,
     logs.logs,
     cluster.nodes,
     cluster.queues,
@@ -31,7 +44,11 @@ for command in (
     operations.teardown,
     schema.schema,
 ):
-    app.command(cls=simulate.Repeating if command is simulate.simulate else None)(command)
+    app.command(
+        cls=simulate.Repeating if command is simulate.simulate else None,
+        # The flags after a job's program are that program's.
+        context_settings={"allow_interspersed_args": command is not run.run},
+    )(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -56,5 +73,5 @@ def main() -> None:
     try:
         app(prog_name="offerkit")
     except (InputError, OperationError) as error:
-        print(f"offerkit: {printable(error)}", file=sys.stderr)
+        note(error)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,8 +1,10 @@
-"""Results on standard output: aligned tables, or JSON."""
+"""Results on standard output, as aligned tables or JSON, and notes on standard error."""
 
 import json
+import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +20,17 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of 
 
 def print_json(data: Any) -> None:
     print(json.dumps(data), flush=True)
+
+
+def note(text: object) -> None:
+    """One line on standard error, whose terminal may be gone."""
+    with suppress(OSError):
+        sys.stderr.write(f"offerkit: {printable(text)}\n")
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        note(f"warning: {warning}")
 
 
 def write_file(path: Path, text: str) -> None:

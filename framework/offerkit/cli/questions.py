@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from offerkit.cli.applications import App
+from offerkit.cli.connection import App, connect
 from offerkit.cli.output import JsonOption, print_json, write_file
 from offerkit.cli.serve import with_flags
 from offerkit.model.errors import InputError
@@ -25,11 +25,8 @@ def explain(app: App, as_json: JsonOption = False) -> None:
 
     APP may also be a pod, as NAME or NAMESPACE/NAME.
     """
-    from offerkit.cli.client import Client, application_path
-
-    namespace, _, name = app.rpartition("/")
-    path = f"{application_path(name)}/explain"
-    explanation = Client().call("GET", path, namespace=namespace or None)
+    with connect() as client:
+        explanation = client.explain(app)
     print_json(explanation) if as_json else print(explanation["text"])
 
 
@@ -46,14 +43,13 @@ def snapshot(
     as_json: JsonOption = False,
 ) -> None:
     """Write the cluster, its running work and its queue as files for `simulate`."""
-    from offerkit.cli.client import Client
-
     if backend or kubeconfig:
         files = _read_cluster(backend or "kubernetes", kubeconfig, config)
     elif config:
         raise InputError("--config goes with --backend; a server has its own settings")
     else:
-        files = Client().call("GET", "/v1/snapshot")["files"]
+        with connect() as client:
+            files = client.snapshot()["files"]
     paths = {flag: folder / name for flag, name in _FILES.items()}
     if not force and (taken := [str(path) for path in paths.values() if path.exists()]):
         raise InputError(f"{taken[0]} exists; name another folder, or add --force")
@@ -81,8 +77,6 @@ def _read_cluster(backend: str, kubeconfig: str | None, config: Path | None) -> 
 
 def dashboard(as_json: JsonOption = False) -> None:
     """Print a new link that signs in to the dashboard."""
-    from offerkit.cli.client import Client
-
-    client = Client()
-    link = f"{str(client.address).rstrip('/')}/#{client.call('POST', '/v1/sign-in-codes')['code']}"
+    with connect() as client:
+        link = client.dashboard()
     print_json({"link": link}) if as_json else print(link)

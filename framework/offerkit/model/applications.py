@@ -13,6 +13,7 @@ DEFAULT_RETRIES = 3
 DEFAULT_GRACE_PERIOD = 30.0
 MAX_EXECUTORS = 100_000  # In one application.
 MAX_INDEXES = 10 * MAX_EXECUTORS  # With those that were scaled away, which keep their records.
+ONE_OFF_LABEL = "offerkit/one-off"  # On what `offerkit run` submits. Its value is unique.
 
 
 class OnFailure(StrEnum):

@@ -1,0 +1,1 @@
+"""`offerkit.Client`, through which programs and the commands call a server."""
