@@ -37,7 +37,7 @@ class NearDomain(Struct):
         facts = [f"room for {self.fits:,} of {counted(self.needs, 'executor')}"]
         if self.fits_when_empty < self.needs:
             facts[0] += f", and for {self.fits_when_empty:,} when empty"
-        facts += [f"reserved for {_listed(self.reserved_for, 3)}"] if self.reserved_for else []
+        facts += [f"reserved for {listed(self.reserved_for, 3)}"] if self.reserved_for else []
         return f"{self.label} {self.name}: {'; '.join(facts)}"
 
 
@@ -101,11 +101,11 @@ class Explanation(Struct):
     placements: list[Placement] | None = None  # Only of a dry run.
     text: str = ""
     set_aside: str | None = None  # Why the scheduler does not try to place some of it.
-    after: list[str] = []  # In words, each run that it still waits for.
+    after: list[str] = []  # In words, each run that it still waits for, or why that failed.
     held_back: int = 0  # Executors that wait for their turn under `parallelism`.
 
 
-def _listed(items: list[str], most: int = 8) -> str:
+def listed(items: list[str], most: int = 8) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if items[most:] else "")
 
 
@@ -115,17 +115,17 @@ def _facts(ask: Waiting, queue: str) -> Iterator[tuple[str, str]]:
         yield "Nodes", ", ".join(map(str, ask.obstacles))
     if ask.queue_limit and not ask.summary.startswith(ask.queue_limit):
         yield "Queue", ask.queue_limit
-    behind = f", whose turn comes after {_listed(ask.queues_ahead, 3)}" if ask.queues_ahead else ""
+    behind = f", whose turn comes after {listed(ask.queues_ahead, 3)}" if ask.queues_ahead else ""
     yield "In line", f"number {ask.place:,} of {ask.in_line:,} in queue {queue}{behind}"
     if ask.gang_missing:
         missing = [f"{count:,} of {group}" for group, count in ask.gang_missing.items()]
-        yield "Gang", f"needs {_listed(missing)} to start together"
+        yield "Gang", f"needs {listed(missing)} to start together"
     for place, domain in enumerate(ask.domains):
         yield "" if place else "Domains", str(domain)
     for place, near in enumerate(ask.nearest):
         yield "" if place else "Nearest", str(near)
     places = [f"its place under queue {path}'s limits" for path in ask.reserved_under]
-    yield "Reserved", _listed([*places, *ask.reserved]) or "nothing"
+    yield "Reserved", listed([*places, *ask.reserved]) or "nothing"
     for place, text in enumerate(ask.preemption):
         yield "" if place else "Preemption", text
     yield "Start", ask.start.text
@@ -141,10 +141,14 @@ def _lines(explanation: Explanation) -> Iterator[str]:
     if placements is not None:
         yield f"{name} would start {counted(len(placements), 'executor')} now."
     else:
-        waits = explanation.waiting or explanation.backing_off or explanation.set_aside
+        held = explanation.set_aside or explanation.after or explanation.held_back
+        waits = explanation.waiting or explanation.backing_off or held
         yield f"{name} is {explanation.state}{'.' if waits else ', and none of it waits.'}"
     if explanation.set_aside:
         yield f"{explanation.set_aside}."
+    yield from explanation.after
+    if explanation.held_back:
+        yield f"Waiting for a turn under parallelism: {counted(explanation.held_back, 'executor')}."
     if explanation.backing_off:
         yield f"Backing off before another attempt: {counted(explanation.backing_off, 'executor')}."
     for ask in explanation.waiting:
@@ -154,7 +158,7 @@ def _lines(explanation: Explanation) -> Iterator[str]:
         yield f"{name}/{ask.group}: {counted(ask.count, 'executor')} {since}"
         yield from (f"  {label:<12}{text}" for label, text in _facts(ask, explanation.queue))
     if explanation.preempts:
-        yield f"It would preempt {_listed(list(map(str, explanation.preempts)))}."
+        yield f"It would preempt {listed(list(map(str, explanation.preempts)))}."
     if explanation.waiting and explanation.declined:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in explanation.declined.items())
         yield f"Offers declined on its account: {reasons}."

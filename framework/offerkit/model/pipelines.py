@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from offerkit.model.applications import Application
+from offerkit.model.applications import Application, When
 from offerkit.model.errors import InputError, quote
-from offerkit.model.runs import Awaited, Run
+from offerkit.model.explanations import listed
+from offerkit.model.runs import ENDINGS, Awaited, Run, RunState
 
 # The newest run with this name, live or ended, or else the run with this id.
 FindRun = Callable[[str], Run | None]
 
 _SHOWN = 8  # Of a cycle's applications.
+_VERBS = {When.FINISHED: "finish", When.FAILED: "fail", When.ENDED: "end"}
 
 
 class CycleInputError(InputError):
@@ -49,3 +51,22 @@ def in_order(applications: Sequence[Application]) -> list[Application]:
         raise CycleInputError([applications[n].name for n in error.args[1][:0:-1]]) from None
     order = sorted(range(len(applications)), key=lambda place: ranks.get(place, (place, 0)))
     return [applications[place] for place in order]
+
+
+def goal_of(awaited: Awaited) -> str:
+    return f"{awaited.application} to {_VERBS[awaited.when]}"
+
+
+def why_never(awaited: Awaited) -> str:
+    return f"it needs {goal_of(awaited)}, but that {ENDINGS[awaited.result or RunState.KILLED]}"
+
+
+def why_held(run: Run) -> str | None:
+    """Whom it still waits for."""
+    unmet = run.unmet
+    return f"it waits for {listed(list(map(goal_of, unmet)))}" if unmet else None
+
+
+def why_broken(run: Run) -> str | None:
+    """Why its `after` can no longer come true."""
+    return next((why_never(each) for each in run.unmet if each.result), None)

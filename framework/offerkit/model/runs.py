@@ -18,6 +18,9 @@ class RunState(StrEnum):
     KILLED = "killed"
 
 
+ENDINGS = {RunState.FINISHED: "finished", RunState.FAILED: "failed", RunState.KILLED: "was killed"}
+
+
 class ExecutorState(StrEnum):
     PENDING = "pending"
     STARTING = "starting"

@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from offerkit.model.blames import Blame
 from offerkit.model.devices import Holding
 from offerkit.model.events import (
     BudgetChanged,
@@ -39,8 +40,9 @@ NoteField = Literal[
     "last_turn",
     "last_gang",
     "leads",
+    "blames",
 ]
-NoteValue = float | list[float] | list[str] | LimitReservation | Use
+NoteValue = float | list[float] | list[str] | LimitReservation | Use | Blame
 
 
 class Note(Struct, frozen=True):
@@ -118,6 +120,7 @@ class State(Struct, omit_defaults=True):
     last_gang: dict[str, float] = {}
     leads: dict[str, float] = {}  # The share that a queue has had more than its waiting rivals.
     controllers: list[ControllerChanged] = []  # Those of the live runs.
+    blames: dict[str, Blame] = {}  # By node and run. `failures` has only the nodes' own faults.
 
     def workload_ids(self) -> frozenset[str]:
         """The outside workloads that have not ended."""

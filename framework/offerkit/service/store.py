@@ -8,6 +8,7 @@ from typing import TypeVar, get_args
 
 import msgspec
 
+from offerkit.model.blames import Blame
 from offerkit.model.errors import OperationError
 from offerkit.model.nodes import Cordon
 from offerkit.model.queues import Use
@@ -174,6 +175,7 @@ class RecordStore:
             leads=self._entries("leads", float),
             last_turn=self._entries("last_turn", float),
             last_gang=self._entries("last_gang", float),
+            blames=self._entries("blames", Blame),
         )
 
     def _entries(self, kind: str, of: type[T]) -> dict[str, T]:

@@ -29,6 +29,7 @@ from offerkit.core.state.reasons import (
     Reason,
 )
 from offerkit.core.state.topology import is_placed, required_level
+from offerkit.model.pipelines import why_held
 from offerkit.model.reasons import Covers, Obstacle, Wait
 from offerkit.model.resources import GPU
 
@@ -91,7 +92,9 @@ class Diagnosis:
     def wait(self, ask: Ask) -> Wait:
         whose = (ask.run.record.id, ask.run.record.application.name, ask.group.name)
         if ask.suspended:
-            return Wait(*whose, ask.count - ask.active - ask.finished, (), ask.suspended, False)
+            return Wait(*whose, ask.count - ask.active - ask.done, (), ask.suspended, False)
+        if held := why_held(ask.run.record):
+            return Wait(*whose, ask.held_back, (), held, False)
         obstacles, blocked = self.obstacles(ask), self._gates.blocked(ask)
         needs_node = blocked is None or blocked.needs_node
         for_now = blocked and blocked.by_quota and not blocked.never

@@ -12,7 +12,7 @@ from offerkit.core.place.effort import Purpose
 from offerkit.core.place.free import FreeView, NeighbourlyView
 from offerkit.core.place.goal import Goal, places_of
 from offerkit.core.place.planner import plan
-from offerkit.core.place.windows import cut_short_on
+from offerkit.core.place.windows import shunned_by
 from offerkit.core.state.asks import Ask, Assignment, EquivalenceClass, Order, Plan
 from offerkit.core.state.gangs import Gang
 from offerkit.core.state.nodes import NodeState
@@ -167,7 +167,7 @@ class Allocator:
 
     def _has_wishes(self, ask: Ask) -> bool:
         """Whether some nodes that fit it are not to be taken while others have room."""
-        return ask.topology is not None or cut_short_on(self._cluster, ask) is not None
+        return ask.topology is not None or shunned_by(self._cluster, ask) is not None
 
     def _search(self, ask: Ask, goal: Goal, steps: int) -> Outcome:
         """Plans on the offers in hand, or gathers refused ones if they would do, or do better."""

@@ -33,10 +33,11 @@ def dump(wiring: Wiring, now: float) -> State:
         volumes=list(cluster.volumes.values()),
         budgets=list(cluster.budgets.values()),
         runs=[run.record for run in runs],
-        executors=[e for run in runs for a in run.asks.values() for e in a.executors if _used(e)],
+        executors=[e for run in runs for ask in run.asks.values() for e in _used(ask)],
         declined={run.record.id: run.declined for run in runs if run.declined},
     )
     for part in (
+        cluster.blames,
         cluster.quarantine,
         cluster.fairness,
         wiring.scorer,
@@ -80,6 +81,7 @@ def load(wiring: Wiring, state: State) -> None:
     wiring.nominations.load(state, asks)
     wiring.pending.wait_times.load(state, wiring.pending.asks())
     wiring.scorer.load(state)
+    cluster.blames.load(state)
     cluster.quarantine.load(state, cluster.settings.failures)
     for occupant in state.occupants:
         cluster.accounts.put_occupant(occupant.id, occupant.node, occupant.presence)
@@ -110,10 +112,10 @@ def _asks(wiring: Wiring) -> dict[str, Ask]:
     return {ask.id: ask for ask in asks}
 
 
-def _used(executor: Executor) -> bool:
-    """Whether it differs from a new one."""
-    pending = executor.state is ExecutorState.PENDING
-    return bool(executor.attempts or executor.removed or executor.workload or not pending)
+def _used(ask: Ask) -> list[Executor]:
+    """Its executors that differ from a new one."""
+    executors, pending = (ask.executors[n] for n in sorted(ask.executors)), ExecutorState.PENDING
+    return [e for e in executors if e.attempts or e.removed or e.workload or e.state is not pending]
 
 
 def _taken(node: NodeState) -> Taken:

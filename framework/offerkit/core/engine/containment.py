@@ -135,6 +135,13 @@ class Containment:
                 reason = self.expelled[application_key(run)]
                 run.state, run.ended, run.reason = RunState.FAILED, state.now, reason
                 records.append(run)
+        for run in (run for run in state.runs if run.awaits and runs):
+            run.awaits = tuple(
+                replace(each, result=each.result or runs[each.run].state)
+                if each.run in runs
+                else each
+                for each in run.awaits
+            )
         kept, asks = [], set()
         for executor in state.executors:
             pod = executor.workload

@@ -53,6 +53,7 @@ class Engine:
         clock.renewals.fire(clock.now)
         if wiring.contact.connected:  # Until then, the controllers are not known.
             wiring.external.runs.end_empty()
+        wiring.pipelines.review()
         if wiring.contact.ready and not self.paused:
             self._cycle.run()
         elif wiring.contact.connected:

@@ -4,18 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 from offerkit.core.engine.wiring import Wiring
+from offerkit.core.lifecycle.reruns import rerun
 from offerkit.core.lifecycle.scaling import scale
 from offerkit.model import events
 from offerkit.model.applications import Application
 from offerkit.model.commands import TearDown
 from offerkit.model.errors import ConflictError, InputError, quote
 from offerkit.model.nodes import Cordon, Offer
-from offerkit.model.requests import KillRun, Reload, Request, Scale, Submit
+from offerkit.model.requests import KillRun, Reload, Request, Retry, Scale, Submit
 from offerkit.model.resources import GPU, MILLI
 from offerkit.model.runs import ExecutorState, Run, RunState
 from offerkit.model.settings import Settings
 
-Reply = Run | Request | InputError
+Reply = Run | Cordon | Reload | TearDown | InputError
 
 
 class Inputs:
@@ -78,6 +79,9 @@ class Inputs:
                     return self._kill(name, run_id)
                 case Scale():
                     return scale(request, self._wiring.runs, self._cluster)
+                case Retry(run):
+                    self.check(run.application)
+                    return rerun(request, self._wiring.runs, self._cluster)
                 case Cordon():
                     return self._wiring.maintenance.set(request)
                 case Reload(settings):

@@ -3,6 +3,7 @@
 Each check yields an `Invariant` and whom it fails for, and a test makes each one fail.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from enum import StrEnum
@@ -13,7 +14,7 @@ from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.nodes import NodeState
 from offerkit.model.resources import MILLI, add_amounts
-from offerkit.model.runs import ON_NODE, ExecutorState
+from offerkit.model.runs import ExecutorState
 
 
 class Invariant(StrEnum):
@@ -32,6 +33,7 @@ class Invariant(StrEnum):
     ACTIVE = "its count of active executors is wrong"
     MAX_PER_NODE = "it is over max_per_node"
     PENDING = "its pending executors and those that wait differ"
+    TURNS = "more or fewer of it have a turn than its parallelism and its after allow"
     CLASS = "it is in a class without waiting, or waits without one"
     ENDED = "it waits though its run has ended"
     EXECUTORS = "the count of live executors is wrong"
@@ -112,7 +114,7 @@ def _check_rows(cluster: ClusterState) -> Iterator[Violation]:
 
 
 def _check_ask(cluster: ClusterState, ask: Ask) -> Iterator[Invariant]:
-    on_node = [e.attempts[-1] for e in ask.executors if e.state in ON_NODE]
+    on_node = [e.attempts[-1] for e in ask.placed()]
     if any(attempt.id not in cluster.accounts.allocations for attempt in on_node):
         yield Invariant.TAKES_ROOM
     if Counter(attempt.node for attempt in on_node) != Counter(ask.per_node):
@@ -122,13 +124,25 @@ def _check_ask(cluster: ClusterState, ask: Ask) -> Iterator[Invariant]:
     most = ask.group.shape.rules.max_per_node
     if most is not None and max(ask.per_node.values(), default=0) > most:
         yield Invariant.MAX_PER_NODE
-    pending = [e for e in ask.executors if e.state is ExecutorState.PENDING]
-    ready = [ask.slot(e) for e in pending if (e.not_before or 0) <= cluster.clock.now]
-    if sorted(ask.pending) != ([] if ask.suspended else ready):
+    yield from _check_line(cluster, ask)
+
+
+def _check_line(cluster: ClusterState, ask: Ask) -> Iterator[Invariant]:
+    record, now = ask.run.record, cluster.clock.now
+    pending = {n: e for n, e in ask.executors.items() if e.state is ExecutorState.PENDING}
+    ready = {n for n, executor in pending.items() if (executor.not_before or 0) <= now}
+    size = record.sizes[ask.group.name] if record.ended is None and not ask.workload else 0
+    waiting = 0 if ask.suspended else len(ready) + max(size - len(ask.executors), 0)
+    places = {n for n in ask.pending if n in ready or n not in ask.executors}
+    if len(places) != len(ask.pending) or len(places) + ask.held_back != waiting:
         yield Invariant.PENDING
+    if ask.backlog:
+        turns = 0 if record.unmet else (ask.group.parallelism or math.inf) - len(ask.placed())
+        if len(ask.pending) != min(turns, waiting):
+            yield Invariant.TURNS
     if bool(ask.pending) != (ask.equivalents is not None):
         yield Invariant.CLASS
-    if pending and ask.run.record.ended is not None:
+    if (pending or ask.pending) and record.ended is not None:
         yield Invariant.ENDED
 
 

@@ -78,10 +78,9 @@ class Views:
     def waits(self) -> list[Wait]:
         """Why each ask waits, in their order."""
         wiring, asks = self._wiring, self._wiring.pending.asks()
-        if wiring.runs.suspensions.reasons:
-            asks += [
-                a for run in wiring.runs.by_name.values() for a in run.asks.values() if a.suspended
-            ]
+        for run in wiring.runs.by_name.values():
+            if run.record.reason:  # It is suspended, or waits for other runs.
+                asks += (ask for ask in run.asks.values() if ask.suspended or run.record.unmet)
         return [wait for wait in map(wiring.diagnosis.wait, asks) if wait.count]
 
     def gpus_wanted(self) -> list[tuple[float, int]]:

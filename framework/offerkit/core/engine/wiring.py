@@ -10,6 +10,7 @@ from offerkit.core.lifecycle.attempts import Attempts
 from offerkit.core.lifecycle.contact import Contact
 from offerkit.core.lifecycle.external import External
 from offerkit.core.lifecycle.maintenance import Maintenance
+from offerkit.core.lifecycle.pipelines import Pipelines
 from offerkit.core.lifecycle.retries import Retries
 from offerkit.core.lifecycle.runs import Runs
 from offerkit.core.lifecycle.status import StatusUpdates
@@ -60,6 +61,7 @@ class Wiring:
         self.contact = contact = Contact()
         self.attempts = attempts = Attempts(cluster, contact)
         self.runs = runs = Runs(cluster, pending, reservations, nominations, attempts)
+        self.pipelines = Pipelines(cluster, runs)
         retries = Retries(cluster, runs, attempts)
         self.external = External(cluster, filters, runs, attempts, retries)
         self.statuses = StatusUpdates(cluster, contact, attempts, retries, self.external)

@@ -19,8 +19,9 @@ from offerkit.core.state.reasons import DEVICES_TAKEN, Cause
 from offerkit.model.durations import show_duration
 from offerkit.model.errors import ConflictError, NotFoundError, quote, suggest
 from offerkit.model.explanations import Explanation, Near, Start, Suggestion, Waiting
+from offerkit.model.pipelines import goal_of, why_never
 from offerkit.model.resources import GPU, MILLI
-from offerkit.model.runs import ExecutorState
+from offerkit.model.runs import Awaited, ExecutorState
 
 _MOST_ASKS = 10
 _NEAREST = 3
@@ -36,9 +37,9 @@ class Explainer:
         self._about_preemption: dict[object, list[str]] = {}  # By gang, or by ask.
 
     def find(self, name: str) -> tuple[LiveRun, Ask | None]:
-        """An application, or an external workload with or without its namespace."""
+        """An application by name or id, or an external workload with or without its namespace."""
         runs, external = self._wiring.runs.by_name, self._wiring.external.asks.values()
-        if run := runs.get(name):
+        if run := runs.get(name) or self._wiring.runs.by_id.get(name):
             return run, None
         names = {ask.workload.name: ask for ask in external if ask.workload}
         found = sorted(full for full in names if name in (full, full.rpartition("/")[2]))
@@ -60,18 +61,27 @@ class Explainer:
         in_line = [ask for ask in everyone if ask.run.queue is run.queue]
         kinds = list(alike.values())[:_MOST_ASKS]
         waiting = {same[0]: self._waiting(same, in_line) for same in kinds}
-        executors = (e for ask in asks if not ask.suspended for e in ask.executors)
-        pending = sum(executor.state is ExecutorState.PENDING for executor in executors)
+        executors = (e for ask in asks if not ask.suspended for e in ask.executors.values())
+        pauses = (e.not_before or 0 for e in executors if e.state is ExecutorState.PENDING)
         explanation = Explanation(
             run.record.application.name,
             run.record.application.queue,
             str(run.record.state),
             list(waiting.values()),
-            backing_off=pending - sum(len(ask.pending) for ask in asks),
+            backing_off=sum(until > self._cluster.clock.now for until in pauses),
             declined=dict(Counter(run.declined).most_common()),
             set_aside=next((ask.suspended for ask in asks if ask.suspended), None),
+            after=[self._about(each) for each in run.record.unmet],
+            held_back=0 if run.record.unmet else sum(ask.held_back for ask in asks),
         )
         return explanation, waiting
+
+    def _about(self, awaited: Awaited) -> str:
+        other = self._wiring.runs.by_id.get(awaited.run)
+        if awaited.result or other is None:
+            return f"It can never start: {why_never(awaited)}."
+        now = f"{other.record.state}{f': {other.record.reason}' if other.record.reason else ''}"
+        return f"It waits for {goal_of(awaited)}. That ({awaited.run}) is {now}."
 
     def _waiting(self, same: list[Ask], in_line: list[Ask]) -> Waiting:
         ask = same[0]

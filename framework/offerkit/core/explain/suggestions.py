@@ -204,7 +204,7 @@ class Suggestions:
     def _smaller_gang(self) -> Iterator[Variant]:
         ask, group = self._ask, self._group
         if isinstance(forming(ask), SubmittedGang):
-            choices = range(ask.active + ask.finished + 1, group.min)
+            choices = range(ask.active + ask.done + 1, group.min)
             if most := self._most(choices, lambda least: replace(group, min=least)):
                 text = f"a min of {most} instead of {group.min}"
                 yield Variant(1 - most / group.min, text, replace(group, min=most))

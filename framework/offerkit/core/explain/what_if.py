@@ -1,18 +1,19 @@
 """`explain` and dry runs. Both work on a copy of the core, so they change and teach nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from offerkit.core.explain.explanation import Asks, Explainer
 from offerkit.core.explain.forecast import Forecast, Projection, ShouldStop
-from offerkit.core.state.asks import Allocation
+from offerkit.core.state.asks import Allocation, LiveRun
 from offerkit.model.applications import Application
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.device_use import device_names, gpu_numbers
 from offerkit.model.durations import show_duration
 from offerkit.model.explanations import Explanation, Placement, Start, in_words
+from offerkit.model.pipelines import bind, in_order
 from offerkit.model.requests import Submit
 from offerkit.model.resources import GPU
-from offerkit.model.runs import new_run
+from offerkit.model.runs import Run, new_run
 from offerkit.model.settings import Settings
 from offerkit.model.state import State
 
@@ -76,24 +77,37 @@ class Question:
         run, ask = explainer.find(name)
         return self._with_forecast(projection, {run.record.id: explainer.explain(run, ask)})[0]
 
-    def dry_run(self, applications: Sequence[Application]) -> list[Explanation]:
-        """What would happen if these were submitted now, one after another."""
+    def dry_run(
+        self, applications: Sequence[Application], known: Mapping[str, Run] | None = None
+    ) -> list[Explanation]:
+        """What would happen if these were submitted now. `known` has stored runs for `after`."""
         projection = Projection(*self._copy)
-        return self._with_forecast(projection, self._submit(projection, applications))
+        return self._with_forecast(projection, self._submit(projection, applications, known or {}))
 
-    def _submit(self, projection: Projection, applications: Sequence[Application]) -> Answers:
+    def _submit(
+        self, projection: Projection, applications: Sequence[Application], known: Mapping[str, Run]
+    ) -> Answers:
         runs, launched = projection.wiring.runs, list[Allocation]()
-        live = projection.wiring.cluster.accounts.allocations
-        for application in applications:
-            sequence = runs.next_sequence()
-            run = new_run(f"{application.name}-{sequence}", application, sequence, projection.now)
+        cluster = projection.wiring.cluster
+        live = cluster.accounts.allocations
+        newest = {**known, **{name: run.record for name, run in runs.by_name.items()}}
+        for application in in_order(applications):
+            sequence, awaits = runs.next_sequence(), bind(application, newest.get)
+            run_id = f"{application.name}-{sequence}"
+            run = new_run(run_id, application, sequence, projection.now, awaits=awaits)
+            newest[application.name] = run
             launched += (live[each.attempt.id] for each in projection.step([Submit(run)]))
-        submitted = (runs.by_name[application.name] for application in applications)
-        answers = {run.record.id: Explainer(projection.wiring).explain(run) for run in submitted}
+        answers: Answers = {}
+        for record in (newest[application.name] for application in applications):
+            # One whose `after` can never come true has ended, and the core has let go of it.
+            own = runs.by_id.get(record.id) or LiveRun(
+                record, cluster.queues.leaf(record.application.queue)
+            )
+            answers[record.id] = Explainer(projection.wiring).explain(own)
         for explanation, _ in answers.values():
             name, explanation.declined = explanation.application, {}
-            own = (each for each in launched if each.ask.run.record.application.name == name)
-            placements = map(_placement, own)
+            mine = (each for each in launched if each.ask.run.record.application.name == name)
+            placements = map(_placement, mine)
             explanation.placements = sorted(placements, key=lambda each: (each.group, each.index))
         return answers
 

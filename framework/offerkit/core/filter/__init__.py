@@ -24,6 +24,7 @@ FILTERS = (
     "devices:HasDevices",
     "features:Features",
     "quarantine:Quarantined",
+    "quarantine:Banned",
     "role:Role",
     "quota:Quota",
     "topology:OneDomain",

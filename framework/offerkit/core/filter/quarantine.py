@@ -1,9 +1,10 @@
-"""Nodes that keep failing executors."""
+"""Nodes that keep failing executors: for all, or for one run."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from offerkit.core.filter.base import Check, NodeFilter
 from offerkit.core.state.asks import Ask
+from offerkit.core.state.dirty import Change
 from offerkit.core.state.reasons import Reason
 
 
@@ -21,3 +22,18 @@ class Quarantined(NodeFilter):
 
     def lifted_by_eviction(self, ask: Ask) -> bool:
         return False
+
+
+class Banned(Quarantined):
+    reason = Reason("failed-there", "where it has failed repeatedly")
+    regrouped_by = frozenset({Change.BANS})
+
+    def applies(self, ask: Ask) -> bool:
+        return ask.run.record.id in self.cluster.blames.bans
+
+    def checks(self, ask: Ask) -> Iterator[Check]:
+        banned = self.cluster.blames.bans[ask.run.record.id]
+        yield Check(~self.cluster.table.named(banned), waivable=True)
+
+    def key(self, ask: Ask) -> Hashable:
+        return ask.run

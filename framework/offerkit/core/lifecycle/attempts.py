@@ -33,7 +33,7 @@ class Attempts:
 
     def of(self, asks: Iterable[Ask]) -> list[Allocation]:
         """The allocations of these asks, by index."""
-        return [self.allocation(executor) for ask in asks for executor in ask.on_nodes()]
+        return [self.allocation(executor) for ask in asks for executor in ask.placed()]
 
     def allocation(self, executor: Executor) -> Allocation:
         return self._accounts.allocations[executor.attempts[-1].id]

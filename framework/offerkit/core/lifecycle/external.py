@@ -62,7 +62,7 @@ class External:
         workload = executor.workload
         assert workload is not None
         ask = Ask(run, self._group_for(run, workload), executor.place, workload)
-        ask.executors = [executor]
+        ask.executors[0] = executor
         ask.suspended = self._runs.suspensions.reason_for(run.record, workload)
         if earlier := self.asks.get(workload.id):
             self._runs.resize(earlier, 0)
@@ -98,7 +98,7 @@ class External:
     def _queue_anew(self, run: LiveRun) -> None:
         for ask in [ask for ask in run.asks.values() if ask.pending]:
             self._runs.dequeue(ask)
-            self._runs.enqueue(ask, ask.executors)
+            self._runs.enqueue(ask, ask.executors.values())
 
     def _dissolve(self, run: LiveRun, gang: DeclaredGang) -> None:
         """Lets the members of a gang that has not formed start one by one."""
@@ -140,7 +140,7 @@ class External:
     def _review_group(self, ask: Ask, workload: Workload) -> None:
         if self._group_for(ask.run, workload) != ask.group:
             self._runs.dequeue(ask)
-            self._runs.enqueue(self._ask_for(ask.run, ask.executors[0]), ask.executors)
+            self._runs.enqueue(self._ask_for(ask.run, ask.executors[0]), ask.executors.values())
 
     def seen(self, event: WorkloadSeen) -> None:
         workload = event.workload

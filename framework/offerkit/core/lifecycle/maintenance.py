@@ -79,6 +79,8 @@ class Maintenance:
         self.cordons.pop(name, None)
         if cordon.closed:
             self.cordons[name] = cordon
+        else:
+            self._cluster.quarantine.lift(name)
         self._cluster.outbox.record(cordon)
         if name in self.reported:
             self._apply(name)

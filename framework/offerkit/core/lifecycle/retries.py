@@ -1,11 +1,11 @@
 """What follows when an attempt of a submitted application ends: a finish, a retry or a restart."""
 
 from offerkit.core.lifecycle.attempts import Attempts
-from offerkit.core.lifecycle.runs import Runs
+from offerkit.core.lifecycle.runs import Runs, say_failure
 from offerkit.core.lifecycle.transitions import FINISHED, PENDING, move
 from offerkit.core.state.asks import Allocation, LiveRun
 from offerkit.core.state.cluster import ClusterState
-from offerkit.model.applications import OnFailure
+from offerkit.model.applications import OnFailure, OnTimeout
 from offerkit.model.runs import Executor, ExecutorState, Run, RunState
 
 
@@ -16,31 +16,51 @@ class Retries:
         self._attempts = attempts
 
     def attempt_ended(self, allocation: Allocation) -> None:
-        ask, executor, state = allocation.ask, allocation.executor, allocation.attempt.state
-        run = ask.run
+        ask, run = allocation.ask, allocation.ask.run
         if run.record.ended is not None:
             self._runs.drop_if_stopped(run)
             return
-        if executor.removed:
-            pass
-        elif run.record.restarting:
+        if not allocation.executor.removed:
+            self._follow(allocation)
+        if ask.held_back:
+            self._runs.enqueue(ask, ())  # Its turn goes to the next.
+        self._finish_restart(run)
+
+    def _follow(self, allocation: Allocation) -> None:
+        ask, executor, state = allocation.ask, allocation.executor, allocation.attempt.state
+        run, policy = ask.run, ask.run.record.application.on_failure
+        if run.record.restarting:
             self._requeue(allocation, None)
+        elif ask.group.is_service:
+            self._bring_back(allocation)
         elif state is FINISHED:
-            ask.finished += 1
-            ask.follow()
-            self._runs.finish_if_done(run)
-        elif state is ExecutorState.FAILED and run.record.application.on_failure is OnFailure.FAIL:
+            self._settle(allocation)
+        elif state is ExecutorState.FAILED and policy is OnFailure.FAIL:
             self._fail(allocation)
         elif self._needs_restart(allocation):
             self._restart(allocation)
         elif state is not ExecutorState.FAILED:
             self.retry_free(allocation)
-        elif executor.failures < ask.group.retries:
+        elif _may_retry(executor, allocation):
             executor.failures += 1
             self._requeue(allocation, self._after(executor.failures))
+        elif policy is OnFailure.CONTINUE:
+            self._settle(allocation)
         elif ask in run.deciding or (run.gang and run.gang.is_forming()):
             self._fail(allocation)
-        self._finish_restart(run)
+
+    def _settle(self, allocation: Allocation) -> None:
+        """Counts an executor as done."""
+        self._runs.count_end(allocation.ask, allocation.executor, 1)
+        allocation.ask.follow()
+        self._runs.finish_if_done(allocation.ask.run)
+
+    def _bring_back(self, allocation: Allocation) -> None:
+        """Starts an executor of a service again, however it ended."""
+        if self._needs_restart(allocation):
+            self._restart(allocation)
+        else:
+            self.retry_free(allocation)
 
     def _needs_restart(self, allocation: Allocation) -> bool:
         ask, gang = allocation.ask, allocation.ask.run.gang
@@ -52,10 +72,11 @@ class Retries:
             return (
                 allocation.attempt.state is not ExecutorState.KILLED or not allocation.attempt.stop
             )
-        if ask.active + ask.finished >= ask.group.min:
+        if ask.active + ask.done >= ask.group.min:
             return False
         # Whatever the policy, a gang that was launched only in part is rolled back.
-        return policy is not OnFailure.RESTART_EXECUTOR or self._left_others_waiting(allocation)
+        alone = policy in (OnFailure.RESTART_EXECUTOR, OnFailure.CONTINUE)
+        return not alone or self._left_others_waiting(allocation)
 
     def _left_others_waiting(self, allocation: Allocation) -> bool:
         attempt = allocation.attempt
@@ -65,17 +86,22 @@ class Retries:
         return any(other.attempt.start == attempt.start for other in others)
 
     def _fail(self, allocation: Allocation) -> None:
-        executor, attempt = allocation.executor, allocation.attempt
-        cause = attempt.reason or f"exit code {attempt.exit_code}"
-        self._runs.end(
-            allocation.ask.run,
-            RunState.FAILED,
-            f"{executor.group}/{executor.index} failed: {cause}",
-        )
+        self._runs.end(allocation.ask.run, RunState.FAILED, say_failure(allocation.executor))
 
     def retry_free(self, allocation: Allocation) -> None:
-        """Requeues an executor without using a retry. The pause only stops a tight loop."""
-        self._requeue(allocation, self._after(_false_starts(allocation.executor, allocation) - 1))
+        """Requeues an executor without using a retry."""
+        self._requeue(allocation, self._after(self._setbacks(allocation.executor, allocation)))
+
+    def _setbacks(self, counted: Executor | Run, allocation: Allocation) -> int:
+        """Counts an end that uses no retry, and returns the setbacks to back off for."""
+        attempt, since = allocation.attempt, allocation.attempt.running_since
+        if allocation.ask.group.is_service and attempt.state in (FINISHED, ExecutorState.FAILED):
+            spell = 0 if since is None else self._cluster.clock.now - since
+            healthy = spell >= self._cluster.settings.failures.healthy_after
+            counted.false_starts = 1 if healthy else counted.false_starts + 1
+            return counted.false_starts
+        counted.false_starts = counted.false_starts + 1 if since is None else 0
+        return counted.false_starts - 1  # This pause only stops a tight loop.
 
     def _after(self, setbacks: int) -> float:
         """When the backoff after so many setbacks in a row ends."""
@@ -91,9 +117,9 @@ class Retries:
     def _restart(self, allocation: Allocation) -> None:
         """Stops a gang to start it again. It keeps its place, and uses one retry for all."""
         run, record = allocation.ask.run, allocation.ask.run.record
-        if allocation.attempt.state is not ExecutorState.FAILED:
-            record.not_before = self._after(_false_starts(record, allocation) - 1)
-        elif record.failures < allocation.ask.group.retries:
+        if allocation.attempt.state is not ExecutorState.FAILED or allocation.ask.group.is_service:
+            record.not_before = self._after(self._setbacks(record, allocation))
+        elif _may_retry(record, allocation):
             record.failures += 1
             record.not_before = self._after(record.failures)
         else:
@@ -109,7 +135,7 @@ class Retries:
             self._attempts.stop(other, ExecutorState.KILLED, reason)
         for ask in run.asks.values():
             # Those of the gang that had finished are needed again by the rest.
-            ended = [e for e in ask.executors if e.state is FINISHED and not e.removed]
+            ended = [e for e in ask.executors.values() if e.state is FINISHED and not e.removed]
             for executor in ended if ask.group.min else ():
                 move(executor, PENDING)
                 executor.not_before = None
@@ -125,9 +151,7 @@ class Retries:
             self._runs.gang_changed(next(iter(run.asks.values())))
 
 
-def _false_starts(counted: Executor | Run, allocation: Allocation) -> int:
-    """Counts this attempt into those in a row that never ran, and returns their number."""
-    counted.false_starts = (
-        counted.false_starts + 1 if allocation.attempt.running_since is None else 0
-    )
-    return counted.false_starts
+def _may_retry(counted: Executor | Run, allocation: Allocation) -> bool:
+    group, stop = allocation.ask.group, allocation.attempt.stop
+    is_final = stop is not None and stop.overran and group.on_timeout is OnTimeout.FAIL
+    return counted.failures < group.retries and not is_final

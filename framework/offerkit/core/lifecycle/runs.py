@@ -1,6 +1,5 @@
 """The live runs, from their submission to the end of their last attempt."""
 
-import heapq
 from collections.abc import Iterable
 from functools import partial
 
@@ -15,11 +14,12 @@ from offerkit.core.reserve.reservations import Reservations
 from offerkit.core.state.asks import Ask, LiveRun, Plan
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import Gang, SubmittedGang
+from offerkit.core.state.roster import gaps
+from offerkit.model.applications import OnFailure
 from offerkit.model.commands import peer_variables
 from offerkit.model.errors import NotFoundError, quote
-from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, RunState
-
-_ENDINGS = {RunState.FINISHED: "finished", RunState.FAILED: "failed", RunState.KILLED: "was killed"}
+from offerkit.model.explanations import counted
+from offerkit.model.runs import ENDINGS, ON_NODE, Executor, ExecutorState, Run, RunState
 
 
 class Runs:
@@ -44,6 +44,9 @@ class Runs:
         self._namesakes: list[LiveRun] = []  # Stored live runs whose name a later one has too.
         self.sequence = 0  # The highest that any run has had.
         self.executors = 0  # The sum of the `count` of every ask in `by_id`.
+        # For `Pipelines`, which takes them in each step.
+        self.new_followers: list[LiveRun] = []
+        self.just_ended: dict[str, RunState] = {}
 
     def next_sequence(self) -> int:
         self.sequence += 1
@@ -68,8 +71,9 @@ class Runs:
         if record.application.is_gang:
             run.gang = SubmittedGang(run)
             self.activate_after_backoff(run)
-        for name, ask in run.asks.items():
-            ask.executors = [Executor(record.id, name, n) for n in range(record.sizes[name])]
+        if record.awaits and record.unmet:
+            self.new_followers.append(run)
+        for ask in run.asks.values():
             ask.suspended = self.suspensions.reason_for(record)
         for executor in stored:
             run.asks[executor.group].executors[executor.index] = executor
@@ -79,14 +83,26 @@ class Runs:
         return run
 
     def _take_up(self, ask: Ask) -> None:
-        kept = [executor for executor in ask.executors if not executor.removed]
-        placed = [executor for executor in ask.executors if executor.attempts]
-        self.resize(ask, len(kept), new=len(kept))
-        for executor in placed:
-            ask.finished += executor.state is FINISHED and not executor.removed
-            if executor.state in ON_NODE:
-                self._attempts.adopt(ask, executor)
-        self.enqueue(ask, [executor for executor in kept if executor.state is PENDING])
+        record = ask.run.record
+        size, kept = (
+            record.sizes[ask.group.name],
+            [e for e in ask.executors.values() if not e.removed],
+        )
+        count = size - len(ask.executors) + len(kept)
+        self.resize(ask, count, new=count)
+        for executor in kept:
+            self.count_end(ask, executor, 1)
+        for executor in ask.placed():
+            self._attempts.adopt(ask, executor)
+        fresh = gaps(size, ask.executors) if record.ended is None else ()
+        self.enqueue(ask, [executor for executor in kept if executor.state is PENDING], fresh)
+
+    def count_end(self, ask: Ask, executor: Executor, sign: int) -> None:
+        """Counts an executor that gets no further attempt in or out of those that are done."""
+        if executor.state is FINISHED:
+            ask.finished += sign
+        elif executor.state is ExecutorState.FAILED:
+            ask.failed += sign * (ask.run.record.application.on_failure is OnFailure.CONTINUE)
 
     def resize(self, ask: Ask, count: int, new: int = 0) -> None:
         """Sets how many executors an ask has, of which `new` have not been seen before."""
@@ -100,20 +116,25 @@ class Runs:
             activate = partial(self._pending.activate_gang, run.gang)
             self._clock.timers.set(("gang", run.record.id), until, activate)
 
-    def enqueue(self, ask: Ask, executors: Iterable[Executor]) -> None:
-        """Has pending executors wait for a place, each after its backoff."""
+    def enqueue(self, ask: Ask, executors: Iterable[Executor], fresh: Iterable[range] = ()) -> None:
+        """Has pending executors wait for a place, each after its backoff and in its turn.
+
+        `fresh` has the indexes of those that have no record yet.
+        """
         if not ask.pending:
             ask.waiting_since = self._clock.now
         if ask.suspended:
             ask.follow()
             self._cluster.dirty.joined.append(ask)  # Only so that its owner is told why.
             return
+        ready = list(fresh)
         for executor in executors:
             if executor.not_before is not None and executor.not_before > self._clock.now:
                 resume = partial(self.enqueue, ask, [executor])
                 self._clock.timers.set(_backoff_key(ask, executor), executor.not_before, resume)
             else:
-                heapq.heappush(ask.pending, ask.slot(executor))
+                ready.append(range(slot := ask.slot(executor), slot + 1))
+        ask.line_up(ready)
         self._pending.update(ask)
         self.gang_changed(ask)
 
@@ -153,6 +174,8 @@ class Runs:
         record = run.record
         if record.state is RunState.PENDING or (record.unseated and record.ended is None):
             record.state, record.unseated = RunState.RUNNING, False
+            if record.started is None:
+                record.started = self._clock.now
             self._cluster.accounts.seat(run)
             self._outbox.record(record)
 
@@ -164,15 +187,19 @@ class Runs:
 
     def withdraw(self, ask: Ask, executors: Iterable[Executor], reason: str) -> None:
         """Stops the executors that are on a node, and takes the pending ones out of the queue."""
+        gone = set()
         for executor in executors:
             if executor.state in ON_NODE:
                 allocation = self._attempts.allocation(executor)
                 self._attempts.stop(allocation, ExecutorState.KILLED, reason)
             elif executor.state is PENDING:
                 move(executor, ExecutorState.KILLED)
+                gone.add(ask.slot(executor))
                 self._clock.timers.cancel(_backoff_key(ask, executor))
                 self._outbox.record(executor)
-        ask.pending = [n for n in sorted(ask.pending) if ask.executors[n].state is PENDING]
+        ask.pending = [n for n in sorted(ask.pending) if n not in gone]
+        if ask.backlog and gone:
+            ask.backlog.discard(gone)
         ask.follow()
         self._nominations.drop(ask, keep=len(ask.pending))
         if not ask.pending:
@@ -181,7 +208,7 @@ class Runs:
 
     def dequeue(self, ask: Ask) -> None:
         """Takes an ask out of the queue, and leaves its executors pending."""
-        for executor in ask.executors:
+        for executor in ask.executors.values():
             self._clock.timers.cancel(_backoff_key(ask, executor))
         ask.pending = []
         self.withdraw(ask, (), "")
@@ -197,12 +224,15 @@ class Runs:
         record = run.record
         record.state, record.reason, record.ended = state, reason, self._clock.now
         self._outbox.record(record)
+        self.just_ended[record.id] = state
         self._free_name(run)
         self._cluster.accounts.seat(run)
         self._clock.timers.cancel(("gang", record.id))
         self._clock.timers.cancel(("soft gang", record.id))
         for ask in run.asks.values():
-            self.withdraw(ask, ask.executors, f"the application {_ENDINGS[state]}")
+            ask.pending, ask.backlog = [], None  # Those without a record need none.
+            executors = (ask.executors[slot] for slot in sorted(ask.executors))
+            self.withdraw(ask, executors, f"the application {ENDINGS[state]}")
         self.drop_stand_ins(run.gang)
         self.drop_if_stopped(run)
 
@@ -237,19 +267,37 @@ class Runs:
             self.suspensions.forget_run(run)
 
     def finish_if_done(self, run: LiveRun) -> None:
-        """Ends a run whose deciding groups have finished. One scaled to nothing has not."""
+        """Ends a run whose deciding groups are done. One scaled to nothing has not."""
         for ask in run.deciding:
-            if ask.finished != ask.count:
+            if ask.done != ask.count:
                 return
-        if any(ask.finished for ask in run.deciding):
-            self.end(run, RunState.FINISHED, None)
+        if any(ask.done for ask in run.deciding):
+            failures = _failures(run)
+            self.end(run, RunState.FAILED if failures else RunState.FINISHED, failures)
+
+
+def say_failure(executor: Executor) -> str:
+    attempt = executor.attempts[-1]
+    cause = attempt.reason or f"exit code {attempt.exit_code}"
+    return f"{executor.group}/{executor.index} failed: {cause}"
+
+
+def _failures(run: LiveRun) -> str | None:
+    """How many executors failed while the others ran on, and the first of them."""
+    asks = run.asks.values()
+    if not (failed := sum(ask.failed for ask in asks)):
+        return None
+    executors = (ask.executors[index] for ask in asks for index in sorted(ask.executors))
+    first = next(e for e in executors if e.state is ExecutorState.FAILED and not e.removed)
+    total = counted(sum(ask.count for ask in asks), "executor")
+    return f"{failed:,} of {total} failed; {say_failure(first)}"
 
 
 def _addresses(run: LiveRun) -> dict[str, str]:
     """The variables that give each gang group's lowest index that is on a node."""
     variables: dict[str, str] = {}
     for ask in run.asks.values():
-        placed = (e.attempts[-1] for e in ask.executors if e.state in ON_NODE and not e.removed)
+        placed = (e.attempts[-1] for e in ask.placed() if not e.removed)
         if ask.group.min and (attempt := next(placed, None)):
             variables |= peer_variables(ask.group.name, attempt)
     return variables

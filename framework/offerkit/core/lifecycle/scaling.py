@@ -7,7 +7,7 @@ from offerkit.core.state.cluster import ClusterState
 from offerkit.model.applications import MAX_EXECUTORS, MAX_INDEXES
 from offerkit.model.errors import InputError, LimitError, NotFoundError, quote, suggest
 from offerkit.model.requests import Scale
-from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run
+from offerkit.model.runs import ON_NODE, Executor, Run
 
 
 def scale(request: Scale, runs: Runs, cluster: ClusterState) -> Run:
@@ -24,27 +24,28 @@ def scale(request: Scale, runs: Runs, cluster: ClusterState) -> Run:
         raise LimitError(most)
     removed = _to_remove(request, ask)
     running = sum(executor.state in ON_NODE for executor in removed)
-    if (
-        run.gang
-        and not run.gang.is_forming()
-        and ask.active + ask.finished - running < ask.group.min
-    ):
+    if run.gang and not run.gang.is_forming() and ask.active + ask.done - running < ask.group.min:
         raise InputError(
             f"that would leave fewer than the min of {ask.group.min} running", "remove"
         )
     for executor in removed:
         executor.removed = True
-        ask.finished -= executor.state is ExecutorState.FINISHED
+        runs.count_end(ask, executor, -1)
         cluster.outbox.record(executor)
     runs.resize(ask, ask.count - len(removed))
     runs.withdraw(ask, removed, "scaled down")
-    known = len(ask.executors)
+    known = _size(ask)
     added = _add(ask, request, cluster)
-    runs.resize(ask, request.count, new=len(ask.executors) - known)
+    runs.resize(ask, request.count, new=_size(ask) - known)
     runs.enqueue(ask, added)
     cluster.outbox.record(run.record)
     runs.finish_if_done(run)
     return run.record
+
+
+def _size(ask: Ask) -> int:
+    """The indexes in use, with those of removed executors."""
+    return ask.run.record.sizes[ask.group.name]
 
 
 def _check(request: Scale, ask: Ask) -> None:
@@ -53,19 +54,21 @@ def _check(request: Scale, ask: Ask) -> None:
     others = sum(other.count for other in ask.run.asks.values() if other is not ask)
     if request.count + others > MAX_EXECUTORS:
         raise InputError(f"an application has at most {MAX_EXECUTORS:,} executors", "count")
-    new = request.count + len(set(request.remove)) - len(ask.executors)
+    new = request.count + len(set(request.remove)) - _size(ask)
     if new > 0 and ask.run.record.size + new > MAX_INDEXES:
         message = f"an application has at most {MAX_INDEXES:,} indexes, with its removed executors"
         raise InputError(message, "count")
     for index in request.remove:
-        if not 0 <= index < len(ask.executors) or ask.executors[index].removed:
+        if not 0 <= index < _size(ask) or ask.executors[index].removed:
             raise InputError(f"the group has no executor {index} to remove", "remove")
 
 
 def _to_remove(request: Scale, ask: Ask) -> list[Executor]:
     """The named executors, then the pending ones, then the highest indexes."""
     named = set(request.remove)
-    kept = [executor for executor in ask.executors if not executor.removed]
+    if request.count >= ask.count and not named:
+        return []
+    kept = [each for index in range(_size(ask)) if not (each := ask.executors[index]).removed]
     kept.sort(key=lambda e: (e.index not in named, e.state is not PENDING, -e.index))
     return kept[: max(len(kept) - request.count, len(named))]
 
@@ -74,12 +77,12 @@ def _add(ask: Ask, request: Scale, cluster: ClusterState) -> list[Executor]:
     """Fills the gaps first, so that indexes stay below the count. Returns those to queue."""
     wanted, record = request.count - ask.count, ask.run.record
     named = set(request.remove)
-    gaps = [e for e in ask.executors if e.removed and e.index not in named][:wanted]
-    first = len(ask.executors)
+    free = sorted(index for index, e in ask.executors.items() if e.removed and index not in named)
+    gaps, first = [ask.executors[index] for index in free[:wanted]], _size(ask)
     indexes, now = range(first, first + wanted - len(gaps)), cluster.clock.now
     new = [Executor(record.id, ask.group.name, index, added=now) for index in indexes]
-    ask.executors += new
-    record.sizes[ask.group.name] = len(ask.executors)
+    ask.executors.update((executor.index, executor) for executor in new)
+    record.sizes[ask.group.name] = first + len(new)
     for executor in gaps:
         executor.removed, executor.failures, executor.not_before = False, 0, None
         executor.added = now

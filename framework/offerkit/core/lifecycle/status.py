@@ -86,7 +86,8 @@ class StatusUpdates:
                 )
             return
         attempt.exit_code = status.exit_code
-        if status.state is not FINISHED or self._cluster.quarantine.failures:
+        suspects = self._cluster.quarantine.failures or self._cluster.blames.by_node
+        if status.state is not FINISHED or suspects:
             self._judge_node(allocation, status)
         if status.may_return:
             self._write_off(allocation, status.reason)
@@ -106,9 +107,12 @@ class StatusUpdates:
         if allocation.attempt.stop or status.cannot_start:
             return
         if status.state is FINISHED:
-            cluster.quarantine.forgive(name)
-        elif status.state is ExecutorState.FAILED or status.node_at_fault:
+            cluster.quarantine.forgive(name, allocation.ask.run)
+        elif status.node_at_fault:
             cluster.quarantine.blame(name, cluster.settings.failures)
+        elif status.state is ExecutorState.FAILED:
+            cluster.blames.add(allocation.ask, name, cluster.settings.failures)
+            cluster.quarantine.review(name, cluster.settings.failures)
 
     def end(self, allocation: Allocation, state: ExecutorState, reason: str | None) -> None:
         """Ends an attempt, and has its kind of run decide what follows."""

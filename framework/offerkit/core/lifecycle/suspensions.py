@@ -7,6 +7,7 @@ filter or policy sees them. `engine/containment` decides who is listed.
 from offerkit.core.state.asks import Ask, LiveRun
 from offerkit.core.state.outbox import Outbox
 from offerkit.model.outside import Workload
+from offerkit.model.pipelines import why_held
 from offerkit.model.runs import Run
 from offerkit.model.state import State
 
@@ -37,9 +38,10 @@ class Suspensions:
         return own or self.reasons.get(application_key(run))
 
     def show(self, run: LiveRun) -> None:
-        """Puts why some of a live run is suspended in its record, where `status` reads it."""
+        """Puts what holds a live run back in its record, where `status` reads it."""
         record = run.record
         reason = next((ask.suspended for ask in run.asks.values() if ask.suspended), None)
+        reason = reason or why_held(record)
         if record.ended is None and record.reason != reason:
             record.reason = reason
             self._outbox.record(record)

@@ -95,7 +95,7 @@ class Heads:
         for each in self.stale:
             head, self._in_order = each.asks[0], None
             kind = (each.gang is not None, each.bounded > 0, each.large, each.possible)
-            times = (head.run.record.submitted, head.span) if each.queue.short_first else (0, 0)
+            times = (head.run.record.in_line_since, head.span) if each.queue.short_first else (0, 0)
             self._rows[each.slot] = (
                 *head.order,
                 each.queue.number,

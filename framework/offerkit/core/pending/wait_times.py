@@ -36,8 +36,8 @@ class WaitTimes:
             if ask.id in unclaimed:
                 self._stored[ask.id] = unclaimed.pop(ask.id)
                 ask.waiting_since = min(self._stored[ask.id], state.now)
-            elif not (ask.workload or any(executor.attempts for executor in ask.executors)):
+            elif not (ask.workload or any(each.attempts for each in ask.executors.values())):
                 # The run was stored, and no step with it. Or the state is of the first schema.
-                ask.waiting_since = min(ask.run.record.submitted, state.now)
+                ask.waiting_since = min(ask.run.record.in_line_since, state.now)
         for key in unclaimed:
             self._outbox.note("waiting_since", key, None)

@@ -23,7 +23,7 @@ from offerkit.core.place.locality import Locality
 from offerkit.core.place.mixes import MOST_KINDS, MixSearch
 from offerkit.core.place.transaction import Transaction
 from offerkit.core.place.view import View
-from offerkit.core.place.windows import cut_short_on
+from offerkit.core.place.windows import shunned_by
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.nodes import NO_ROW
 
@@ -138,9 +138,9 @@ class Planner:
         return self._on(slots, self._locality(slots).required())
 
     def _wishes(self, slots: list[Slots]) -> Iterator[list[Slots]]:
-        """The slots that it would rather have: clear of maintenance, and in few domains."""
+        """The slots that it would rather have: off the nodes that it shuns, and in few domains."""
         asks = self._goal.asks
-        doomed = [cut_short_on(self._view.cluster, ask) for ask in asks]
+        doomed = [shunned_by(self._view.cluster, ask) for ask in asks]
         if any(each is not None for each in doomed):
             allowed = [
                 s > 0 if d is None else (s > 0) & ~d for s, d in zip(slots, doomed, strict=True)

@@ -1,4 +1,4 @@
-"""The nodes whose maintenance would begin before an executor's time limit."""
+"""The nodes that an executor would rather not have: near maintenance, or where its run failed."""
 
 import numpy as np
 
@@ -6,6 +6,16 @@ from offerkit.core.state.asks import Ask
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.table import Costs
+
+
+def shunned_by(cluster: ClusterState, ask: Ask) -> Mask | None:
+    """The nodes that it takes only if no other has room. `None` if none."""
+    doomed, failed_on = cut_short_on(cluster, ask), cluster.blames.by_run.get(ask.run.record.id)
+    # One failure says too little to spread a run over more domains for.
+    if not failed_on or (ask.topology and ask.topology.preferred):
+        return doomed
+    suspect = cluster.table.named(failed_on)
+    return suspect if doomed is None else suspect | doomed
 
 
 def cut_short_on(cluster: ClusterState, ask: Ask, starts: Costs | None = None) -> Mask | None:

@@ -20,7 +20,7 @@ def await_overtaking(
     rows = rows.compress(rows["open"] & (rows["span"] > 0))
     queue, priority, since, span = (
         np.array(
-            [(a.run.queue.number, -a.priority, a.run.record.submitted, a.span) for a in holders]
+            [(a.run.queue.number, -a.priority, a.run.record.in_line_since, a.span) for a in holders]
         )
         .reshape(-1, 4)
         .T[:, :, None]

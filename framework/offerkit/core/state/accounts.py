@@ -107,6 +107,7 @@ class Accounts:
         if grants := allocations[0].attempt.grants:
             self._charge_for(ask, grants)
         _activate(ask, len(allocations))
+        ask.on_nodes += len(allocations)
         ask.run.on_nodes += len(allocations)
         dirty.changes.add(Change.ALLOCATED)
         if queue.limited_by:
@@ -149,6 +150,7 @@ class Accounts:
                 del self.borrowed[lender]
         if self.stopping.pop(key, None) is None:
             _activate(ask, -1)
+        ask.on_nodes -= 1
         ask.run.on_nodes -= 1
         if ask.run.record.unseated:
             self.seat(ask.run)

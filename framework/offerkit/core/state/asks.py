@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import heapq
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
 from offerkit.core.state.capacity import Devices, Grants, NamedPorts, demand_of
+from offerkit.core.state.roster import Backlog, Roster
 from offerkit.model.applications import Group
 from offerkit.model.gpu_equivalents import GpuEquivalents
 from offerkit.model.neighbours import Identity, Presence
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from offerkit.core.state.queues import Queue
 
 BY_ORDER = attrgetter("order")
+_BY_INDEX = attrgetter("index")
 
 # In a `short-first` queue: the wait that a new ask starts with, and what no time limit counts as.
 HEAD_START, _LONGEST_SPAN = 60.0, 30 * 86400.0
@@ -82,11 +85,13 @@ class Ask:
 
     __slots__ = (
         "active",
+        "backlog",
         "charge",
         "count",
         "demand",
         "equivalents",
         "executors",
+        "failed",
         "finished",
         "grants",
         "group",
@@ -94,6 +99,7 @@ class Ask:
         "max_hold_time",
         "named_gang",
         "nomination",
+        "on_nodes",
         "order",
         "pending",
         "per_node",
@@ -135,15 +141,18 @@ class Ask:
         )
 
         # Written by `lifecycle`.
-        self.executors: list[Executor] = []
+        self.executors: dict[int, Executor] = {} if workload else Roster(run.record.id, group.name)
         self.count = 0  # Executors that are not removed.
         self.finished = 0  # Of those.
+        self.failed = 0  # And those that have failed for good, under `on_failure: continue`.
         self.pending: list[int] = []  # A heap of the places in `executors` that need a node.
+        self.backlog = Backlog() if group.parallelism or run.record.awaits else None
         self.waiting_since = 0.0
         self.named_gang: Gang | None = None
         self.suspended: str | None = None  # Why it is never queued: the core has failed on it.
         # By `Accounts`.
         self.active = 0  # Executors that are on a node and not being stopped.
+        self.on_nodes = 0  # With those that are.
         self.per_node: dict[str, int] = {}
         # By `Holds`.
         self.reserving = False  # It leads a reservation.
@@ -157,6 +166,15 @@ class Ask:
     @property
     def gang(self) -> Gang | None:
         return self.named_gang or self.run.gang
+
+    @property
+    def done(self) -> int:
+        """Executors that have had their run, and that a gang no longer needs."""
+        return self.finished + self.failed
+
+    @property
+    def held_back(self) -> int:
+        return self.backlog.size if self.backlog else 0
 
     @property
     def span(self) -> float:
@@ -186,7 +204,10 @@ class Ask:
             return self.order
         priority, _, sequence, place = self.order
         return Order(
-            priority, -(now - self.run.record.submitted + HEAD_START) / self.span, sequence, place
+            priority,
+            -(now - self.run.record.in_line_since + HEAD_START) / self.span,
+            sequence,
+            place,
         )
 
     def overtakes(self, other: Ask, now: float) -> bool:
@@ -202,9 +223,25 @@ class Ask:
         if self.run.gang:
             self.run.gang.follow(self)
 
-    def on_nodes(self) -> list[Executor]:
+    def placed(self) -> list[Executor]:
         """Its executors that take up room, by index."""
-        return [executor for executor in self.executors if executor.state in ON_NODE]
+        return sorted((e for e in self.executors.values() if e.state in ON_NODE), key=_BY_INDEX)
+
+    def line_up(self, places: list[range]) -> None:
+        """Adds these to `pending`, which has the lowest of the backlog that may have a turn."""
+        pending, backlog = self.pending, self.backlog
+        if backlog is None:
+            for place in chain.from_iterable(places):
+                heapq.heappush(pending, place)
+            return
+        for stretch in places:
+            backlog.add(stretch)
+        if places and pending and backlog.lowest < max(pending):
+            while pending:
+                backlog.add(range(place := pending.pop(), place + 1))
+        most = 0 if self.run.record.unmet else self.group.parallelism or self.count + self.on_nodes
+        while backlog.size and len(pending) + self.on_nodes < most:
+            heapq.heappush(pending, backlog.pop())
 
     def slot(self, executor: Executor) -> int:
         """The executor's place in `executors`. An external one is alone, whatever its index."""

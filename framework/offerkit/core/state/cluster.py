@@ -1,6 +1,7 @@
 """All that the packages above share. It holds data, and no part that decides."""
 
 from offerkit.core.state.accounts import Accounts
+from offerkit.core.state.blames import Blames
 from offerkit.core.state.clock import Clock
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.fairness import Fairness
@@ -31,7 +32,9 @@ class ClusterState:
         self.occupancy = Occupancy(self.table, self.volumes)
         self.accounts = Accounts(self.table, self.queues, self.occupancy, self.dirty)
         self.holds = Holds(self.accounts)
-        self.quarantine = Quarantine(self.clock, self.outbox, self.dirty, self.table, self.accounts)
+        parts = (self.clock, self.outbox, self.dirty, self.table, self.accounts)
+        self.blames = Blames(*parts)
+        self.quarantine = Quarantine(*parts, self.blames)
         self.fairness = Fairness(self.clock, self.outbox, self.queues)
         self.histogram = ShapeHistogram()
         self.budgets: dict[str, BudgetChanged] = {}

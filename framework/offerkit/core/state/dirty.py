@@ -26,6 +26,7 @@ class Change(StrEnum):
     LIMITS = auto()  # A limit may have stopped applying. It concerns only `Dirty.eased`.
     REPULSION = auto()  # It concerns only the asks that `Dirty.terms` select.
     FIRSTS = auto()  # A first gang's reservation has begun, moved or ended.
+    BANS = auto()  # A run is kept off a node where it failed, or no longer is.
     VOLUMES = auto()
     BUDGETS = auto()
     RECORDS = auto()  # Anything that is stored.

@@ -86,7 +86,7 @@ class SubmittedGang(Gang):
 
     def follow(self, ask: Ask) -> None:
         super().follow(ask)
-        lacking = max(ask.group.min - ask.active - ask.finished, 0)
+        lacking = max(ask.group.min - ask.active - ask.done, 0)
         self._missing += lacking - self._lacking.pop(ask, 0)
         if lacking:
             self._lacking[ask] = lacking
@@ -114,7 +114,7 @@ class SubmittedGang(Gang):
         return None
 
     def spare(self, ask: Ask) -> tuple[Hashable, float]:
-        return ask, ask.active + ask.finished - ask.group.min
+        return ask, ask.active + ask.done - ask.group.min
 
 
 class NamedGang(Gang):
