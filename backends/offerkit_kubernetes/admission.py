@@ -1,5 +1,6 @@
 """The checks that an application passes on submission, and what the API server adds to it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -21,6 +22,17 @@ from offerkit_kubernetes.shared import Shared
 from offerkit_kubernetes.trials import Trial
 
 _PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
+# Parts of a pod that come from a group's own keys, unless its template has them too.
+_OWN_KEYS = {
+    "spec.affinity": "affinity",
+    "spec.containers[0].env": "env",
+    "spec.containers[0].image": "image",
+    "spec.containers[0].resources": "resources",
+    "spec.containers[0].volumeMounts": "mounts",
+    "spec.nodeSelector": "node_selector",
+    "spec.tolerations": "tolerations",
+    "spec.topologySpreadConstraints": "topology_spread_constraints",
+}
 
 
 class Admission:
@@ -51,7 +63,7 @@ class Admission:
         namespace = bounds.namespace or self._api.namespace
         # In a cluster without device classes, the extra would not help.
         if templates.share_of(group) and cel.MISSING and self._shared.view.inventory.classes:
-            raise InputError(f"no GPU can be shared, as {cel.MISSING}")
+            raise InputError(f"no GPU can be shared, as {cel.MISSING}", "resources.gpu")
         with _as_input_error():
             if not bounds.admin:
                 check_template(templates.own_template(group), namespace)
@@ -59,7 +71,8 @@ class Admission:
             trial = Trial(application, group, merged, self._settings.host_ports, self._instance)
         pod = trial.pod
         if not bounds.admin:
-            check_tolerations(pod["spec"])
+            own = "" if group.shape.rules.tolerations else f"{templates.FIELD}.spec."
+            check_tolerations(pod["spec"], f"{own}tolerations")
             check_annotations(pod["metadata"]["annotations"])
         path = path_of("pods", pod["metadata"]["namespace"])
         try:
@@ -69,7 +82,8 @@ class Admission:
             # server that has just started forbids everything until it has read its roles.
             outage = error.in_doubt or (error.status == 403 and not self._shared.connected)
             if not (outage or error.status in (401, 429) or "exceeded quota" in str(error)):
-                raise InputError(f"Kubernetes refuses its pod: {error}") from None
+                cause = f"Kubernetes refuses its pod: {error}"
+                raise InputError(cause, _blamed(group, str(error))) from None
             pod = pod | {"spec": pod["spec"] | self._from_priority_class(pod["spec"], bounds)}
         with _as_input_error():
             return trial.group_as(pod), pod
@@ -87,8 +101,20 @@ class Admission:
                 f"the priority class {quote(name)} cannot be checked now; try again later ({error})"
             ) from None
         if found is None or "value" not in found:
-            raise InputError(f"there is no priority class {quote(name)}")
+            field = f"{templates.FIELD}.spec.priorityClassName"
+            raise InputError(f"there is no priority class {quote(name)}", field)
         return {"priority": found["value"], "preemptionPolicy": found.get("preemptionPolicy")}
+
+
+def _blamed(group: Group, refusal: str) -> str | None:
+    """The key behind the first part of the pod that the API server names."""
+    found = re.search(r"\b(?:spec|metadata)(?:\.[A-Za-z]+|\[[0-9]+\])+", refusal)
+    if not found:
+        return None
+    for part, key in _OWN_KEYS.items():
+        if found[0].startswith(part) and part.rpartition(".")[2] not in str(group.process.blocks):
+            return key
+    return f"{templates.FIELD}.{found[0]}" if templates.BLOCK in group.process.blocks else None
 
 
 def _priority(application: Application, of_pods: list[int]) -> int:
@@ -106,4 +132,5 @@ def _as_input_error() -> Iterator[None]:
     except InputError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
-        raise InputError(f"the pod template is not laid out as a pod is ({error})") from None
+        cause = f"the pod template is not laid out as a pod is ({error})"
+        raise InputError(cause, templates.FIELD) from None

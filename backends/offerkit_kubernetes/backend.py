@@ -26,6 +26,7 @@ from offerkit.model.errors import NotFoundError
 from offerkit.model.runs import Attempt
 from offerkit_kubernetes.admission import Admission
 from offerkit_kubernetes.api import Api, Raw, path_of
+from offerkit_kubernetes.attempts import attempt_of
 from offerkit_kubernetes.commands import Commands
 from offerkit_kubernetes.kinds import PODS, kinds
 from offerkit_kubernetes.lease import Lease
@@ -102,15 +103,19 @@ class KubernetesBackend(Backend):
         return self._admission.prepare(application, bounds)
 
     def logs(self, attempt: Attempt, follow: bool) -> Logs:
+        return self.tail(attempt, follow, None)
+
+    def tail(self, attempt: Attempt, follow: bool, lines: int | None) -> Logs:
         path = path_of("pods", *attempt.backend_id.split("/")) if attempt.backend_id else None
         pod: Raw | None = self._api.find(path) if path else None
-        if pod is None:
+        # A controller may have given the name to a later pod.
+        if pod is None or attempt_of(pod) != attempt.id:
             raise NotFoundError(
                 "that attempt has no pod, or its pod has been deleted with its logs"
             )
         container = pod["spec"]["containers"][0]["name"]
         response = self._api.stream(
-            f"{path}/log", None, container=container, follow=str(follow).lower()
+            f"{path}/log", None, container=container, follow=str(follow).lower(), tailLines=lines
         )
 
         def close() -> None:

@@ -5,6 +5,7 @@ Keys are listed when they are allowed, so that one added to Kubernetes later is 
 
 from offerkit.model.errors import ForbiddenError, quote, suggest
 from offerkit_kubernetes.api import Raw
+from offerkit_kubernetes.templates import FIELD
 
 _SPEC = {
     *("affinity", "automountServiceAccountToken", "containers", "dnsConfig", "dnsPolicy"),
@@ -56,38 +57,39 @@ _CLOSING = {
 _STAYING = {(f"node.kubernetes.io/{state}", "NoExecute") for state in ("not-ready", "unreachable")}
 
 
-def _refuse(what: str) -> None:
-    raise ForbiddenError(f"only an admin may set {what} in a pod template")
+def _refuse(what: str, path: str, hint: str = "") -> None:
+    raise ForbiddenError(f"only an admin may set {what} in a pod template{hint}", f"{FIELD}.{path}")
 
 
-def _check_security(holder: Raw) -> None:
+def _check_security(holder: Raw, path: str) -> None:
     for key, value in holder.get("securityContext", {}).items():
         only_drops = key == "capabilities" and set(value) <= {"drop"}
         if not (
             key in _SECURITY or only_drops or (key in _TIGHTENING and value == _TIGHTENING[key])
         ):
-            _refuse(f"securityContext.{key}")
+            _refuse(f"securityContext.{key}", f"{path}.securityContext.{key}")
 
 
 def check_template(template: Raw, namespace: str) -> None:
     metadata, spec = template.get("metadata", {}), template.get("spec", {})
     if metadata.get("namespace", namespace) != namespace:
-        _refuse("another namespace")
+        _refuse("another namespace", "metadata.namespace")
     for key in spec.keys() - _SPEC:
-        raise ForbiddenError(f"only an admin may set {key} in a pod template{suggest(key, _SPEC)}")
+        _refuse(key, f"spec.{key}", suggest(key, _SPEC))
     if (name := spec.get("priorityClassName") or "").startswith(_SYSTEM_CLASSES):
-        _refuse(f"the priority class {quote(name)}")
-    for volume in spec.get("volumes", ()):
+        _refuse(f"the priority class {quote(name)}", "spec.priorityClassName")
+    for place, volume in enumerate(spec.get("volumes", ())):
         for key in volume.keys() - _VOLUME:
-            _refuse(f"a {key} volume")
-    _check_security(spec)
-    for container in (*spec.get("containers", ()), *spec.get("initContainers", ())):
-        _check_security(container)
-        if any(port.get("hostPort") for port in container.get("ports", ())):
-            _refuse("a hostPort")
+            _refuse(f"a {key} volume", f"spec.volumes[{place}].{key}")
+    _check_security(spec, "spec")
+    for kind in ("containers", "initContainers"):
+        for place, container in enumerate(spec.get(kind, ())):
+            _check_security(container, path := f"spec.{kind}[{place}]")
+            if any(port.get("hostPort") for port in container.get("ports", ())):
+                _refuse("a hostPort", f"{path}.ports")
 
 
-def check_tolerations(spec: Raw) -> None:
+def check_tolerations(spec: Raw, field: str) -> None:
     """Takes the merged spec, which has the group's tolerations and the template's."""
     for toleration in spec.get("tolerations", ()):
         key, effect = toleration.get("key", ""), toleration.get("effect", "")
@@ -95,13 +97,14 @@ def check_tolerations(spec: Raw) -> None:
             continue
         if not key:
             raise ForbiddenError(
-                "only an admin may tolerate every taint; give the toleration a key"
+                "only an admin may tolerate every taint; give the toleration a key", field
             )
         if key in _CLOSING or key.startswith(_CLOSING_PREFIXES):
             staying = (key, "NoExecute") in _STAYING
             raise ForbiddenError(
                 f"only an admin may tolerate the taint {quote(key)}, which closes a node"
-                + ("; with the effect NoExecute, anyone may" if staying else "")
+                + ("; with the effect NoExecute, anyone may" if staying else ""),
+                field,
             )
 
 

@@ -1,7 +1,5 @@
-"""The core's commands as work for the writers, and the clearing of pods that have ended."""
+"""The core's commands as work for the writers."""
 
-import heapq
-import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -19,18 +17,16 @@ from offerkit.model.runs import ON_NODE, ExecutorState
 from offerkit_kubernetes.api import Api
 from offerkit_kubernetes.attempts import is_outside
 from offerkit_kubernetes.causes import Causes
+from offerkit_kubernetes.clearing import Clearing
 from offerkit_kubernetes.demand import DemandPods
 from offerkit_kubernetes.dra.sweeper import BEING_FREED
 from offerkit_kubernetes.group_status import GroupStatus
 from offerkit_kubernetes.launcher import Launcher
-from offerkit_kubernetes.news import ENDED
 from offerkit_kubernetes.pods import Pod
 from offerkit_kubernetes.reporter import Reporter
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shared import Shared, contained
-from offerkit_kubernetes.stopping import delete_pod, stop_other_containers, stop_pod
-
-_CLEAR_AGAIN_AFTER = 60.0
+from offerkit_kubernetes.stopping import stop_pod
 
 
 class Commands:
@@ -40,7 +36,6 @@ class Commands:
         self._api = api
         self._shared = shared
         self._view = shared.view
-        self._settings = settings
         self._instance = instance
         self._reporter = Reporter(api, shared, settings.scheduler_name)
         self._demand = DemandPods(api, shared, self._reporter, settings, instance)
@@ -52,7 +47,7 @@ class Commands:
             GroupStatus(api, shared),
             Causes(api, shared),
         )
-        self._to_clear: list[tuple[float, str]] = []
+        self._clearing = Clearing(api, shared, settings)
 
     def take(self, commands: Sequence[Command]) -> None:
         """Declines, revives and suppression mean nothing where offers stand."""
@@ -86,12 +81,7 @@ class Commands:
             self._reporter.retry()
             for follower in self._followers if self._shared.connected else ():
                 follower.tick()
-            while self._to_clear and self._to_clear[0][0] <= time.time():
-                uid = heapq.heappop(self._to_clear)[1]
-                if pod := self._view.pods.get(uid):
-                    grace = int(pod.phase not in ENDED)  # 0 would free room that is still in use.
-                    self._shared.add(partial(delete_pod, self._api, pod, grace), chore=True)
-                    heapq.heappush(self._to_clear, (time.time() + _CLEAR_AGAIN_AFTER, uid))
+            self._clearing.tick()
 
     def _pod_of(self, attempt: str) -> Pod | None:
         """The outside pod that an attempt, or a workload's id, is about."""
@@ -139,15 +129,6 @@ class Commands:
 
     def _acknowledge(self, uid: str) -> None:
         """An ended pod is the only record of its result, until the core has stored that."""
-        pod, settings = self._view.pods.get(uid), self._settings
+        pod = self._view.pods.get(uid)
         if pod and pod.news and pod.instance == self._instance:
-            keep = {
-                ExecutorState.FINISHED: settings.keep_finished_pods,
-                ExecutorState.FAILED: settings.keep_failed_pods,
-            }.get(pod.news.state, 0)
-            if pod.phase not in ENDED:
-                if pod.presence.terminating:
-                    return
-                self._shared.add(partial(stop_other_containers, self._api, pod))
-                keep = max(keep, _CLEAR_AGAIN_AFTER)
-            heapq.heappush(self._to_clear, ((pod.finished_at or time.time()) + keep, uid))
+            self._clearing.add(pod, pod.news.state)

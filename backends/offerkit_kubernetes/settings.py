@@ -46,6 +46,7 @@ class KubernetesSettings(Section):
     owner_kinds: tuple[Text, ...] = OWNER_KINDS
     demand_pods: bool = False
     low_host_ports: PortRanges = ((29000, 29999),)
+    keep_pods_per_run: Positive = 1000  # So many that have finished, and as many that have failed.
 
     def __post_init__(self) -> None:
         for place, kind in enumerate(self.owner_kinds):

@@ -23,15 +23,16 @@ from offerkit_kubernetes.settings import KubernetesSettings
 
 BLOCK = "kubernetes"
 TEMPLATE = "pod_template"
+FIELD = f"{BLOCK}.{TEMPLATE}"  # As a refusal names it.
 
 _SPREAD = "topologySpreadConstraints"
 
 
-def _only(mapping: Any, *known: str) -> Raw:
+def _only(mapping: Any, field: str, *known: str) -> Raw:
     if not isinstance(mapping, dict):
-        raise InputError(f"expected a mapping with the keys {', '.join(known)}")
+        raise InputError(f"expected a mapping with the keys {', '.join(known)}", field)
     for key in mapping.keys() - set(known):
-        raise InputError(f"unknown key {quote(key)}{suggest(key, known)}")
+        raise InputError(f"unknown key {quote(key)}{suggest(key, known)}", f"{field}.{key}")
     return mapping
 
 
@@ -51,19 +52,24 @@ def share_of(group: Group) -> int:
 
 
 def own_template(group: Group) -> Raw:
-    block = _only(group.process.blocks.get(BLOCK, {}), TEMPLATE)
-    return copy.deepcopy(_only(block.get(TEMPLATE, {}), "apiVersion", "kind", "metadata", "spec"))
+    block = _only(group.process.blocks.get(BLOCK, {}), BLOCK, TEMPLATE)
+    template = _only(block.get(TEMPLATE, {}), FIELD, "apiVersion", "kind", "metadata", "spec")
+    return copy.deepcopy(template)
 
 
 def merge(group: Group, settings: KubernetesSettings, namespace: str) -> Raw:
     """The group laid over its template: the pod that all its executors share."""
     template = own_template(group)
-    given = _only(template.get("metadata", {}), "labels", "annotations", "namespace", "name")
+    keys = ("labels", "annotations", "namespace", "name")
+    given = _only(template.get("metadata", {}), f"{FIELD}.metadata", *keys)
     labels, spec = _texts(given.get("labels")), template.get("spec", {})
     if spec.get("nodeName"):
-        raise InputError("nodeName would bypass the scheduler; use node_selector or affinity")
-    if any(volume.get("ephemeral") for volume in spec.get("volumes", ())):
-        raise InputError("ephemeral volumes work only in pods that offerkit did not make")
+        cause = "nodeName would bypass the scheduler; use node_selector or affinity"
+        raise InputError(cause, f"{FIELD}.spec.nodeName")
+    for place, volume in enumerate(spec.get("volumes", ())):
+        if volume.get("ephemeral"):
+            cause = "ephemeral volumes work only in pods that offerkit did not make"
+            raise InputError(cause, f"{FIELD}.spec.volumes[{place}].ephemeral")
     spec["nodeSelector"] = _texts(spec.get("nodeSelector"))
     rules = _merge_rules(group.shape.rules, spec)
     spec = {key: value for key, value in spec.items() if key not in RULE_KEYS} | rules
@@ -98,6 +104,8 @@ def _fill_container(container: Raw, group: Group, settings: KubernetesSettings) 
         shell = isinstance(process.command, str)
         argv = ["/bin/sh", "-c", str(process.command)] if shell else list(process.command)
         container["command"], container["args"] = [_literal(word) for word in argv], []
+    if process.working_dir:
+        container["workingDir"] = process.working_dir
     for variable in container.get("env", ()):
         if "value" in variable:
             variable["value"] = as_text(variable["value"])

@@ -22,7 +22,7 @@ from offerkit_kubernetes.api import Raw
 from offerkit_kubernetes.label_keys import with_keys_merged
 from offerkit_kubernetes.requests import host_ports
 from offerkit_kubernetes.shapes import read_shape
-from offerkit_kubernetes.templates import BLOCK, TEMPLATE, make_pod, share_of
+from offerkit_kubernetes.templates import BLOCK, FIELD, TEMPLATE, make_pod, share_of
 
 _NODE = "offerkit-trial"
 _RUN, _GROUP, *_OF_ONE_ATTEMPT = ATTEMPT_LABELS
@@ -62,7 +62,8 @@ class Trial:
         if admitted["spec"].get("resourceClaims"):
             raise InputError(
                 "resourceClaims work only in pods that offerkit did not make; "
-                "ask for devices under resources, as in gpu: 1"
+                "ask for devices under resources, as in gpu: 1",
+                f"{FIELD}.spec.resourceClaims",
             )
         shape = read_shape(admitted | {"spec": with_keys_merged(admitted, self._shared_labels())})
         if shape.rules.blocked:
@@ -88,7 +89,7 @@ class Trial:
 def _with_share(size: Size, share: int) -> Size:
     """Puts a share back in place of the whole GPU that stood for it."""
     if share and dict(size).get(GPU) != MILLI:
-        raise InputError("a pod with a share of a GPU can ask for no other GPU")
+        raise InputError("a pod with a share of a GPU can ask for no other GPU", "resources.gpu")
     return tuple((name, share if share and name == GPU else amount) for name, amount in size)
 
 

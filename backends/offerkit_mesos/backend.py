@@ -28,7 +28,7 @@ from offerkit.model.events import Connected, Disconnected
 from offerkit.model.runs import Attempt
 from offerkit_mesos import tasks
 from offerkit_mesos.masters import Masters, MesosError, Operator, Raw, read_credentials
-from offerkit_mesos.sandbox import read_logs
+from offerkit_mesos.sandbox import open_files, read_logs
 from offerkit_mesos.settings import MesosSettings
 from offerkit_mesos.subscription import Subscription
 from offerkit_mesos.translator import Translator
@@ -235,14 +235,12 @@ class MesosBackend(Backend):
         return replace(application, groups=tuple(groups))
 
     def logs(self, attempt: Attempt, follow: bool) -> Logs:
+        return self.tail(attempt, follow, None)
+
+    def tail(self, attempt: Attempt, follow: bool, lines: int | None) -> Logs:
         translator = self._translator
         agent = translator.agents.by_name.get(attempt.node)
         if agent is None or self._framework_id is None:
             raise NotFoundError(f"the agent {attempt.node} is not in the cluster now")
-        return read_logs(
-            self._operator,
-            agent.address,
-            self._framework_id,
-            attempt.id,
-            lambda: follow and attempt.id in translator.live,
-        )
+        files = open_files(self._operator, agent.address, self._framework_id, attempt.id, lines)
+        return read_logs(files, lambda: follow and attempt.id in translator.live)

@@ -11,8 +11,9 @@ from offerkit.model.commands import Launch
 from offerkit.model.errors import ForbiddenError, InputError, quote, suggest
 from offerkit.model.events import ExecutorChanged
 from offerkit.model.resources import GPU, MEMORY
-from offerkit.model.runs import ExecutorState
+from offerkit.model.runs import ON_NODE, ExecutorState
 from offerkit_mesos import users
+from offerkit_mesos.exits import CANNOT_ENTER, exit_status, signal_status
 from offerkit_mesos.masters import Raw
 from offerkit_mesos.resources import MEBIBYTE, round_up
 from offerkit_mesos.settings import MesosSettings
@@ -31,6 +32,8 @@ _STATES = {
     "TASK_ERROR": ExecutorState.FAILED,
     "TASK_KILLED": ExecutorState.KILLED,
 }
+_SHELL = "/bin/sh"
+_ENTER = f'cd -P "$1" || exit {CANNOT_ENTER}; shift; exec "$@"'
 _DRAINED = ("REASON_AGENT_DRAINING", "REASON_AGENT_REMOVED_BY_OPERATOR")
 
 
@@ -42,7 +45,8 @@ def _check_bounds(process: Process, settings: MesosSettings) -> None:
     refused += ["user"] if "user" in block else []
     refused += ["uris other than http(s)" for uri in uris if not re.match("https?://", str(uri))]
     if refused:
-        raise ForbiddenError(f"only an admin may set mesos.{refused[0]}")
+        field = f"{BLOCK}.{refused[0].split(' ')[0]}"
+        raise ForbiddenError(f"only an admin may set mesos.{refused[0]}", field)
     if process.image:
         users.check_variables(process.env, _uses_docker(process, settings))
 
@@ -53,25 +57,32 @@ def prepare(group: Group, settings: MesosSettings, bounds: Bounds) -> Group:
     for key, value in block.items():
         if key not in _BLOCK_KEYS:
             raise InputError(
-                f"unknown key {quote(key)} in its mesos block{suggest(key, _BLOCK_KEYS)}"
+                f"unknown key {quote(key)} in its mesos block{suggest(key, _BLOCK_KEYS)}",
+                f"{BLOCK}.{key}",
             )
         if not isinstance(value, _BLOCK_KEYS[key]):
-            raise InputError(f"mesos.{key} must be a {_BLOCK_KEYS[key].__name__}")
+            raise InputError(f"mesos.{key} must be a {_BLOCK_KEYS[key].__name__}", f"{BLOCK}.{key}")
     if not bounds.admin:
         _check_bounds(process, settings)
     containerizer = block.get("containerizer", settings.containerizer)
     if containerizer not in ("mesos", "docker"):
-        raise InputError("mesos.containerizer must be 'mesos' or 'docker'")
+        raise InputError(
+            "mesos.containerizer must be 'mesos' or 'docker'",
+            f"{BLOCK}.containerizer",
+        )
     if not (process.command or process.image):
         raise InputError("on Mesos it needs a command or an image")
     if process.image and process.image.startswith("-"):  # `docker run` would read an option.
-        raise InputError("an image's name cannot begin with '-'")
+        raise InputError("an image's name cannot begin with '-'", "image")
     if process.image and containerizer == "docker" and GPU in dict(group.shape.resources):
-        raise InputError("only the Mesos containerizer can give GPUs to a task")
+        raise InputError("only the Mesos containerizer can give GPUs to a task", "resources.gpu")
+    if process.working_dir and not (process.command or _uses_docker(process, settings)):
+        raise InputError("with the Mesos containerizer it needs a command", "working_dir")
     try:
         _container(process, _user(process, bounds.user, settings), settings)
     except TypeError:
-        raise InputError("mesos.container is not laid out as a ContainerInfo is") from None
+        cause = "mesos.container is not laid out as a ContainerInfo is"
+        raise InputError(cause, f"{BLOCK}.container") from None
     amounts = tuple((name, round_up(name, amount)) for name, amount in group.shape.resources)
     return replace(group, shape=replace(group.shape, resources=amounts))
 
@@ -102,6 +113,8 @@ def _container(process: Process, user: str | None, settings: MesosSettings) -> R
     if _uses_docker(process, settings):
         parameters = [{"key": "shm-size", "value": f"{shm}m"}] if shm else []
         parameters += users.docker_parameters(user, settings)
+        if process.working_dir and not process.command:
+            parameters.append({"key": "workdir", "value": process.working_dir})
         container = {"type": "DOCKER", "docker": {"image": process.image, "parameters": parameters}}
     else:
         if process.image:
@@ -117,22 +130,30 @@ def _container(process: Process, user: str | None, settings: MesosSettings) -> R
     return merged if len(merged) > 1 else None
 
 
+def _command_line(process: Process) -> tuple[str, ...] | str | None:
+    """Mesos has no field for a working directory, so a shell enters it and then makes way."""
+    if not (process.command and process.working_dir):
+        return process.command
+    argv = (_SHELL, "-c", process.command) if isinstance(process.command, str) else process.command
+    return (_SHELL, "-c", _ENTER, "working_dir", process.working_dir, *argv)
+
+
 def _command(launch: Launch, user: str | None, settings: MesosSettings) -> Raw:
     process = launch.group.process
-    block = process.blocks.get(BLOCK, {})
+    block, line = process.blocks.get(BLOCK, {}), _command_line(process)
     variables = [{"name": name, "value": value} for name, value in launch.environment().items()]
     command: Raw = {
-        "shell": isinstance(process.command, str),
+        "shell": isinstance(line, str),
         "environment": {"variables": variables},
         # Never left to the framework's user, which the master keeps as it first heard it.
         "user": user or users.default_user(settings),
     }
-    if isinstance(process.command, str):
-        command["value"] = process.command
-    elif process.command:
+    if isinstance(line, str):
+        command["value"] = line
+    elif line:
         # Docker takes the program as an entry point. Mesos wants it again, as argv[0].
-        arguments = process.command[1:] if _uses_docker(process, settings) else process.command
-        command |= {"value": process.command[0], "arguments": arguments}
+        arguments = line[1:] if _uses_docker(process, settings) else line
+        command |= {"value": line[0], "arguments": arguments}
     return command | {
         "uris": [u if isinstance(u, dict) else {"value": u} for u in block.get("uris", ())]
     }
@@ -163,15 +184,16 @@ def make_task(
 def read_news(status: Raw) -> ExecutorChanged:
     task, kind = status["task_id"]["value"], status["state"]
     state, reason = _STATES.get(kind, ExecutorState.LOST), status.get("message", "")[:500] or None
-    exited = re.search(r"exited with status ([0-9]{1,9})\b", reason or "")
+    exited = exit_status(reason or "")
+    exit_code = 0 if state is ExecutorState.FINISHED else signal_status(reason or "")
     if state in (ExecutorState.LOST, ExecutorState.KILLED) and status.get("reason") in _DRAINED:
         state, reason = ExecutorState.PREEMPTED, "drained"
-    elif exited or state in (ExecutorState.STARTING, ExecutorState.RUNNING, ExecutorState.FINISHED):
+    elif exited is not None or state in (*ON_NODE, ExecutorState.FINISHED):
         reason = None
     return ExecutorChanged(
         attempt=task,
         state=state,
-        exit_code=int(exited[1]) if exited else (0 if state is ExecutorState.FINISHED else None),
+        exit_code=exit_code if exited is None else exited,
         reason=reason,
         backend_id=task if "agent_id" in status else None,
         # Only an agent's own word, or a refused launch, proves that the task does not run.

@@ -23,6 +23,7 @@ from offerkit.model.resources import PODS
 from offerkit.model.runs import ON_NODE, ExecutorState
 from offerkit_mesos import tasks
 from offerkit_mesos.agents import Agent, Agents, read_window
+from offerkit_mesos.exits import blaming_folder
 from offerkit_mesos.masters import Raw
 from offerkit_mesos.reboots import Reboots
 from offerkit_mesos.resources import Entry, read_entries, take, total
@@ -53,6 +54,7 @@ class Translator:
         self.calls: list[Call] = []
         self._held: dict[str, _Held] = {}
         self._by_agent: dict[str, dict[str, _Held]] = {}
+        self._in_folder: set[str] = set()  # Live tasks that have a `working_dir`.
         self._events: list[Event] = []
         self._troubles = Troubles()
         self._reboots = Reboots()
@@ -129,6 +131,9 @@ class Translator:
             self.live[news.attempt] = agent or self.live.get(news.attempt)
         else:
             self.live.pop(news.attempt, None)
+            if news.attempt in self._in_folder:
+                self._in_folder.remove(news.attempt)
+                news = blaming_folder(news)
         self.tell(news)
 
     def on_command(self, command: Command) -> None:
@@ -201,10 +206,13 @@ class Translator:
             amounts.pop(PODS, None)
         pieces = take(entries, amounts, (port for _, port in launch.attempt.ports))
         try:
-            return tasks.make_task(launch, agent.id, pieces, self._settings, self._instance)
+            task = tasks.make_task(launch, agent.id, pieces, self._settings, self._instance)
         except InputError as error:
             self.tell(ExecutorChanged(launch.attempt.id, ExecutorState.FAILED, reason=str(error)))
             return None
+        if launch.group.process.working_dir:
+            self._in_folder.add(launch.attempt.id)
+        return task
 
     def accept_refused(self, body: Raw, reason: str) -> None:
         """The master could not read the call. Only a user's own block can have caused that."""

@@ -25,7 +25,8 @@ def check_variables(names: Iterable[str], docker: bool) -> None:
         if _STEER_THE_EXECUTOR.fullmatch(name) or (docker and _STEER_DOCKER.fullmatch(name)):
             raise ForbiddenError(
                 f"with an image, only an admin may set the variable {quote(name)}; "
-                "set it in the command or in the image"
+                "set it in the command or in the image",
+                f"env.{name}",
             )
 
 

@@ -289,13 +289,14 @@ class Plugin(Struct, frozen=True):
 
 
 def each_group(application: Application, prepare: Callable[[Group], T]) -> list[T]:
-    """Names the group in any `InputError`."""
+    """Names the group in any `InputError`, whose `field` may name a key of the group."""
     results = []
     for place, group in enumerate(application.groups):
         try:
             results.append(prepare(group))
         except InputError as error:
-            raise type(error)(str(error), f"executors[{place}]") from None
+            field = ".".join(filter(None, [f"executors[{place}]", error.field]))
+            raise type(error)(str(error), field) from None
     return results
 
 

@@ -132,6 +132,24 @@ def test_ended_pods_are_cleared_and_failed_ones_kept(kube, scheduler):
     assert server.status("bad")["state"] == "failed"
 
 
+def test_a_long_sweep_has_pods_only_for_its_turns_and_its_newest_ends(kube, scheduler):
+    kube.create("nodes", node("n", cpu=1))
+    server = scheduler(kube, kubernetes={"keep_pods_per_run": 2, "demand_pods": True}).start()
+    server.submit("a", cpu=1, count=100_000, parallelism=3, retries=0, on_failure="continue")
+
+    def pods(bound):
+        return {name for name, on in kube.placements().items() if bool(on) == bound}
+
+    ended = []
+    for phase in ("Succeeded", "Failed", "Failed", "Failed"):
+        [name] = eventually(lambda: pods(bound=True) - set(ended))
+        kube.set_phase(name, phase)
+        ended.append(name)
+    eventually(lambda: ended[1] not in pods(bound=True))
+    eventually(lambda: (len(pods(bound=True)), len(pods(bound=False))) == (4, 2))
+    assert pods(bound=True) > {ended[0], *ended[2:]}
+
+
 def test_a_kubelets_refusal_is_relaunched_without_charge(kube, server):
     kube.create("nodes", node("n"))
     server.submit("a", cpu=1, retries=0)

@@ -48,6 +48,19 @@ def test_an_image_for_docker():
     assert (made["command"]["value"], made["command"]["arguments"]) == ("run", ("-v",))
 
 
+def test_a_working_dir_with_an_image(tmp_path):
+    docker = {"cpu": 1, "image": "x:1", "mesos": {"containerizer": "docker"}}
+    made = task(**docker, working_dir="/a b")
+    assert made["container"]["docker"]["parameters"] == [{"key": "workdir", "value": "/a b"}]
+    assert "value" not in made["command"]
+    with pytest.raises(InputError, match="needs a command"):
+        prepare(app("a", cpu=1, image="x:1", working_dir="/a").groups[0], MesosSettings(), Bounds())
+    command = task(**docker, working_dir=str(tmp_path), command="pwd")["command"]
+    # As Docker joins an entry point and its arguments.
+    printed = subprocess.check_output([command["value"], *command["arguments"]], text=True)
+    assert (command["shell"], printed) == (False, f"{tmp_path}\n")
+
+
 @pytest.mark.parametrize(
     ("fields", "message"),
     [

@@ -34,8 +34,9 @@ class QueueSettings(Section):
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", self.name):
-            raise ValueError(
-                f"{quote(self.name)} is not a queue's name: use letters, digits, '-' and '_'"
+            raise FieldError(
+                f"{quote(self.name)} is not a queue's name: use letters, digits, '-' and '_'",
+                "name",
             )
         check_names(self.queues)
         if self.namespaces and self.queues:
@@ -43,13 +44,16 @@ class QueueSettings(Section):
         for name in self.max.keys() | self.guaranteed.keys():
             most, own = self.max.get(name), self.guaranteed.get(name)
             if most is not None and own is not None and own > most:
-                raise ValueError(f"{self.name} is guaranteed more {name} than its max")
+                cause = f"{self.name} is guaranteed more {name} than its max"
+                raise FieldError(cause, "guaranteed", name)
             bound = most if own is None else own
             inner = sum(queue.promised(name) for queue in self.queues)
             if bound is not None and inner > bound:
-                raise ValueError(
+                raise FieldError(
                     f"its queues are guaranteed {format_amount(name, inner)} {name}, "
-                    f"and it has only {format_amount(name, bound)}"
+                    f"and it has only {format_amount(name, bound)}",
+                    "max" if own is None else "guaranteed",
+                    name,
                 )
 
     def promised(self, resource: str) -> int:
