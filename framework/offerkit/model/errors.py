@@ -49,6 +49,11 @@ def quote(value: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
+def printable(text: str) -> str:
+    """Another user's text as one line that cannot steer a terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The tail of a message about an unknown word: the near one, else the choices."""
     choices = sorted(known)

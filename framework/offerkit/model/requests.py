@@ -42,8 +42,16 @@ class Retry(Struct, frozen=True):
     by: str = ""
 
 
+class Signed(Struct, frozen=True):
+    """A request with its user, for those that are also a stored record or a backend's command."""
+
+    request: Cordon | TearDown
+    by: str
+
+
 class Reload(Struct, frozen=True):
     settings: Settings
 
 
-Request = Reload | Submit | KillRun | Scale | Retry | Cordon | TearDown
+BareRequest = Reload | Submit | KillRun | Scale | Retry | Cordon | TearDown
+Request = BareRequest | Signed

@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from offerkit.model.applications import Application, When
+from offerkit.model.charges import Charge
 from offerkit.model.devices import Grant
 from offerkit.model.outside import Workload
 from offerkit.model.run_ids import with_run_id
@@ -68,6 +69,8 @@ class Attempt(Struct, gc=False, omit_defaults=True):
     unreachable: bool = False  # Its node is out of touch, so `state` is only the last one known.
     stuck_since: float | None = None  # When it was first found unable to start.
     grants: tuple[Grant, ...] = ()  # Of its node's `devices`. `gpus` has only the counted ones.
+    charge: Charge | None = None  # Older records lack it.
+    charged_since: float | None = None  # If its queue or its charge has changed since `start`.
 
 
 class Executor(Struct, gc=False, omit_defaults=True):

@@ -32,6 +32,8 @@ class ServerSettings(Section):
     partition_label: Text = "offerkit/partition"
     log_format: Literal["plain", "json"] = "plain"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    max_events: Positive = 100_000
+    max_usage_rows: Positive = 200_000  # Of each precision: exact, by hour and by day.
 
     def __post_init__(self) -> None:
         names = [ADMIN]

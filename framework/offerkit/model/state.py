@@ -17,16 +17,19 @@ from offerkit.model.events import (
     OccupantChanged,
     VolumeChanged,
 )
+from offerkit.model.journal import Entry
 from offerkit.model.nodes import Cordon, Node
 from offerkit.model.queues import Use
 from offerkit.model.reservations import LimitReservation, Promise, Reservation
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, WrittenOff
 from offerkit.model.shapes import Shape, Size
+from offerkit.model.usage import Span
 
 VERSION = 1
 
 # A step changes the state through these. Each record replaces the last one of the same thing.
-Record = Run | Executor | Reservation | WrittenOff | Cordon | Promise
+# Spans and entries only add up, and no decision depends on them.
+Record = Run | Executor | Reservation | WrittenOff | Cordon | Promise | Span | Entry
 NoteField = Literal[
     "waiting_since",
     "rested",

@@ -18,12 +18,14 @@ from offerkit.core.lifecycle.suspensions import application_key
 from offerkit.core.lifecycle.transitions import ENDED, move
 from offerkit.core.state.asks import Allocation, Ask, LiveRun
 from offerkit.core.state.capacity import Demand
+from offerkit.model import journal
 from offerkit.model.events import Event, WorkloadSeen
 from offerkit.model.outside import Workload
 from offerkit.model.requests import Request, Submit
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, RunState, WrittenOff
 from offerkit.model.shapes import Shape
 from offerkit.model.state import Record, State
+from offerkit.model.usage import Meter
 
 Suspect = Run | Workload
 
@@ -134,7 +136,7 @@ class Containment:
             if run.ended is None:
                 reason = self.expelled[application_key(run)]
                 run.state, run.ended, run.reason = RunState.FAILED, state.now, reason
-                records.append(run)
+                records += (run, journal.ended(run))
         for run in (run for run in state.runs if run.awaits and runs):
             run.awaits = tuple(
                 replace(each, result=each.result or runs[each.run].state)
@@ -142,15 +144,17 @@ class Containment:
                 else each
                 for each in run.awaits
             )
-        kept, asks = [], set()
+        kept, asks, meter = [], set(), Meter()
+        by_id = {run.id: run for run in state.runs}
         for executor in state.executors:
             pod = executor.workload
             if executor.run in runs or (pod and pod.id in self.expelled):
-                records += _give_up(executor, state)
+                records += _give_up(executor, by_id[executor.run], state, meter)
                 asks.update([pod.id] if pod else [])
             else:
                 kept.append(executor)
         state.runs, state.executors = [run for run in state.runs if run.id not in runs], kept
+        records += meter.take()
         return [*records, *_drop_holds(state, asks, tuple(f"{key}." for key in runs))]
 
 
@@ -168,12 +172,13 @@ def _drop_holds(state: State, asks: set[str], prefixes: tuple[str, ...]) -> list
     return [*ended, *emptied]
 
 
-def _give_up(executor: Executor, state: State) -> Iterator[Record]:
+def _give_up(executor: Executor, run: Run, state: State, meter: Meter) -> Iterator[Record]:
     """Ends an executor outside the core. An attempt of ours is killed when next heard of."""
     if executor.state in ENDED:
         return
     if executor.state in ON_NODE:
         attempt = executor.attempts[-1]
+        meter.add(run, attempt, state.now)
         attempt.state, attempt.end = ExecutorState.LOST, state.now
         move(executor, ExecutorState.LOST)
         if not executor.workload:

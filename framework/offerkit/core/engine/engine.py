@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from offerkit.core.engine.audit import Audit
 from offerkit.core.engine.cycle import Cycle
 from offerkit.core.engine.inputs import Inputs, Reply
 from offerkit.core.engine.wiring import Wiring
@@ -35,6 +36,7 @@ class Engine:
         self.wiring = Wiring(settings, capabilities)
         self.inputs = Inputs(self.wiring)
         self.paused = paused
+        self._audit = Audit(self.wiring, self.inputs)
         self._cycle = Cycle(self.wiring)
 
     def step(self, inputs: Iterable[Event | Request], now: float) -> Step:
@@ -47,7 +49,7 @@ class Engine:
                 handle(item)
             else:
                 assert isinstance(item, Request)
-                replies.append(self.inputs.reply(item))
+                replies.append(self._audit.reply(item))
         # After the events, so that ending exactly on `max_runtime` is a finish.
         clock.timers.fire(clock.now)
         clock.renewals.fire(clock.now)

@@ -11,7 +11,7 @@ from offerkit.model.applications import Application
 from offerkit.model.commands import TearDown
 from offerkit.model.errors import ConflictError, InputError, quote
 from offerkit.model.nodes import Cordon, Offer
-from offerkit.model.requests import KillRun, Reload, Request, Retry, Scale, Submit
+from offerkit.model.requests import BareRequest, KillRun, Reload, Retry, Scale, Submit
 from offerkit.model.resources import GPU, MILLI
 from offerkit.model.runs import ExecutorState, Run, RunState
 from offerkit.model.settings import Settings
@@ -69,7 +69,7 @@ class Inputs:
             return None
         return "this cluster has no GPU shares, as no node lists a GPU that can be shared"
 
-    def reply(self, request: Request) -> Reply:
+    def reply(self, request: BareRequest) -> Reply:
         """Carries a request out, or returns why not."""
         try:
             match request:
@@ -115,6 +115,8 @@ class Inputs:
         runs = wiring.runs.by_id.values()
         self._cluster.accounts.set_gpu_equivalents(settings.gpu_equivalents, runs)
         self._cluster.accounts.recount(settings.queues, runs)
+        for allocation in self._cluster.accounts.allocations.values():
+            wiring.attempts.follow_charge(allocation)
         self._cluster.fairness.follow_queues()
         wiring.scorer.follow_settings()
         wiring.pending.regroup()

@@ -10,9 +10,11 @@ from offerkit.core.state.asks import Allocation, Ask, Assignment
 from offerkit.core.state.capacity import Grants
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.nodes import NodeState
+from offerkit.model.charges import charge_of
 from offerkit.model.commands import Kill, Launch
-from offerkit.model.resources import GPU, MILLI
-from offerkit.model.runs import Attempt, Executor, ExecutorState, Stop
+from offerkit.model.journal import Cause
+from offerkit.model.resources import CPU, GPU, MILLI
+from offerkit.model.runs import Attempt, Executor, ExecutorState, Run, Stop
 
 KEPT_ATTEMPTS = 100  # Per executor. Preemptions and refused launches have no other bound.
 DRAINED = "drained"
@@ -26,6 +28,7 @@ class Attempts:
         self._accounts = cluster.accounts
         self._contact = contact
         self.launches: dict[NodeState, list[Launch]] = {}  # Not yet in an accept.
+        self.draining: dict[str, Cause] = {}  # By node. `Drains` writes it.
 
     def take_launches(self) -> dict[NodeState, list[Launch]]:
         launches, self.launches = self.launches, {}
@@ -83,6 +86,8 @@ class Attempts:
             )
         self._contact.expect([each.attempt.id for each in allocations], now)
         self._accounts.allocate(ask, allocations)
+        for allocation in allocations:
+            _charge(allocation)
 
     def discover(self, ask: Ask, attempt_id: str, name: str, grants: Grants) -> None:
         """Takes up an external workload that is on a node already, and guesses counted GPUs."""
@@ -90,7 +95,9 @@ class Attempts:
         devices = range(0 if node.lists_gpus else node.node.resources.get(GPU, 0) // MILLI)
         gpus = tuple(device for device in devices if node.devices[device] == MILLI)
         where = Assignment(node, gpus[: ask.demand.whole], (), grants)
-        self._accounts.adopt(self._begin(ask, ask.executors[0], where, attempt_id), counted=False)
+        allocation = self._begin(ask, ask.executors[0], where, attempt_id)
+        self._accounts.adopt(allocation, counted=False)
+        _charge(allocation)
 
     def adopt(self, ask: Ask, executor: Executor) -> None:
         """Takes up an attempt that was live when the state was stored."""
@@ -98,18 +105,44 @@ class Attempts:
         allocation = Allocation(ask, executor, attempt, self._cluster.table.ensure(attempt.node))
         # No offer is known that could have left it out.
         self._accounts.adopt(allocation, counted=True)
+        self.follow_charge(allocation)
         self._limit_runtime(allocation)
 
     def hand_over(self, allocation: Allocation, ask: Ask, executor: Executor) -> None:
-        """Has an attempt go on as that of another ask."""
+        """Has an attempt go on as that of another ask. What it has used stays with its old run."""
         attempt, node = allocation.attempt, allocation.node
         counted, unreachable = attempt.id not in node.uncounted, attempt.unreachable
         self.set_unreachable(allocation, False)
         self._accounts.release(allocation)
         self._accounts.adopt(successor := Allocation(ask, executor, attempt, node), counted)
+        if ask.run is not allocation.ask.run:
+            self._settle(allocation)
+        self.follow_charge(successor)
         self.set_unreachable(successor, unreachable)
         if ("start", attempt.id) in self._clock.timers:
             self.limit_start(successor, attempt.reason)
+
+    def _settle(self, allocation: Allocation) -> None:
+        """Meters what a live attempt has used so far."""
+        self._outbox.meter.add(allocation.ask.run.record, allocation.attempt, self._clock.now)
+        allocation.attempt.charged_since = self._clock.now
+
+    def follow_charge(self, allocation: Allocation) -> None:
+        """From now on, charges an attempt what its queue counts for it now."""
+        old, counted = allocation.attempt.charge, allocation.ask.charge
+        if old is None or (old.cpu, old.gpu) != (counted.get(CPU, 0), counted.get(GPU, 0)):
+            if old:  # One from an older snapshot has none.
+                self._settle(allocation)
+            _charge(allocation)
+            self._outbox.record(allocation.executor)
+
+    def learn_models(self, node: NodeState) -> None:
+        """Names the GPUs of the attempts that were on a node before its model was known."""
+        for allocation in node.allocations.values():
+            attempt = allocation.attempt
+            if (old := attempt.charge) and any(not model for model, _ in old.gpus):
+                attempt.charge = charge_of({CPU: old.cpu, GPU: old.gpu}, node.node, attempt.grants)
+                self._outbox.record(allocation.executor)
 
     def set_unreachable(self, allocation: Allocation, unreachable: bool) -> None:
         if allocation.attempt.unreachable != unreachable:
@@ -172,6 +205,16 @@ class Attempts:
             self._outbox.record(allocation.executor)
             self.kill(allocation)
 
+    def preempt(
+        self, allocation: Allocation, cause: Cause, reason: str, preemptor: Run | None = None
+    ) -> None:
+        """Stops an attempt for no fault of its own, and enters that in the journal."""
+        if allocation.attempt.stop is None:
+            victim, node = allocation.ask.run.record, allocation.node.name
+            self._outbox.journal.add_preemption(victim, node, self._clock.now, cause, preemptor)
+            preemptor_id = preemptor.id if preemptor else None
+            self.stop(allocation, ExecutorState.PREEMPTED, reason, preemptor_id)
+
     def kill(self, allocation: Allocation) -> None:
         """Sends a kill, which is safe to repeat."""
         if self._contact.connected:
@@ -181,11 +224,16 @@ class Attempts:
 
     def end(self, allocation: Allocation, state: ExecutorState, reason: str | None) -> None:
         """Ends an attempt, frees its room, and leaves its executor in the state of that end."""
-        attempt = allocation.attempt
+        attempt, run, now = allocation.attempt, allocation.ask.run.record, self._clock.now
         if attempt.stop:
             # How a process answers SIGTERM says nothing about why it was stopped.
             state, reason = attempt.stop.state, attempt.stop.reason
-        attempt.state, attempt.reason, attempt.end = state, reason, self._clock.now
+        elif state is ExecutorState.PREEMPTED:  # As when a disruption budget lets a drain go on.
+            cause = self.draining.get(attempt.node, Cause.CLUSTER)
+            said = reason if cause is Cause.CLUSTER else None
+            self._outbox.journal.add_preemption(run, attempt.node, now, cause, reason=said)
+        attempt.state, attempt.reason, attempt.end = state, reason, now
+        self._outbox.meter.add(run, attempt, now)
         move(allocation.executor, state)
         self._contact.confirm(attempt.id)
         if allocation.ask.group.max_runtime is not None:
@@ -195,3 +243,9 @@ class Attempts:
         self.set_unreachable(allocation, False)
         self._accounts.release(allocation)
         self._outbox.record(allocation.executor)
+
+
+def _charge(allocation: Allocation) -> None:
+    """Keeps in an attempt what its queue counts for it, which then outlasts its node."""
+    attempt = allocation.attempt
+    attempt.charge = charge_of(allocation.ask.charge, allocation.node.node, attempt.grants)

@@ -7,7 +7,7 @@ from offerkit.core.lifecycle.contact import Contact
 from offerkit.core.state.asks import Allocation
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.commands import Kill
-from offerkit.model.runs import ExecutorState
+from offerkit.model.journal import Cause
 
 _ASK_AGAIN_AFTER = 5.0  # As `kubectl drain` does.
 _WAITS = "a drain waits for the disruption budget "
@@ -24,12 +24,12 @@ class Drains:
         self._cluster = cluster
         self._attempts = attempts
         self._contact = contact
-        self._draining: dict[str, None] = {}
+        self._draining = attempts.draining
 
-    def run(self, name: str) -> None:
+    def run(self, name: str, cause: Cause) -> None:
         """Nothing is done without a connection, as the budgets may not be known."""
         clock, again = self._cluster.clock, False
-        self._draining[name] = None
+        self._draining[name] = cause
         for allocation in self._on(name) if self._contact.connected else ():
             workload = allocation.ask.workload
             if allocation.attempt.stop or (workload and (workload.daemon or workload.leaving)):
@@ -39,14 +39,14 @@ class Drains:
                 self._say(allocation, _WAITS + budget)
                 self._cluster.outbox.commands.append(Kill(allocation.attempt.id, grace, drain=True))
             else:
-                self._attempts.stop(allocation, ExecutorState.PREEMPTED, DRAINED)
+                self._attempts.preempt(allocation, cause, DRAINED)
         if again:
             due = clock.now + _ASK_AGAIN_AFTER
-            clock.renewals.set(("drain", name), due, partial(self.run, name))
+            clock.renewals.set(("drain", name), due, partial(self.run, name, cause))
 
     def connect(self) -> None:
-        for name in list(self._draining):
-            self.run(name)
+        for name, cause in list(self._draining.items()):
+            self.run(name, cause)
 
     def end(self, name: str) -> None:
         if name in self._draining:

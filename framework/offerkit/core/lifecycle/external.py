@@ -21,6 +21,7 @@ from offerkit.core.state.gangs import DeclaredGang, NamedGang
 from offerkit.model.applications import Group
 from offerkit.model.commands import Kill
 from offerkit.model.events import WorkloadSeen
+from offerkit.model.journal import Cause
 from offerkit.model.outside import Workload
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, RunState
 
@@ -118,9 +119,7 @@ class External:
         """One that ran whole may go on without a member, unless a replacement cannot join it."""
         stuck = in_part or any(not ask.per_node for ask in gang.members())
         for allocation in self._attempts.of(gang.members()) if stuck and gang.is_forming() else ():
-            self._attempts.stop(
-                allocation, ExecutorState.PREEMPTED, "its gang could not be completed"
-            )
+            self._attempts.preempt(allocation, Cause.GANG, "its gang could not be completed")
 
     def review_queues(self) -> None:
         """Works out anew which queue each waiting workload is in, and what that admits."""

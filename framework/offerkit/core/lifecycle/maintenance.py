@@ -11,6 +11,7 @@ from offerkit.core.lifecycle.drains import Drains
 from offerkit.core.lifecycle.gpu_naming import GpuNaming, with_last_model
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.errors import NotFoundError, quote, suggest
+from offerkit.model.journal import Cause
 from offerkit.model.nodes import UNREACHABLE, Cordon, Node
 from offerkit.model.state import State
 
@@ -91,8 +92,15 @@ class Maintenance:
         closed, clear = self._follow_window(node) if node.maintenance else (False, False)
         if closed or cordon:
             node = replace(node, schedulable=False, closed=True)
+        state = self._cluster.table.find(name)
+        names = state.node.gpu_names if state else ()
         self._cluster.accounts.put_node(self._naming.apply(node))
-        self.drains.run(name) if clear or (cordon and cordon.drain) else self.drains.end(name)
+        if state and state.node.gpu_names != names:
+            self._attempts.learn_models(state)
+        if cordon and cordon.drain:
+            self.drains.run(name, Cause.DRAIN)
+        else:
+            self.drains.run(name, Cause.MAINTENANCE) if clear else self.drains.end(name)
 
     def _follow_window(self, node: Node) -> tuple[bool, bool]:
         """Whether the node is closed now, and whether it is to be cleared."""

@@ -15,6 +15,7 @@ from offerkit.core.state.asks import Ask, LiveRun, Plan
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import Gang, SubmittedGang
 from offerkit.core.state.roster import gaps
+from offerkit.model import journal
 from offerkit.model.applications import OnFailure
 from offerkit.model.commands import peer_variables
 from offerkit.model.errors import NotFoundError, quote
@@ -225,6 +226,7 @@ class Runs:
         record.state, record.reason, record.ended = state, reason, self._clock.now
         self._outbox.record(record)
         self.just_ended[record.id] = state
+        self._outbox.journal.add(journal.ended(record))
         self._free_name(run)
         self._cluster.accounts.seat(run)
         self._clock.timers.cancel(("gang", record.id))

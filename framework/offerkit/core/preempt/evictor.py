@@ -9,7 +9,6 @@ from offerkit.core.reserve.nominations import Nominations
 from offerkit.core.reserve.reservations import Reservations
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
-from offerkit.model.runs import ExecutorState
 
 
 class Evictor:
@@ -35,7 +34,7 @@ class Evictor:
         reason = f"preempted for {run.application.name}"
         victims = [each for piece in eviction.pieces for each in piece.allocations]
         for victim in victims:
-            self._attempts.stop(victim, ExecutorState.PREEMPTED, reason, preemptor=run.id)
+            self._attempts.preempt(victim, eviction.rights.cause_for(victim), reason, run)
         for evicted in dict.fromkeys(victim.ask.run for victim in victims):
             self._recent.add(evicted)
         for unseated in filter(None, (piece.unseats for piece in eviction.pieces)):

@@ -7,7 +7,9 @@ from offerkit.core.place.goal import Goal, Places
 from offerkit.core.preempt.pieces import Bar, Piece, Pieces, Status, owners_of
 from offerkit.core.preempt.shortage import Shortage
 from offerkit.core.preempt.victims import Victims
+from offerkit.core.state.asks import Allocation
 from offerkit.core.state.queues import Queue
+from offerkit.model.journal import Cause
 from offerkit.model.resources import CPU, GPU, MEMORY, PODS
 
 Resources = frozenset[str]
@@ -77,6 +79,16 @@ class Rights:
 
     def is_lawful(self) -> bool:
         return self._allows(self.objections())
+
+    def cause_for(self, victim: Allocation) -> Cause:
+        """By which right a lawful victim goes. Where its priority would do, that is named."""
+        ask = victim.ask
+        if victim.attempt.borrowed in self._runs:
+            return Cause.RECALL
+        lower = ask.group.preemptible and ask.priority < self._priority
+        if ask.run.queue is self._queue or (lower and self._queue.settings.preempts_borrowers):
+            return Cause.PRIORITY
+        return Cause.GUARANTEE
 
     def _allows(self, objections: Iterable[Objection]) -> bool:
         return all(each.bar in self.waived for each in objections)

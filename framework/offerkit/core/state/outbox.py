@@ -1,13 +1,17 @@
 """What one step produces for its driver to store and to send."""
 
+from offerkit.core.state.journal import Journal
 from offerkit.model.commands import Command
 from offerkit.model.state import Note, NoteField, NoteValue, Record
+from offerkit.model.usage import Meter
 
 
 class Outbox:
     def __init__(self) -> None:
         self.commands: list[Command] = []
         self.waits: list[float] = []  # Seconds, for each executor that got its first place.
+        self.meter = Meter()
+        self.journal = Journal()
         self._records: dict[int, Record] = {}
         self._notes: dict[tuple[str, str], Note] = {}
 
@@ -24,7 +28,8 @@ class Outbox:
         return bool(self._records)
 
     def take(self) -> tuple[list[Record], list[Note], list[Command], list[float]]:
-        taken = (list(self._records.values()), list(self._notes.values()))
+        records = [*self._records.values(), *self.meter.take(), *self.journal.take()]
+        notes = list(self._notes.values())
         commands, waits = self.commands, self.waits
         self._records, self._notes, self.commands, self.waits = {}, {}, [], []
-        return (*taken, commands, waits)
+        return records, notes, commands, waits

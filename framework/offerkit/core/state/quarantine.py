@@ -9,6 +9,7 @@ from offerkit.core.state.clock import Clock
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.outbox import Outbox
 from offerkit.core.state.table import NodeTable
+from offerkit.model import journal
 from offerkit.model.settings import FailureSettings
 from offerkit.model.state import State
 
@@ -72,6 +73,7 @@ class Quarantine:
             self.forgive(name)
             self._begin(name, self._clock.now + settings.set_aside_for)
             self._outbox.note("set_aside", name, self.until[name])
+            self._outbox.journal.add(journal.set_aside(name, self._clock.now, self.until[name]))
 
     def _begin(self, name: str, until: float) -> None:
         self.until[name] = until
