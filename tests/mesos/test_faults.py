@@ -186,6 +186,10 @@ def test_only_teardown_removes_the_framework(mesos, framework, job):
     assert server.process.wait(30) == 0
     assert lab.frameworks() == []
     assert server.start().states("a") == ["killed"]
+    assert [event["message"] for event in server.get("/v1/events", limit=2)["events"]] == [
+        "a was killed: torn down",
+        "admin tore the framework down",
+    ]
 
 
 def test_a_fatal_error_stops_the_server_with_its_cause(mesos, framework):

@@ -25,6 +25,8 @@ ROUTES = {
     ("GET", "/v1/queues"): READ,
     ("GET", "/v1/reservations"): READ,
     ("GET", "/v1/declines"): READ,
+    ("GET", "/v1/usage"): READ,
+    ("GET", "/v1/events"): READ,
     ("GET", "/ws/v1/scheduler/node-utilizations"): READ,
     ("GET", "/ws/v1/scheduler/node-utilization"): READ,
     ("GET", "/v1/applications/{name}/logs"): OWN,

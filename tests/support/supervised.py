@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from offerkit.model import journal
 from offerkit.model.requests import Submit
 from offerkit.service.database import Database
 from offerkit.service.store import RecordStore
@@ -38,7 +39,7 @@ class Supervised:
 
     def step(self, inputs, now):
         if submitted := [item.run for item in inputs if isinstance(item, Submit)]:
-            self.store.save(submitted, (), now)
+            self.store.save([*submitted, *map(journal.submitted, submitted)], (), now)
         step = self.supervisor.step(inputs, now)
         if step.records or step.notes:
             self.store.save(step.records, step.notes, now)

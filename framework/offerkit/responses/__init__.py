@@ -4,6 +4,7 @@ Amounts are thousandths of a CPU or GPU, bytes or counts, and times are Unix sec
 release may add keys.
 """
 
+from offerkit.responses.accounting import Event, Events, Usage, UsageRow
 from offerkit.responses.applications import (
     Accepted,
     Attempt,
@@ -44,6 +45,8 @@ __all__ = [
     "Device",
     "DryRun",
     "Error",
+    "Event",
+    "Events",
     "Executor",
     "Explanation",
     "Health",
@@ -62,4 +65,6 @@ __all__ = [
     "Snapshot",
     "Status",
     "TornDown",
+    "Usage",
+    "UsageRow",
 ]

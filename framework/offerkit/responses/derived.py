@@ -13,13 +13,15 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union, get_args, get_
 from msgspec import Struct
 from msgspec.structs import fields
 
-from offerkit.model import applications, explanations, reasons, runs, selectors
+from offerkit.model import applications, explanations, journal, reasons, runs, selectors
 
 if TYPE_CHECKING:
     Decline = dict[str, Any]
     Explanation = dict[str, Any]
     Taint = dict[str, str]
     ExecutorState = str
+    EventCause = str
+    EventKind = str
     RunState = str
     When = str
 else:
@@ -41,5 +43,7 @@ else:
     Explanation = _as_json(explanations.Explanation)
     Taint = _as_json(selectors.Taint)
     ExecutorState = _as_json(runs.ExecutorState)
+    EventCause = _as_json(journal.Cause)
+    EventKind = _as_json(journal.Kind)
     RunState = _as_json(runs.RunState)
     When = _as_json(applications.When)

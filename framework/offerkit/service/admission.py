@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from offerkit.core.scheduler import Core
+from offerkit.model import journal
 from offerkit.model.applications import Application
 from offerkit.model.errors import ConflictError, InputError, LimitError, OperationError, quote
 from offerkit.model.requests import Request, Retry, Scale, Submit
@@ -62,7 +63,8 @@ class Admission:
                 future.set_exception(refusal)
         try:
             if self._new:
-                self._store.save(self._new.values(), (), self._now)
+                runs = self._new.values()
+                self._store.save([*runs, *map(journal.submitted, runs)], (), self._now)
         except OSError as error:
             for _, future in (*receipts, *retries):  # A retry may be bound to one of the new.
                 future.set_exception(StorageError(error))

@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -43,6 +43,20 @@ MIGRATIONS: Sequence[str] = (
     ) WHERE state NOT IN ('pending', 'starting', 'running')
         AND json_extract(record, '$.removed') AND json_type(record, '$.workload') = 'object';
     CREATE INDEX executors_by_end ON executors (ended) WHERE ended IS NOT NULL;
+    """,
+    # `service/backfill.py` fills `usage` in, as that needs the settings, and removes the mark.
+    """
+    CREATE TABLE usage (
+        period INTEGER NOT NULL, started REAL NOT NULL, ended REAL NOT NULL, queue TEXT NOT NULL,
+        owner TEXT NOT NULL, application TEXT NOT NULL, model TEXT NOT NULL,
+        gpu_seconds REAL NOT NULL, cpu_seconds REAL NOT NULL,
+        PRIMARY KEY (period, ended, started, queue, owner, application, model)
+    ) WITHOUT ROWID;
+    CREATE TABLE events (
+        sequence INTEGER PRIMARY KEY, time REAL NOT NULL, application TEXT, run TEXT,
+        preemptor TEXT, preemptor_run TEXT, nodes TEXT NOT NULL, record TEXT NOT NULL
+    );
+    INSERT INTO entries SELECT 'server', 'usage to fill in', 'true' FROM runs LIMIT 1;
     """,
 )
 
@@ -173,9 +187,21 @@ class Database:
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
         """Raises `OperationError` if the file is damaged or cannot be read."""
+        with self._reading() as reader:
+            return reader.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Callable[..., list[Any]]]:
+        """A `query` whose calls all see the state of one moment."""
+        with self._reading() as reader, reader:
+            reader.execute("BEGIN")
+            yield lambda sql, *parameters: reader.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
         try:
             with self._noticing_damage(), self._reader() as reader:
-                return reader.execute(sql, parameters).fetchall()
+                yield reader
         except sqlite3.OperationalError as error:
             raise OperationError(f"cannot read the state in {self.path}: {error}") from None
 

@@ -4,6 +4,8 @@ import json
 import logging
 from datetime import UTC, datetime
 
+from msgspec import to_builtins
+
 from offerkit.model.server_settings import ServerSettings
 
 _PLAIN = "%(asctime)s %(levelname)s %(message)s"
@@ -13,7 +15,8 @@ class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         entry = {"time": time, "level": record.levelname.lower(), "logger": record.name}
-        return json.dumps(entry | {"message": super().format(record)})
+        event = {"event": to_builtins(record.event)} if hasattr(record, "event") else {}
+        return json.dumps(entry | {"message": super().format(record)} | event)
 
 
 def start_logging(settings: ServerSettings) -> None:

@@ -8,7 +8,7 @@ from offerkit.backend import Backend
 from offerkit.clock import SteadyClock
 from offerkit.core.scheduler import Step
 from offerkit.model.commands import TearDown
-from offerkit.model.errors import InputError, OperationError
+from offerkit.model.errors import InputError, OperationError, printable
 from offerkit.model.events import Connected, Disconnected, Event
 from offerkit.model.requests import Submit
 from offerkit.model.runs import Run
@@ -135,7 +135,7 @@ class Loop:
         self.metrics.observe(step)
         for record in step.records:
             if isinstance(record, Run):
-                log.info("application %s is %s", record.id, record.state)
+                log.info("application %s is %s", printable(record.id), record.state)
 
     def _keep_house(self) -> None:
         moment, settings = time.monotonic(), self.settings
@@ -151,6 +151,7 @@ class Loop:
             more, now = False, self.clock.now()
             with suppress(OSError, OperationError):
                 more = self._store.prune(now - settings.keep_finished, now)
+                more |= self._store.trim(settings.max_events, settings.max_usage_rows)
             self._prune_at = moment if more else moment + min(_PRUNE_EVERY, settings.keep_finished)
 
     def _check_invariants(self) -> bool:

@@ -19,6 +19,7 @@ from offerkit.model.ports import MAX_PORT
 from offerkit.service.access import Tokens
 from offerkit.service.api.app import make_app
 from offerkit.service.api.context import Context
+from offerkit.service.backfill import fill_in_usage
 from offerkit.service.database import Database
 from offerkit.service.folder import hold_folder, own_token, token_from_environment
 from offerkit.service.interpreter import tune_interpreter
@@ -45,6 +46,7 @@ def serve(
         store = RecordStore(database)
         try:
             store.claim(name)
+            fill_in_usage(database, settings.core.gpu_equivalents)
             token = token_from_environment() or own_token(folder)
         except OSError as error:
             raise OperationError(f"cannot write to the state folder {folder}: {error}") from None
@@ -54,6 +56,7 @@ def serve(
         context = Context(
             loop=loop,
             backend=backend,
+            database=database,
             statuses=Statuses(database),
             settings=settings.server,
             tokens=Tokens(token, settings.server),

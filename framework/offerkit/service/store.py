@@ -10,11 +10,14 @@ import msgspec
 
 from offerkit.model.blames import Blame
 from offerkit.model.errors import OperationError
+from offerkit.model.journal import Entry
 from offerkit.model.nodes import Cordon
 from offerkit.model.queues import Use
 from offerkit.model.reservations import LimitReservation, Promise, Reservation
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, WrittenOff
 from offerkit.model.state import VERSION, Note, NoteField, Record, State
+from offerkit.model.usage import Span
+from offerkit.service import events, usage
 from offerkit.service.database import DamagedError, Database
 from offerkit.service.history import History
 from offerkit.service.inbox import StorageError
@@ -28,7 +31,7 @@ _UNSETTLED = f"SELECT id FROM runs WHERE ended IS NULL UNION {_ON_NODE}"
 _DELETE_EXECUTOR = "DELETE FROM executors WHERE run = ? AND grp = ? AND idx = ?"
 _KINDS = ("reservation", "promise", "cordon", "written off", *get_args(NoteField))
 # Rows per transaction, so that pruning never holds up the loop for long.
-_PRUNED_RUNS, _PRUNED_PODS = 200, 5000
+_PRUNED_RUNS, _PRUNED_PODS, _TRIMMED = 200, 5000, 1000
 _PADDING = "." * (256 << 10)
 
 
@@ -40,6 +43,18 @@ def _gone(executor: Executor) -> bool:
     """Whether it is an external workload that has ended for good."""
     over = executor.state not in ON_NODE and executor.state is not ExecutorState.PENDING
     return executor.removed and over and executor.workload is not None
+
+
+def _place_of(record: Reservation | Promise | Cordon | WrittenOff) -> tuple[str, str, bool]:
+    """Its kind and key in `entries`, and whether it is to be there."""
+    match record:
+        case Reservation():
+            return "reservation", record.node, record.end is None
+        case Promise():
+            return "promise", record.ask, bool(record.nodes)
+        case Cordon():
+            return "cordon", record.node, record.closed
+    return "written off", record.attempt, True
 
 
 def _put(connection: Connection, kind: str, changes: Mapping[str, str | None]) -> None:
@@ -115,7 +130,7 @@ class RecordStore:
         return self._database.decode(Keys(self._database, "server").read().get("clock", "0"), float)
 
     def save(self, records: Iterable[Record], notes: Iterable[Note], now: float) -> None:
-        runs, executors, moved = [], [], []
+        runs, executors, moved, spans, journal = [], [], [], [], []
         entries: dict[str, dict[str, str | None]] = {kind: {} for kind in _KINDS}
         for r in records:
             if isinstance(r, Executor) and r.moved:
@@ -127,14 +142,13 @@ class RecordStore:
                 runs.append(
                     (r.sequence, r.id, r.application.name, r.state.value, r.ended, _json(r))
                 )
-            elif isinstance(r, Reservation):
-                entries["reservation"][r.node] = _json(r) if r.end is None else None
-            elif isinstance(r, Promise):
-                entries["promise"][r.ask] = _json(r) if r.nodes else None
-            elif isinstance(r, Cordon):
-                entries["cordon"][r.node] = _json(r) if r.closed else None
+            elif isinstance(r, Span):
+                spans.append(r)
+            elif isinstance(r, Entry):
+                journal.append(r)
             else:
-                entries["written off"][r.attempt] = _json(r)
+                kind, key, stands = _place_of(r)
+                entries[kind][key] = _json(r) if stands else None
         for note in notes:
             entries[note.field][note.key] = None if note.value is None else _json(note.value)
         with self._transaction() as connection:
@@ -146,6 +160,9 @@ class RecordStore:
             for kind, changes in entries.items():
                 if changes:
                     _put(connection, kind, changes)
+            usage.add_spans(connection, spans)
+            events.add_entries(connection, journal)
+        events.log_entries(journal)
 
     def load(self, now: float) -> State:
         """What a core needs to go on: the runs that are live or still stopping."""
@@ -208,3 +225,16 @@ class RecordStore:
                 connection.executemany(_DELETE_EXECUTOR, pods)
                 _put(connection, "written off", {key: None for (key,) in written_off})
         return len(runs) == _PRUNED_RUNS or len(pods) == _PRUNED_PODS
+
+    def trim(self, most_events: int, most_usage_rows: int) -> bool:
+        """Deletes a batch of old events, and folds one of usage. Says whether more may wait."""
+        if old := events.oldest_entries(self._database, most_events, _TRIMMED):
+            with self._transaction() as connection:
+                events.delete_entries(connection, old)
+        more = len(old) == _TRIMMED
+        for period in usage.PERIODS:
+            if spans := usage.oldest_spans(self._database, period, most_usage_rows, _TRIMMED):
+                with self._transaction() as connection:
+                    usage.fold(connection, period, spans)
+            more |= len(spans) == _TRIMMED
+        return more

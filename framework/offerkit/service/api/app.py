@@ -20,7 +20,15 @@ from offerkit.model.errors import (
     NotFoundError,
     OperationError,
 )
-from offerkit.service.api import applications, cluster, dashboard, logs, operations, questions
+from offerkit.service.api import (
+    accounting,
+    applications,
+    cluster,
+    dashboard,
+    logs,
+    operations,
+    questions,
+)
 from offerkit.service.api.context import Context, Reader, Service, reply
 from offerkit.service.inbox import BusyError, StorageError
 
@@ -95,7 +103,7 @@ def make_app(context: Context) -> FastAPI:
     # FastAPI's own documentation pages would load scripts from outside.
     app = FastAPI(title="offerkit", version=version("offerkit"), openapi_url=None)
     app.state.context = context
-    for routes in (applications, logs, questions, cluster, operations, dashboard):
+    for routes in (applications, logs, questions, cluster, accounting, operations, dashboard):
         app.include_router(routes.router)
     app.include_router(router)
     for kind in (HTTPException, RequestValidationError, *_STATUSES):

@@ -18,6 +18,7 @@ from offerkit.model.queues import QueueSettings
 from offerkit.model.server_settings import ServerSettings
 from offerkit.service.access import Tokens, User
 from offerkit.service.api.copies import Copies
+from offerkit.service.database import Database
 from offerkit.service.loop import Loop
 from offerkit.service.sign_in import SignIn
 from offerkit.service.status import Statuses
@@ -29,6 +30,7 @@ T = TypeVar("T")
 class Context:
     loop: Loop
     backend: Backend
+    database: Database
     statuses: Statuses
     settings: ServerSettings
     tokens: Tokens

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Response
 
 from offerkit.model.commands import TearDown
 from offerkit.model.nodes import Cordon
+from offerkit.model.requests import Signed
 from offerkit.service.api.context import Caller, Service, reply
 
 router = APIRouter(tags=["operations"])
@@ -18,11 +19,11 @@ def change_node(
     """A cordoned node takes no new executor. A drained one also has its executors moved."""
     user.must_be_admin()
     cordon = Cordon(name, closed=action != "uncordon", drain=action == "drain")
-    return reply(service.loop.inbox.change(cordon).result())
+    return reply(service.loop.inbox.change(Signed(cordon, user.name)).result())
 
 
 @router.post("/v1/teardown")
 def tear_down(service: Service, user: Caller) -> Response:
     """Kills every application, removes the Mesos framework, and stops the server."""
     user.must_be_admin()
-    return reply(service.loop.inbox.change(TearDown()).result())
+    return reply(service.loop.inbox.change(Signed(TearDown(), user.name)).result())

@@ -1,0 +1,88 @@
+"""Usage in the database: adding to it, summing it, and keeping it within its limit.
+
+A row is a `Span` and its `period`. Those of period 0 are exact. When there are too many, the oldest
+are folded into hours; those into days, without their application; and those are deleted.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from sqlite3 import Connection
+from typing import get_args
+
+from offerkit.model.runs import Executor, Run
+from offerkit.model.usage import By, Meter, Span, Sum
+from offerkit.service.database import Database
+
+PERIODS = EXACT, HOUR, DAY = 0, 3600, 86400
+OLDER = "(older)"  # In place of an application's name.
+
+_KEY = "period, started, ended, queue, owner, application, model"
+_ADD = f"""INSERT INTO usage ({_KEY}, gpu_seconds, cpu_seconds) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT ({_KEY}) DO UPDATE SET gpu_seconds = usage.gpu_seconds + excluded.gpu_seconds,
+        cpu_seconds = usage.cpu_seconds + excluded.cpu_seconds"""
+_OLDEST = f"""SELECT {_KEY}, gpu_seconds, cpu_seconds FROM usage WHERE period = ?
+    ORDER BY ended LIMIT ?"""
+# This is `Span.after`, summed.
+_SUMS = {
+    by: f"""SELECT {by}, model, sum(gpu_seconds * part), sum(cpu_seconds * part) FROM (
+        SELECT *, CASE WHEN started >= ? THEN 1 ELSE (ended - ?) / (ended - started) END AS part
+        FROM usage WHERE period IN {PERIODS} AND ended > ?
+    ) AS recent GROUP BY {by}, model"""
+    for by in get_args(By)
+}
+
+
+def add_spans(connection: Connection, spans: Iterable[Span], period: int = EXACT) -> None:
+    connection.executemany(_ADD, [(period, *span) for span in spans])
+
+
+def read_sums(database: Database, by: By, since: float, now: float) -> list[Sum]:
+    """What ended attempts have used since then, and what the others have up to now."""
+    # At one moment, or an attempt that ends meanwhile would count twice or not at all.
+    with database.snapshot() as query:
+        sums = query(_SUMS[by], since, since, since)
+        running = query("SELECT run, record FROM executors WHERE state IN ('starting', 'running')")
+        runs = {
+            run_id: database.decode(text, Run)
+            for run_id in {run_id for run_id, _ in running}
+            for (text,) in query("SELECT record FROM runs WHERE id = ?", run_id)
+        }
+    meter = Meter()
+    for run_id, text in running:
+        meter.add(runs[run_id], database.decode(text, Executor).attempts[-1], now)
+    return [*sums, *(span.after(since, by) for span in meter.take())]
+
+
+def oldest_spans(database: Database, period: int, kept: int, most: int) -> list[Span]:
+    """At most so many of a period's rows that are older than its newest `kept`."""
+    [[count]] = database.query("SELECT count(*) FROM usage WHERE period = ?", period)
+    rows = database.query(_OLDEST, period, min(count - kept, most)) if count > kept else []
+    return [Span(*row[1:]) for row in rows]
+
+
+def fold(connection: Connection, period: int, spans: list[Span]) -> None:
+    """Moves rows into the next longer period, if there is one."""
+    connection.executemany(
+        f"DELETE FROM usage WHERE ({_KEY}) = (?, ?, ?, ?, ?, ?, ?)",
+        [(period, *span[:6]) for span in spans],
+    )
+    if period == EXACT:
+        add_spans(connection, _widened(spans, HOUR), HOUR)
+    elif period == HOUR:
+        add_spans(connection, _widened((s._replace(application=OLDER) for s in spans), DAY), DAY)
+
+
+def _widened(spans: Iterable[Span], period: int) -> Iterator[Span]:
+    """Each in up to three parts that fill whole periods, so that every period keeps its sum."""
+
+    def down(time: float) -> float:
+        return math.floor(time / period) * period
+
+    for span in spans:
+        start, end = span.started, span.ended
+        cuts = {time for time in (down(start) + period, down(end)) if start < time < end}
+        for low, high in pairwise(sorted({start, end} | cuts)):
+            part = (high - low) / (end - start)
+            amounts = (span.gpu_seconds * part, span.cpu_seconds * part)
+            yield Span(down(low), -down(-high), *span[2:6], *amounts)
