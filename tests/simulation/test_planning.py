@@ -76,6 +76,21 @@ def test_an_evicted_gang_loses_all_its_work_and_waits_for_its_last_attempt(files
     assert stopped["wait"]["max"] == 90 * 60
 
 
+def test_usage_and_events_are_those_that_a_server_would_give(files):
+    """`urgent` has the node for the second hour, and `low` the first and the rest."""
+    jobs = files.jobs("low,0,3h,8,2,0", "urgent,3570,1h,4,16,5", columns="num_cpu,priority")
+    result = files.run(jobs, until="4h")
+    [row] = result["summary"]["usage"]
+    assert (row["queue"], row["gpu_hours"], row["cpu_hours"]) == ("default", 8 * 3 + 4, 2 * 3 + 16)
+    assert result["summary"]["jobs"]["gpu_hours"] == row["gpu_hours_by_model"]["unknown"] == 28
+    assert [(e["time"], e["kind"], e["application"], e["cause"]) for e in result["events"]] == [
+        (0, "submitted", "low", None),
+        (3570, "submitted", "urgent", None),
+        (HOUR, "preempted", "low", "priority"),
+        (2 * HOUR, "ended", "urgent", None),
+    ]
+
+
 def test_a_member_that_had_finished_is_lost_with_its_gang(files):
     members = [group(name, gpu=4, min=1, runs_for=t) for name, t in (("a", "30m"), ("b", "2h"))]
     urgent = app_document("urgent", gpu=8, priority=5, submit_at=3570, runs_for=1)

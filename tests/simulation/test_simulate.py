@@ -25,7 +25,14 @@ def test_json_has_the_contracts_shape_and_is_the_same_every_time(offers):
     )
     assert (first.stdout, first.stderr) == (second.stdout, "")
     result = json.loads(first.stdout)
-    assert list(result) == ["placements", "pending", "reservations", "declines", "summary"]
+    assert list(result) == [
+        "placements",
+        "pending",
+        "reservations",
+        "declines",
+        "events",
+        "summary",
+    ]
     [placement] = [p for p in result["placements"] if p["application"] == "pretrain"]
     assert placement == {
         "workload": None,

@@ -6,6 +6,7 @@ from operator import itemgetter
 
 from offerkit.backend import VirtualCluster
 from offerkit.core.scheduler import Core, Step
+from offerkit.model import journal
 from offerkit.model.applications import Application
 from offerkit.model.errors import InputError
 from offerkit.model.pipelines import bind, in_order
@@ -79,6 +80,7 @@ class Driver:
         for reply in step.replies[: len(arrivals)]:
             if isinstance(reply, InputError):
                 raise reply
+        step.records[:0] = [journal.submitted(arrival.run) for arrival in arrivals]
         self._follow(step)
         return step
 

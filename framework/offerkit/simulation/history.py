@@ -1,6 +1,6 @@
 """What happened in a simulation, gathered from the core's records."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -8,10 +8,12 @@ from offerkit.core.scheduler import Step
 from offerkit.model.applications import Group
 from offerkit.model.devices import Grant
 from offerkit.model.gpu_equivalents import NO_EQUIVALENTS, GpuEquivalents
+from offerkit.model.journal import Entry
 from offerkit.model.reservations import Reservation
 from offerkit.model.resources import GPU
 from offerkit.model.runs import Attempt, Executor, ExecutorState, Run
 from offerkit.model.shapes import gpu_of
+from offerkit.model.usage import Meter, Span
 
 
 class Placement(Struct, frozen=True):
@@ -45,6 +47,8 @@ class History:
         self.by_run: dict[str, list[Placement]] = {}
         self.pods: dict[str, Executor] = {}  # By workload id.
         self.withdrawn: set[tuple[str, str, int]] = set()  # Scaled away before any attempt.
+        self.spans: list[Span] = []  # Of the attempts that have ended.
+        self.events: list[Entry] = []
         self.last_change = origin
 
     def amounts_of(self, group: Group, grants: Sequence[Grant] = ()) -> dict[str, int]:
@@ -56,6 +60,14 @@ class History:
 
     def gpu_of(self, group: Group, grants: Sequence[Grant] = ()) -> int:
         return self.amounts_of(group, grants).get(GPU, 0)
+
+    def spans_of(self, placements: Iterable[Placement]) -> list[Span]:
+        """What they have used, up to the last change."""
+        meter = Meter()
+        for each in placements:
+            end = each.attempt.end
+            meter.add(each.run, each.attempt, self.last_change if end is None else end)
+        return meter.take()
 
     def add(self, step: Step, now: float) -> None:
         if not step.records:
@@ -69,6 +81,10 @@ class History:
                 self._add_executor(record)
             elif isinstance(record, Reservation):
                 self.reservations[id(record)] = record
+            elif isinstance(record, Span):
+                self.spans.append(record)
+            elif isinstance(record, Entry):
+                self.events.append(record)
 
     def _add_executor(self, executor: Executor) -> None:
         if executor.workload:

@@ -8,6 +8,7 @@ from offerkit.model.device_use import device_names, gpu_numbers
 from offerkit.model.nodes import Node
 from offerkit.model.reservations import Reservation
 from offerkit.model.runs import ExecutorState, RunState
+from offerkit.model.usage import report
 from offerkit.simulation.history import History, Placement
 from offerkit.simulation.start import Start
 from offerkit.simulation.usage import Usage
@@ -43,13 +44,19 @@ class Results:
             ],
             "reservations": [_reservation(each, origin) for each in history.reservations.values()],
             "declines": {reason: totals[reason] for reason in sorted(totals)},
+            "events": [
+                {"sequence": number} | entry.document() | {"time": seconds(entry.time, origin)}
+                for number, entry in enumerate(history.events, 1)
+            ],
         }
+        spans = history.spans + history.spans_of(p for p in placements if p.attempt.end is None)
         usage = Usage(history, core.view.gpus_wanted(), start.nodes)
         self._counts = _counts(history, len(start.nodes))
         self._rest = {
             "utilisation": usage.utilisation(),
             "utilisation_over_time": usage.over_time(),
             "stranded_gpus": usage.stranded_gpus(),
+            "usage": report((span.after(origin, "queue") for span in spans), "queue"),
             "until": seconds(until),
             "not_submitted": len(start.applications) - submitted,
             "history": start.replay.summary() if start.replay else None,

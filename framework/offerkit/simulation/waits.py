@@ -10,6 +10,7 @@ import numpy as np
 from offerkit.model.applications import Group
 from offerkit.model.resources import MILLI
 from offerkit.model.runs import Executor, Run
+from offerkit.model.usage import hours
 from offerkit.simulation.history import History, Placement
 from offerkit.simulation.losses import lost_to_evictions
 
@@ -38,8 +39,8 @@ class _Job(NamedTuple):
     size: str
     start: float | None
     never_started: bool
-    gpu_hours: float
-    lost_gpu_hours: float
+    gpu_seconds: float
+    lost_gpu_seconds: float
 
 
 class _First(NamedTuple):
@@ -77,8 +78,8 @@ class Waits:
             for group, start, count in (*firsts, *unplaced)
         ]
         if placements or unplaced:
-            used = self._gpu_hours(placements, self._history.origin)
-            lost = self._gpu_hours(lost_to_evictions(placements), self._history.origin)
+            used = self._gpu_seconds(placements)
+            lost = self._gpu_seconds(lost_to_evictions(placements))
             self._jobs.append(_Job(run, size, start_of(placements), not placements, used, lost))
 
     def _unplaced(
@@ -93,12 +94,9 @@ class Waits:
             if pod.workload and not (pod.attempts or pod.removed):
                 yield pod.workload.group, None, 1
 
-    def _gpu_hours(self, placements: Iterable[Placement], since: float) -> float:
-        total = 0.0
-        for each in placements:
-            end = self._history.last_change if each.attempt.end is None else each.attempt.end
-            total += each.gpu * max(end - max(each.attempt.start, since), 0)
-        return total / MILLI / 3600
+    def _gpu_seconds(self, placements: Iterable[Placement]) -> float:
+        since, spans = self._history.origin, self._history.spans_of(placements)
+        return math.fsum(span.gpu_seconds * span.part_after(since) for span in spans)
 
     def earliest_fair_end(self) -> float:
         """The last change, or when what never started could have ended, if that is later.
@@ -161,8 +159,8 @@ def _of_jobs(jobs: Sequence[_Job], end: float) -> Data:
         "never_started": sum(job.never_started for job in jobs),
         "waiting_again": sum(job.start is None and not job.never_started for job in jobs),
         "wait": _spread([_wait(job.run, job.start, end) for job in jobs]),
-        "gpu_hours": round(math.fsum(job.gpu_hours for job in jobs), 6),
-        "lost_gpu_hours": round(math.fsum(job.lost_gpu_hours for job in jobs), 6),
+        "gpu_hours": hours(job.gpu_seconds for job in jobs),
+        "lost_gpu_hours": hours(job.lost_gpu_seconds for job in jobs),
     }
 
 
