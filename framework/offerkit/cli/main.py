@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from offerkit.cli import (
+    accounting,
     applications,
     cluster,
     logs,
@@ -36,6 +37,8 @@ for command in (
     cluster.nodes,
     cluster.queues,
     cluster.declines,
+    accounting.usage,
+    accounting.events,
     questions.snapshot,
     questions.dashboard,
     operations.cordon,

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
+from offerkit.model import errors
 from offerkit.model.durations import show_duration
-from offerkit.model.errors import OperationError
 from offerkit.model.ports import merge_ranges
 from offerkit.model.resources import GPU, MILLI, say_amount
 
@@ -38,13 +38,12 @@ def write_file(path: Path, text: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, "utf-8")
     except OSError as error:
-        raise OperationError(f"cannot write {path}: {error.strerror}") from None
+        raise errors.OperationError(f"cannot write {path}: {error.strerror}") from None
 
 
 def printable(value: object) -> str:
     """Names and reasons come from other users, and must not steer a terminal."""
-    text = "-" if value is None or value == "" else str(value)
-    return text if text.isprintable() else repr(text)[1:-1]
+    return errors.printable("-" if value is None or value == "" else str(value))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], upper: bool = True) -> str:

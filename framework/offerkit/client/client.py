@@ -73,6 +73,20 @@ class Client:
         path, run_id = _locate(name, route)
         return self._call(method, path, body, id=run_id, **query)
 
+    def _pages(self, listed: str, limit: int | None, **query: Any) -> Any:
+        """Joins the pages of a route, whose answers have their list under its own name."""
+
+        def page(before: int | None, known: int) -> Any:
+            most = _PAGE if limit is None else min(limit - known, _PAGE)
+            return self._call("GET", f"/v1/{listed}", **query, limit=most, before=before)
+
+        whole = page(None, 0)
+        while whole["next"] is not None and len(whole[listed]) != limit:
+            more = page(whole["next"], len(whole[listed]))
+            whole[listed] += more[listed]
+            whole["next"] = more["next"]
+        return whole
+
     @overload
     def submit(self, workload: Document) -> Submitted: ...
     @overload
@@ -147,18 +161,7 @@ class Client:
         """Lists runs, newest first. `since` leaves out those that ended longer ago."""
         query = {"name": name, "queue": queue, "owner": owner, "since": _seconds(since)}
         query_lists = {"state": _listed(state), "label": _listed(label)}
-
-        def page(before: int | None, listed: int) -> responses.Page:
-            most = _PAGE if limit is None else min(limit - listed, _PAGE)
-            asked = query | query_lists | {"limit": most, "before": before}
-            return cast(responses.Page, self._call("GET", "/v1/applications", **asked))
-
-        whole = page(None, 0)
-        while whole["next"] is not None and len(whole["applications"]) != limit:
-            more = page(whole["next"], len(whole["applications"]))
-            whole["applications"] += more["applications"]
-            whole["next"] = more["next"]
-        return whole
+        return cast(responses.Page, self._pages("applications", limit, **query, **query_lists))
 
     @overload
     def status(self, name: App, *, brief: Literal[False] = False) -> responses.Status: ...
@@ -256,6 +259,28 @@ class Client:
 
     def declines(self) -> responses.Declines:
         return cast(responses.Declines, self._call("GET", "/v1/declines"))
+
+    def usage(
+        self,
+        *,
+        since: float | str | None = None,
+        by: Literal["queue", "owner", "application"] = "queue",
+    ) -> responses.Usage:
+        """GPU-hours and CPU-hours of the last `since`, or of all that is kept."""
+        return cast(responses.Usage, self._call("GET", "/v1/usage", since=_seconds(since), by=by))
+
+    def events(
+        self,
+        name: App | None = None,
+        *,
+        node: str | None = None,
+        since: float | str | None = None,
+        limit: int | None = None,
+    ) -> responses.Events:
+        """Lists events, newest first. A name means all its runs."""
+        application = name if name is None or isinstance(name, str) else name["id"]
+        query = {"application": application, "node": node, "since": _seconds(since)}
+        return cast(responses.Events, self._pages("events", limit, **query))
 
     def _change_node(self, node: str, action: str) -> responses.NodeChange:
         path = f"/v1/nodes/{path_step(node)}/{action}"
