@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.commands import CONFIG
+from tests.support.team import Team
 
 
 @pytest.fixture
@@ -14,3 +15,13 @@ def fake(servers):
 @pytest.fixture
 def server(fake):
     return fake(server={"check_invariants_every": "100ms"}).start()
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory):
+    """One server for a module, whose tests each use names of their own."""
+    server = Team(tmp_path_factory.mktemp("team"))
+    yield server.start()
+    server.crash()
+    assert "Traceback" not in server.log, server.log
+    assert "invariant:" not in server.log, server.log

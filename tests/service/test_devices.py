@@ -8,9 +8,9 @@ from offerkit.cli.html_report import Timeline
 from offerkit.files.snapshots import snapshot_files
 from offerkit.model.devices import Device, Grant
 from offerkit.model.nodes import Node
+from offerkit.service.executors import list_executors
 from offerkit.service.metrics import Metrics
 from offerkit.service.nodes import describe_node, tiles
-from offerkit.service.status import status
 from offerkit.service.utilisation import histograms
 from tests.support.claims import GI, claim, claiming, gpu, listing, request
 from tests.support.world import World
@@ -84,8 +84,8 @@ def test_queues_metrics_and_status_count_what_the_claims_came_to():
     assert world.core.view.queues()[0].used["gpu"] == 2150
     assert {h["type"]: h["share"] for h in histograms(view)}["nvidia.com/gpu"] == 2150 / 6000
     assert f'{{resource="gpu"}} {2150 / 6000}' in Metrics(int).render(view).decode()
-    (shown,) = status(world.run("half"), [world.history.pods["half"]], False)["executors"]
-    assert (shown["devices"], shown["gpu"]) == (("gpu-1",), 500)
+    (shown,) = list_executors(world.run("half"), [world.history.pods["half"]], 0).executors
+    assert (shown["devices"], shown["gpu"]) == (["gpu-1"], 500)
 
 
 @pytest.mark.parametrize("offers", ["kubernetes", "mesos"])

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from offerkit.clock import SteadyClock
+from offerkit.model.errors import ConflictError, NotFoundError
 from offerkit.model.events import WorkloadSeen
 from offerkit.model.requests import KillRun
 from offerkit.model.server_settings import ServerSettings
@@ -60,3 +61,38 @@ def test_a_submission_keeps_its_name_when_a_pod_wants_it_in_the_same_batch(loop)
     loop.run()
     assert receipt.result().created
     assert runs.result() == {"train": "admin", "train.default": "namespace:default"}
+
+
+def one_batch(loop, *changes):
+    """Has the loop take these together, and returns their futures."""
+    futures = [loop.inbox.change(change) for change in changes]
+    loop._step([], loop.inbox.take(0)[1], loop.clock.now())
+    return futures
+
+
+def submission(name, **fields):
+    return inbox.Submission(app(name, cpu=1, **fields), "admin", name)
+
+
+def test_after_binds_to_a_run_of_the_same_batch(loop):
+    one_batch(loop, submission("a"), KillRun("a"))
+    first, second = one_batch(loop, submission("a"), submission("b", after=["a"]))
+    [awaited] = second.result().run.awaits
+    assert (awaited.run, awaited.result) == (first.result().run.id, None)
+
+
+def test_a_run_is_reopened_once_by_retries_that_saw_the_same_end(loop):
+    one_batch(loop, submission("a"), KillRun("a"))
+    rerun = inbox.Rerun(loop._store.history.run("a"), "admin")
+    first, _, second = one_batch(loop, rerun, KillRun("a"), rerun)
+    [late] = one_batch(loop, rerun)
+    assert first.result().id == rerun.run.id
+    assert [type(each.exception()) for each in (second, late)] == [ConflictError] * 2
+
+
+def test_a_run_that_is_pruned_while_its_retry_waits_stays_gone(loop):
+    one_batch(loop, submission("a"), KillRun("a"))
+    rerun = inbox.Rerun(loop._store.history.run("a"), "admin")
+    loop._store.prune(ended_before=1e12, now=0)
+    assert isinstance(one_batch(loop, rerun)[0].exception(), NotFoundError)
+    assert loop._store.history.find("a") is None

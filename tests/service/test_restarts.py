@@ -83,8 +83,8 @@ def test_two_stored_live_runs_of_one_name_can_both_be_ended(tmp_path):
 
 
 def pods_shown(database, name):
-    statuses = Statuses(database)
-    return [e.workload.id for e in statuses.read(name)[1]], statuses.brief(name)["counts"]
+    status = Statuses(database).full(name, None, 0, None)
+    return [e["workload"].removeprefix("default/") for e in status["executors"]], status["counts"]
 
 
 def test_the_ended_pods_of_a_live_application_are_pruned(tmp_path):

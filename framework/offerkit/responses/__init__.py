@@ -32,6 +32,7 @@ from offerkit.responses.cluster import (
 )
 from offerkit.responses.derived import Decline, Explanation
 from offerkit.responses.service import Error, Health, Pass, SignInCode, Snapshot, TornDown
+from offerkit.responses.utilisation import Overview, Partition, Utilization
 
 __all__ = [
     "Accepted",
@@ -54,7 +55,9 @@ __all__ = [
     "NodeChange",
     "NodeDetail",
     "Nodes",
+    "Overview",
     "Page",
+    "Partition",
     "Pass",
     "Queue",
     "Queues",
@@ -67,4 +70,5 @@ __all__ = [
     "TornDown",
     "Usage",
     "UsageRow",
+    "Utilization",
 ]

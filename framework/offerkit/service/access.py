@@ -22,10 +22,6 @@ class User(NamedTuple):
     def owns(self, run: Run) -> bool:
         return self.admin or run.owner == self.name
 
-    def must_own(self, run: Run) -> None:
-        if not self.owns(run):
-            raise ForbiddenError(f"{run.application.name} belongs to {run.owner}")
-
     def must_be_admin(self) -> None:
         if not self.admin:
             raise ForbiddenError("only an admin may do this")

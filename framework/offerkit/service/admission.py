@@ -80,7 +80,7 @@ class Admission:
 
     def _retry(self, rerun: Rerun) -> Retry:
         """Reads the run anew, since pruning and other retries happen on this thread alone."""
-        run, executors = self._store.history.with_executors(rerun.run.id, rerun.run.id)
+        run, executors = self._store.history.with_executors(rerun.run)
         name = quote(run.application.name)
         if run.sequence != rerun.run.sequence or run.id in self._retried:
             raise ConflictError(f"{name} has just been retried")

@@ -1,6 +1,8 @@
 """Looking up stored runs, live or ended, by name or by id."""
 
-from offerkit.model.errors import NotFoundError, quote, suggest
+from typing import Any
+
+from offerkit.model.errors import NotFoundError, quote
 from offerkit.model.runs import Executor, Run
 from offerkit.service.database import Database
 
@@ -10,49 +12,83 @@ EXECUTORS = "SELECT '[' || coalesce(group_concat(record), '') || ']' FROM execut
 
 _NEWEST = """sequence = coalesce(
     (SELECT max(sequence) FROM runs WHERE name = ?1), (SELECT sequence FROM runs WHERE id = ?1))"""
-_NAMES_COMPARED = 200  # The newest, for a suggestion.
+_RECENT_NAMES = """SELECT json_group_array(DISTINCT name)
+    FROM (SELECT name FROM runs ORDER BY sequence DESC LIMIT 200)"""
 
 
 class History:
-    """A text means the newest run of that name, or else the run with that id."""
+    """A text means the newest run of that name, or else the run with that id.
+
+    With a `run_id` it means just that run, and must be its name or its id.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def _select(self, columns: str, text: str, run_id: str | None) -> list[tuple[str, ...]]:
+    def read(self, text: str, run_id: str | None, *queries: str) -> tuple[Run, list[Any]]:
+        """A run, and the result of each query about its `id`, all as of one moment."""
+        columns = ", ".join(["record", *(f"({query})" for query in queries)])
         query, select = self._database.query, f"SELECT {columns} FROM runs WHERE"
         if run_id is None:
-            return query(f"{select} {_NEWEST}", text)
-        return query(f"{select} id = ?2 AND ?1 IN (name, id)", text, run_id)
-
-    def find(self, text: str) -> Run | None:
-        rows = self._select("record", text, None)
-        return self._database.decode(rows[0][0], Run) if rows else None
-
-    def read(self, text: str, run_id: str | None, *queries: str) -> tuple[Run, list[str]]:
-        """A run, and the result of each query about its `id`, all as of one moment."""
-        rows = self._select(", ".join(["record", *(f"({q})" for q in queries)]), text, run_id)
+            rows = query(f"{select} {_NEWEST}", text)
+        else:
+            rows = query(f"{select} id = ?2 AND ?1 IN (name, id)", text, run_id)
         if rows:
-            return self._database.decode(rows[0][0], Run), list(rows[0][1:])
-        if run_id is not None:
-            raise NotFoundError(f"{quote(text)} has no run with the id {quote(run_id)}")
-        raise NotFoundError(f"no application is named {quote(text)}")
+            record, *results = rows[0]
+            return self._database.decode(record, Run), results
+        if run_id is None:
+            raise NotFoundError(f"no application is named {quote(text)}")
+        raise NotFoundError(f"no run of {quote(text)} has the id {quote(run_id)}")
 
     def run(self, text: str, run_id: str | None = None) -> Run:
         return self.read(text, run_id)[0]
 
-    def with_executors(self, text: str, run_id: str | None = None) -> tuple[Run, list[Executor]]:
-        """A run, and those of its executors that have a record."""
-        run, [executors] = self.read(text, run_id, EXECUTORS)
+    def find(self, text: str) -> Run | None:
+        try:
+            return self.run(text)
+        except NotFoundError:
+            return None
+
+    def with_executors(self, run: Run) -> tuple[Run, list[Executor]]:
+        """A run as it is stored now, and those of its executors that have a record."""
+        run, [executors] = self.read(run.application.name, run.id, EXECUTORS)
         return run, self._database.decode(executors, list[Executor])
 
-    def near(self, name: str) -> str:
-        """The tail of a message about an unknown name."""
-        newest = "SELECT name FROM runs ORDER BY sequence DESC LIMIT ?"
-        [[names]] = self._database.query(
-            f"SELECT json_group_array(DISTINCT name) FROM ({newest})", _NAMES_COMPARED
+    def executor(self, run: Run, group: str, index: int) -> Executor | None:
+        if not 0 <= index < run.sizes[group]:
+            return None
+        rows = self._database.query(
+            "SELECT record FROM executors WHERE run = ? AND grp = ? AND idx = ?",
+            run.id,
+            group,
+            index,
         )
-        return suggest(name, self._database.decode(names, list[str]))
+        if rows:
+            return self._database.decode(rows[0][0], Executor)
+        # Each pod has a record, until it is pruned.
+        return None if run.outside else Executor(run.id, group, index)
+
+    def failed(self, run: Run, most: int) -> list[Executor]:
+        """The first of its executors that ended by a failure."""
+        rows = self._database.query(
+            "SELECT record FROM executors WHERE run = ? AND state IN ('failed', 'lost') LIMIT ?",
+            run.id,
+            most,
+        )
+        return [self._database.decode(record, Executor) for (record,) in rows]
+
+    def newest_of(self, owner: str, name: str) -> str | None:
+        """The id of this owner's newest run of a name."""
+        rows = self._database.query(
+            "SELECT id FROM runs WHERE name = ? AND json_extract(record, '$.owner') = ? "
+            "ORDER BY sequence DESC LIMIT 1",
+            name,
+            owner,
+        )
+        return rows[0][0] if rows else None
+
+    def recent_names(self) -> list[str]:
+        return self._database.decode(self._database.query(_RECENT_NAMES)[0][0], list[str])
 
     def count_retried(self, run: Run) -> int:
         """How many executors a retry has reopened, even if some have since finished."""

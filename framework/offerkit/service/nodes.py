@@ -49,6 +49,19 @@ def describe_node(view: ClusterView, name: str) -> Data:
     return described | {"running": running}
 
 
+def why_closed(view: ClusterView, name: str) -> str | None:
+    """Why a node that offerkit has no cordon on takes no work."""
+    node = next((node for node in view.nodes if node.name == name), None)
+    if node is None:
+        return "it is not in the cluster now"
+    causes = {
+        f"it is {node.trouble}": node.trouble,
+        "the cluster itself has cordoned it": name in view.cordoned,
+        "it is closed for its maintenance": node.closed and node.maintenance,
+    }
+    return "; ".join(cause for cause, holds in causes.items() if holds) or None
+
+
 def _describe(view: ClusterView, row: int, reserved_for: dict[str, str]) -> Data:
     node = view.nodes[row]
     allocated, free = view.allocated.get(node.name, {}), view.free(row)

@@ -6,8 +6,8 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -20,6 +20,7 @@ from offerkit.model.errors import (
     NotFoundError,
     OperationError,
 )
+from offerkit.responses import Health
 from offerkit.service.api import (
     accounting,
     applications,
@@ -30,6 +31,7 @@ from offerkit.service.api import (
     questions,
 )
 from offerkit.service.api.context import Context, Reader, Service, reply
+from offerkit.service.api.openapi import errors, gives, make_document
 from offerkit.service.inbox import BusyError, StorageError
 
 _STATUSES: dict[type[Exception], int] = {
@@ -53,32 +55,26 @@ def _probe(trouble: str | None) -> Response:
     return _error(503, trouble) if trouble else reply({"status": "ok"})
 
 
-@router.get("/healthz")
+@router.get("/healthz", responses=gives(Health, fails=[503]))
 async def healthz(service: Service) -> Response:
     """The loop turns, and the last check of the invariants passed."""
     return _probe(service.loop.unhealthy())
 
 
-@router.get("/readyz")
+@router.get("/readyz", responses=gives(Health, fails=[503]))
 async def readyz(service: Service) -> Response:
     """Connected to the cluster, and reconciled."""
     return _probe(service.loop.unready())
 
 
-@router.get("/metrics")
+@router.get("/metrics", response_class=PlainTextResponse, responses=errors(503))
 def metrics(service: Service) -> Response:
     return Response(service.loop.metrics.render(service.cluster()), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/openapi.json", include_in_schema=False)
 def openapi(request: Request, user: Reader) -> Response:
-    document = request.app.openapi()
-    _, bodies = models_json_schema(
-        [(body, "validation") for body in _BODIES],
-        ref_template="#/components/schemas/{model}",
-    )
-    document["components"]["schemas"] |= bodies["$defs"]
-    return reply(document)
+    return reply(make_document(request.app, _BODIES))
 
 
 def _error(status: int, message: str, field: str | None = None, headers: Any = None) -> Response:
@@ -92,7 +88,8 @@ async def _handle(request: Request, error: Exception) -> Response:
         return _error(error.status_code, error.detail, headers=error.headers)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        return _error(422, f"{first['loc'][-1]}: {first['msg']}", str(first["loc"][-1]))
+        parameter = str(first["loc"][1])
+        return _error(422, f"{parameter}: {first['msg']}", parameter)
     status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
     field, message = getattr(error, "field", None), str(error)
     named = message if not field or message.startswith(f"{field}: ") else f"{field}: {message}"

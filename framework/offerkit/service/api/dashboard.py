@@ -6,7 +6,9 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from offerkit.files.validation import Schema
 from offerkit.model.fields import Text
+from offerkit.responses import Pass, SignInCode
 from offerkit.service.api.context import Caller, Service, read_body, reply, takes
+from offerkit.service.api.openapi import gives
 
 router = APIRouter(tags=["dashboard"])
 
@@ -40,13 +42,13 @@ def part(name: str) -> Response:
     return _file(name)
 
 
-@router.post("/v1/sign-in-codes")
+@router.post("/v1/sign-in-codes", responses=gives(SignInCode))
 def new_code(service: Service, user: Caller) -> Response:
     """A code for the link `/#CODE`."""
     return reply({"code": service.sign_in.new_code()})
 
 
-@router.post("/v1/sign-in", openapi_extra=takes(CodeEntry))
+@router.post("/v1/sign-in", openapi_extra=takes(CodeEntry), responses=gives(Pass, fails=[401]))
 async def sign_in(request: Request, service: Service) -> Response:
     """Trades a code for a pass, which works as a token on the read-only routes."""
     entry = await read_body(request, service, CodeEntry, _MOST_SIGN_IN_BYTES)

@@ -5,31 +5,35 @@ from typing import Annotated
 
 import anyio
 from fastapi import APIRouter, Query
-from fastapi.responses import StreamingResponse
+from fastapi.responses import PlainTextResponse, StreamingResponse
 
 from offerkit.backend import Logs
 from offerkit.model.errors import NotFoundError, quote, suggest
-from offerkit.model.runs import Attempt, Executor
-from offerkit.service.api.context import Caller, Service
+from offerkit.model.runs import Attempt, Executor, Run
+from offerkit.service.api.context import Service
+from offerkit.service.api.openapi import errors
+from offerkit.service.api.runs import OwnRun
+from offerkit.service.history import History
 
 router = APIRouter(tags=["applications"])
 
 
-def _choose(
-    executors: list[Executor], group: str | None, index: int, number: int | None
-) -> Attempt:
-    groups = list(dict.fromkeys(executor.group for executor in executors))
+def _executor(history: History, run: Run, group: str | None, index: int) -> Executor:
+    groups = [name for name, size in run.sizes.items() if size]
     group = group or next(iter(groups), "")
     if group not in groups:
         raise NotFoundError(f"no group is named {quote(group)}{suggest(group, groups)}", "group")
-    executor = next((e for e in executors if (e.group, e.index) == (group, index)), None)
-    if executor is None:
-        raise NotFoundError(f"there is no executor {group}/{index}", "index")
-    attempts = [attempt for attempt in executor.attempts if number in (None, attempt.number)]
-    if not attempts:
-        which = "yet" if number is None else number
-        raise NotFoundError(f"{group}/{index} has no attempt {which}", "attempt")
-    return attempts[-1]
+    if executor := history.executor(run, group, index):
+        return executor
+    raise NotFoundError(f"there is no executor {group}/{index}", "index")
+
+
+def _attempt(run: Run, executor: Executor, number: int | None) -> Attempt:
+    if attempts := [each for each in executor.attempts if number in (None, each.number)]:
+        return attempts[-1]
+    none = "has no attempt yet" if run.ended is None else "never started"
+    cause = none if number is None else f"has no attempt {number}"
+    raise NotFoundError(f"{executor.group}/{executor.index} {cause}", "attempt")
 
 
 async def _pass_on(logs: Logs) -> AsyncIterator[bytes]:
@@ -44,18 +48,23 @@ async def _pass_on(logs: Logs) -> AsyncIterator[bytes]:
         logs.close()
 
 
-@router.get("/v1/applications/{name}/logs")
+@router.get(
+    "/v1/applications/{name}/logs", response_class=PlainTextResponse, responses=errors(403, 404)
+)
 def logs(
-    name: str,
+    run: OwnRun,
     service: Service,
-    user: Caller,
     group: Annotated[str | None, Query(description="The first group, if left out.")] = None,
     index: int = 0,
     attempt: Annotated[int | None, Query(description="From 0; the latest, if left out.")] = None,
     follow: bool = False,
+    tail: Annotated[
+        int | None, Query(ge=0, lt=2**31, description="Begin so many lines before the end.")
+    ] = None,
 ) -> StreamingResponse:
-    run, executors = service.statuses.read(name)
-    user.must_own(run)
-    stream = service.backend.logs(_choose(executors, group, index, attempt), follow)
+    """What one attempt has written."""
+    chosen = _attempt(run, _executor(service.statuses.history, run, group, index), attempt)
+    backend = service.backend
+    stream = backend.logs(chosen, follow) if tail is None else backend.tail(chosen, follow, tail)
     headers = {"X-Content-Type-Options": "nosniff"}
     return StreamingResponse(_pass_on(stream), media_type="text/plain", headers=headers)

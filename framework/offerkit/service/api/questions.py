@@ -13,10 +13,16 @@ from offerkit.files.snapshots import snapshot_files
 from offerkit.files.validation import Schema
 from offerkit.model.applications import MAX_EXECUTORS, Application
 from offerkit.model.errors import InputError, NotFoundError
-from offerkit.model.explanations import Explanation, in_words
+from offerkit.model.runs import Run
+from offerkit.responses import DryRun, Explanation, Snapshot
 from offerkit.service.access import User
-from offerkit.service.api.applications import to_submission
 from offerkit.service.api.context import Caller, Context, Reader, Service, read_body, reply, takes
+from offerkit.service.api.openapi import gives
+from offerkit.service.api.runs import RunId
+from offerkit.service.api.submissions import to_submission, warnings
+from offerkit.service.binding import stored_for
+from offerkit.service.endings import explain_end
+from offerkit.service.history import History
 
 T = TypeVar("T")
 
@@ -36,48 +42,75 @@ async def _ask(service: Context, user: User | None, ask: Callable[[Question], T]
     )
 
 
-@router.get("/v1/applications/{name}/explain")
+@router.get("/v1/applications/{name}/explain", responses=gives(Explanation, fails=(404, 409)))
 async def explain(
     name: str,
     service: Service,
     user: Reader,
     namespace: Annotated[str | None, Query(description="With it, the name is a pod's.")] = None,
+    run_id: RunId = None,
 ) -> Response:
-    """Why it waits, until when, and what would start it now. `text` has it all in words."""
-    wanted = f"{namespace}/{name}" if namespace else name
-    try:
-        with service.copies.admit(user):
-            return reply(await _ask(service, user, lambda question: question.explain(wanted)))
-    except NotFoundError as error:
+    """Why it waits, until when, and what would start it now; or how it ended.
+
+    `text` has it all in words.
+    """
+    text, history = f"{namespace}/{name}" if namespace else name, service.statuses.history
+    run = await run_in_threadpool(_by_id, history, text, run_id)
+    if run is None or run.ended is None:
+        wanted = await run_in_threadpool(_for_core, history, run) if run else text
         try:
-            run = await run_in_threadpool(service.statuses.run, wanted)
+            with service.copies.admit(user):
+                return reply(await _ask(service, user, lambda question: question.explain(wanted)))
         except NotFoundError:
-            raise error from None
-        return reply(in_words(Explanation(name, run.application.queue, run.state)))
+            run = await run_in_threadpool(history.find, wanted)
+            if run is None or run.ended is None:
+                raise
+    now = service.loop.clock.now()
+    return reply(await run_in_threadpool(explain_end, service.statuses, run, now))
 
 
-@router.post("/v1/dry-run", openapi_extra=takes(DryRunEntry))
+def _by_id(history: History, text: str, run_id: str | None) -> Run | None:
+    """The run, if it is named by its id. A name is for the core, as a live pod may have it."""
+    if run_id is not None:
+        return history.run(text, run_id)
+    run = history.find(text)
+    return run if run and run.application.name != text else None
+
+
+def _for_core(history: History, run: Run) -> str:
+    """Its id, unless another run has that as its name."""
+    return run.id if history.run(run.id).id == run.id else run.application.name
+
+
+@router.post(
+    "/v1/dry-run", openapi_extra=takes(DryRunEntry), responses=gives(DryRun, fails=(403, 409))
+)
 async def dry_run(request: Request, service: Service, user: Caller) -> Response:
     """Where these would go if submitted now, in this order, and whom they would preempt."""
     with service.copies.admit(user):
-        applications = await _read_applications(request, service, user)
-        answers = await _ask(service, user, lambda question: question.dry_run(applications))
-    return reply({"applications": answers})
+        entries = (await read_body(request, service, DryRunEntry)).applications
+        applications, doubts = await run_in_threadpool(_prepare, service, entries, user)
+        known = await run_in_threadpool(stored_for, applications, service.statuses.history)
+        answers = await _ask(service, user, lambda question: question.dry_run(applications, known))
+    return reply({"applications": answers, "warnings": doubts})
 
 
-async def _read_applications(request: Request, service: Context, user: User) -> list[Application]:
-    entries = (await read_body(request, service, DryRunEntry)).applications
+def _prepare(
+    service: Context, entries: list[ApplicationEntry], user: User
+) -> tuple[list[Application], list[str]]:
+    """The applications as they would be submitted, and the warnings about them."""
     if sum(group.count for entry in entries for group in entry.executors) > MAX_EXECUTORS:
         raise InputError(f"a dry run has at most {MAX_EXECUTORS:,} executors", "applications")
-    applications = []
-    for entry in entries:
-        applications.append(
-            (await run_in_threadpool(to_submission, service, entry, user)).application
-        )
-    return applications
+    given = [entry.to_application() for entry in entries]
+    doubts = [
+        f"applications[{place}].{text}"
+        for place, application in enumerate(given)
+        for text in warnings(service, application, given)
+    ]
+    return [to_submission(service, each, user).application for each in given], doubts
 
 
-@router.get("/v1/snapshot")
+@router.get("/v1/snapshot", responses=gives(Snapshot, fails=[403]))
 async def snapshot(service: Service, user: Caller) -> Response:
     """The text of each file of a snapshot, by its name."""
     user.must_be_admin()
