@@ -116,3 +116,21 @@ def test_a_node_shows_its_devices(page, servers, tmp_path):
     tile(page, "n").click()
     expect(page.get_by_role("row", name=f"a/w/0 {MARKUP} 0.25")).to_be_visible()
     expect(page.get_by_role("row", name=f"{MARKUP} NVIDIA A100 25% - shareable")).to_be_visible()
+
+
+def test_it_shows_pipelines_sweeps_and_each_run_of_a_name(page, serve):
+    server = serve(1)
+    first = server.submit("sweep", cpu=1, runs_for=0, retries=0, fake={"exit_code": 3})["id"]
+    server.until("sweep", "failed")
+    server.submit("sweep", cpu=1, count=5000, parallelism=2)
+    server.submit("report", cpu=1, count=3, after=["sweep"])
+    page.goto(server.link)
+    rows = page.locator("#applications")
+    expect(rows).to_contain_text("2 running, 4,998 pending")
+    expect(rows).to_contain_text("3 pending, after sweep")
+    server.http.delete("/v1/applications/sweep")
+    page.locator("#state").select_option("killed")
+    expect(rows).to_contain_text("5,000 killed")
+    page.locator("#state").select_option("failed")
+    page.get_by_label("Explain sweep").click()
+    expect(page.get_by_role("dialog")).to_contain_text(f"sweep ({first}) failed")

@@ -6,7 +6,7 @@ const LISTED = 100;
 const dialog = document.querySelector("dialog");
 // A token that was typed in stays in this tab. A link's pass only reads, so it may be kept.
 const secret = () => sessionStorage.token ?? localStorage.pass;
-let nodes = [], turn = 0, timer;
+let nodes = [], turn = 0, detailTurn = 0, timer;
 
 class Refused extends Error {}
 
@@ -19,11 +19,12 @@ async function call(path, options) {
 }
 
 async function showDetail(title, path, render) {
+  const mine = ++detailTurn;
   byId("detail-title").textContent = title;
   show("detail", note("Working it out…"));
   dialog.showModal();
   const parts = await call(path).then(render, (error) => [note(error.message)]);
-  if (byId("detail-title").textContent === title) show("detail", ...parts);
+  if (mine === detailTurn) show("detail", ...parts);
 }
 
 function nodeDetail(node) {
@@ -71,9 +72,13 @@ function queueRow(queue) {
 
 function applicationRow(run) {
   const counts = Object.entries(run.counts).map(([state, count]) => `${number(count)} ${state}`).join(", ");
-  const why = make("button", { id: `why-${run.id}`, value: run.name, ariaLabel: `Explain ${run.name}` }, "Why?");
+  const awaited = run.ended ? [] : run.after.filter(({ result }) => !result).map(({ application }) => application);
+  const after = awaited.length ? `, after ${awaited.length > 2 ? counted(awaited.length, "application") : awaited.join(" and ")}` : "";
+  // By its id, since a later run may have its name.
+  const why = make("button", { id: `why-${run.id}`, value: run.id, name: run.name, ariaLabel: `Explain ${run.name}` }, "Why?");
   const state = make("span", { className: run.state, title: run.reason ?? "" }, run.state);
-  return [run.name, state, run.queue, since(run.submitted), counts, run.counts.pending && !run.ended ? why : ""];
+  const asks = run.ended ? run.state === "failed" : run.counts.pending;
+  return [make("span", { title: run.id }, run.name), state, run.queue, since(run.submitted), counts + after, asks ? why : ""];
 }
 
 function render(overview, pages) {
@@ -139,8 +144,8 @@ async function start() {
 
 byId("map").addEventListener("click", ({ target: { value } }) =>
   value && showDetail(value, `nodes/${encodeURIComponent(value)}`, nodeDetail));
-byId("applications").addEventListener("click", ({ target: { value } }) =>
-  value && showDetail(`Why ${value} waits`, `applications/${encodeURIComponent(value)}/explain`,
+byId("applications").addEventListener("click", ({ target: { name, value } }) =>
+  value && showDetail(name, `applications/${encodeURIComponent(name)}/explain?id=${encodeURIComponent(value)}`,
     ({ text }) => text.split("\n").map((line) => make("pre", {}, line))));
 byId("node-filter").addEventListener("input", () => showMap(nodes));
 byId("state").addEventListener("change", update);
