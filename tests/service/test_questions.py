@@ -1,4 +1,5 @@
 import json
+import re
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
@@ -24,7 +25,7 @@ def test_dry_run_and_explain(server):
     assert "is running, and none of it waits" in server.run("explain", "fits").stdout
     assert "a live application" in server.run("submit", file, "--dry-run", status=1).stderr
     server.run("kill", "big")
-    assert "big is killed" in server.run("explain", "big").stdout
+    assert re.match(r"big \(big-\w+\) was killed", server.run("explain", "big").stdout)
     assert "did you mean 'first'" in server.run("explain", "frist", status=1).stderr
 
 
