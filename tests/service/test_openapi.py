@@ -95,7 +95,15 @@ def read_everything(http):
     for node in http.get("/v1/nodes").json()["nodes"]:
         http.get(f"/v1/nodes/{node['name']}")
     assert http.get("/v1/declines").json()["declines"]
-    for name in ("queues", "reservations", "overview", "snapshot"):
+    for name in (
+        "queues",
+        "reservations",
+        "overview",
+        "snapshot",
+        "events",
+        "usage",
+        "usage?by=owner",
+    ):
         http.get(f"/v1/{name}")
     for name in ("node-utilizations", "node-utilization"):
         http.get(f"/ws/v1/scheduler/{name}")

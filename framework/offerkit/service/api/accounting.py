@@ -5,7 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Response
 
 from offerkit.model.usage import By, report
+from offerkit.responses import Events, Usage
 from offerkit.service.api.context import Service, reader, reply
+from offerkit.service.api.openapi import gives
 from offerkit.service.events import read_page
 from offerkit.service.usage import read_sums
 
@@ -14,7 +16,7 @@ router = APIRouter(tags=["accounting"], dependencies=[Depends(reader)])
 Since = Annotated[float | None, Query(ge=0, allow_inf_nan=False, description="Seconds ago.")]
 
 
-@router.get("/v1/usage")
+@router.get("/v1/usage", responses=gives(Usage))
 def usage(service: Service, since: Since = None, by: By = "queue") -> Response:
     """GPU-hours and CPU-hours, with what still runs. Without `since`, of all that is kept."""
     now = service.loop.clock.now()
@@ -22,7 +24,7 @@ def usage(service: Service, since: Since = None, by: By = "queue") -> Response:
     return reply({"usage": report(sums, by)})
 
 
-@router.get("/v1/events")
+@router.get("/v1/events", responses=gives(Events))
 def events(
     service: Service,
     application: Annotated[str | None, Query(description="A name, or a run's id.")] = None,
