@@ -56,6 +56,7 @@ def serve(
         context = Context(
             loop=loop,
             backend=backend,
+            backend_name=name,
             database=database,
             statuses=Statuses(database),
             settings=settings.server,

@@ -30,6 +30,7 @@ T = TypeVar("T")
 class Context:
     loop: Loop
     backend: Backend
+    backend_name: str
     database: Database
     statuses: Statuses
     settings: ServerSettings

@@ -54,4 +54,6 @@ def warnings(
         run = None if text in own else service.statuses.history.find(text)
         return run.application if run else own.get(text)
 
-    return list(map(str, doubts(application, on_server=True, find=find)))
+    return list(
+        map(str, doubts(application, on_server=True, backend=service.backend_name, find=find))
+    )
