@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from offerkit.core.engine.invariants import Invariant
 from offerkit.core.lifecycle.transitions import TransitionError, move
 from offerkit.core.state.holds import Nomination
+from offerkit.core.state.roster import Backlog
 from offerkit.model.nodes import Offer
 from offerkit.model.runs import Executor, ExecutorState
 from tests.support.world import World, app, nodes
@@ -30,6 +31,9 @@ class Scene:
         group = self.small.group
         rules = replace(group.shape.rules, max_per_node=1)
         self.small.group = replace(group, shape=replace(group.shape, rules=rules))
+
+    def lower_parallelism(self):
+        self.small.group, self.small.backlog = replace(self.small.group, parallelism=3), Backlog()
 
     def launch(self):
         self.inside.attempts.launches[self.node] = []
@@ -57,6 +61,7 @@ DAMAGE = {
     Invariant.ACTIVE: lambda s: setattr(s.small, "active", 3),
     Invariant.MAX_PER_NODE: Scene.lower_max_per_node,
     Invariant.PENDING: lambda s: s.big.pending.append(5),
+    Invariant.TURNS: Scene.lower_parallelism,
     Invariant.CLASS: lambda s: setattr(s.big, "equivalents", None),
     Invariant.ENDED: lambda s: setattr(s.big.run.record, "ended", 1.0),
     Invariant.EXECUTORS: lambda s: setattr(s.inside.runs, "executors", 4),

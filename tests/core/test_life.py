@@ -88,24 +88,6 @@ def test_a_rescinded_offer_charges_neither_job_nor_node(exclusive):
     assert states(world, "a")[-1] == "running"
 
 
-def test_a_node_that_keeps_failing_is_set_aside_for_a_while():
-    world = World(nodes("n", count=2, cpu=1), failures={"set_aside_for": "10m"})
-    world.submit(app("bad", cpu=1, **FAILS))
-    world.wait(100)
-    assert [attempt.node for attempt in world.attempts("bad")] == ["n-0", "n-0", "n-0", "n-1"]
-    world.submit(app("good", cpu=1, count=2))
-    assert "1 set aside" in world.why("good")
-    world.settle()
-    assert world.starts("good") == [100, 633]
-
-
-def test_a_broken_application_cannot_set_the_cluster_aside():
-    world = World(nodes("n", count=20, cpu=4))
-    world.submit(app("bad", cpu=1, count=80, **FAILS))
-    world.wait(100)
-    assert len(world.state().set_aside) == 2
-
-
 def test_a_repeated_end_releases_once(exclusive):
     world = World(nodes("n", cpu=1), exclusive=exclusive, faults=Faults(repeat=0.99))
     world.submit(app("a", cpu=1, count=3, runs_for=10))

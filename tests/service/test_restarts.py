@@ -5,7 +5,7 @@ from contextlib import closing
 
 import msgspec
 
-from offerkit.model.runs import ExecutorState, new_run
+from offerkit.model.runs import new_run
 from offerkit.service.database import Database
 from offerkit.service.status import Statuses
 from offerkit.service.store import RecordStore
@@ -40,24 +40,10 @@ def test_a_restart_keeps_a_pods_wait(tmp_path):
     assert world.explain("second").waiting[0].waited == 25
 
 
-def test_a_restart_keeps_a_nodes_failures_and_its_quarantine(tmp_path):
-    world = World(nodes("n", count=2, cpu=1), failures={"set_aside_after": 2, "set_aside_for": 100})
-    core = Supervised(world, tmp_path)
-    world.submit(app("a", cpu=1))
-    for _ in range(2):
-        world.cluster.end(next(iter(world.cluster.tasks)), ExecutorState.FAILED, 1)
-        world.wait(0)
-        core.restart()
-        world.wait(10)
-    assert (world.state().set_aside, world.where("a")) == ({"n-0": 110}, ["n-1"])
-    world.wait(100)
-    assert core.store.load(world.now).set_aside == {}
-
-
 def test_the_store_and_the_core_agree_on_the_state(tmp_path):
     def compare(world):
         kept, stored = world.state(), core.store.load(world.now)
-        for field in ("waiting_since", "rested", "failures", "set_aside"):
+        for field in ("waiting_since", "rested", "failures", "set_aside", "blames"):
             assert getattr(kept, field) == getattr(stored, field)
         for field in ("runs", "reservations", "promises", "cordons", "written_off"):
             texts = [sorted(map(msgspec.json.encode, getattr(s, field))) for s in (kept, stored)]

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from offerkit.model import journal
-from offerkit.model.requests import Submit
+from offerkit.model.requests import Retry, Submit
+from offerkit.service.binding import bind_again
 from offerkit.service.database import Database
 from offerkit.service.store import RecordStore
 from offerkit.service.supervisor import Supervisor
@@ -26,6 +27,11 @@ class Supervised:
         self._follow_records()
         self.world.cluster.connect()
         self.world.wait(0)
+
+    def retry(self, name):
+        history = self.store.history
+        run, executors = history.with_executors(name, None)
+        self.world.request(Retry(run, tuple(executors), bind_again(run, history.find)))
 
     def _follow_records(self):
         """Has the world's history watch the new core's records, in place of the old one's."""
