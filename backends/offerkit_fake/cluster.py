@@ -8,6 +8,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from offerkit.model.applications import Process
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import (
     Accept,
@@ -82,7 +83,7 @@ class FakeCluster:
             attempt, machine = launch.attempt, self.machines.get(launch.attempt.node)
             if machine and machine.has_gpus(task := machine.task_for(launch)):
                 since = now if attempt.running_since is None else attempt.running_since
-                self._begin(task, launch, since)
+                self._begin(task, launch.group.process, since, launch.index)
             else:
                 self._refuse(attempt.id, "its node is gone or has shrunk", node_at_fault=False)
 
@@ -231,7 +232,7 @@ class FakeCluster:
         elif self._happens(self.faults.refuse):
             self._refuse(task.id, "launch refused", node_at_fault=True)
         else:
-            self._begin(task, launch, self.now)
+            self._begin(task, launch.group.process, self.now, launch.index)
 
     def _elsewhere(self, task: Task) -> str | None:
         """Names a shared claim of the task that has its devices on another node."""
@@ -241,9 +242,9 @@ class FakeCluster:
                     return f"the claim {claim} is on {name}"
         return None
 
-    def _begin(self, task: Task, launch: Launch, since: float) -> None:
-        runs_for, block = launch.group.process.runs_for, launch.group.process.blocks.get("fake", {})
-        if launch.index in block.get("indexes", [launch.index]):
+    def _begin(self, task: Task, process: Process, since: float, index: int = 0) -> None:
+        runs_for, block = process.runs_for, process.blocks.get("fake", {})
+        if index in block.get("indexes", [index]):
             task.exit_code = block.get("exit_code", 0)
         task.ends_at = None if runs_for is None else max(since + runs_for, self.now)
         span = _TROUBLE_WITHIN if runs_for is None else runs_for

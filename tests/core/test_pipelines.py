@@ -114,7 +114,7 @@ def test_a_step_is_retried_after_the_one_that_stopped_it(tmp_path):
 def test_a_gang_in_a_rack_under_a_max_preempts_a_sweep_once_released_across_restarts(
     tmp_path, exclusive
 ):
-    """`train` is released at 100, and may preempt 30 s later. Rack r0 has `prepare`'s leftovers."""
+    """`train` is released at 100, and may preempt 30 s later. The service rules rack r0 out."""
     racks = [nodes(rack, count=2, gpu=4, labels={"rack": rack}) for rack in ("r0", "r1")]
     team = {"name": "team", "guaranteed": {"gpu": 8}, "max": {"gpu": 8}}
     world = World(

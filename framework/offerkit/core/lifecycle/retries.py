@@ -1,7 +1,8 @@
 """What follows when an attempt of a submitted application ends: a finish, a retry or a restart."""
 
 from offerkit.core.lifecycle.attempts import Attempts
-from offerkit.core.lifecycle.runs import Runs, say_failure
+from offerkit.core.lifecycle.results import count_end, say_failure
+from offerkit.core.lifecycle.runs import Runs
 from offerkit.core.lifecycle.transitions import FINISHED, PENDING, move
 from offerkit.core.state.asks import Allocation, LiveRun
 from offerkit.core.state.cluster import ClusterState
@@ -51,7 +52,7 @@ class Retries:
 
     def _settle(self, allocation: Allocation) -> None:
         """Counts an executor as done."""
-        self._runs.count_end(allocation.ask, allocation.executor, 1)
+        count_end(allocation.ask, allocation.executor, 1)
         allocation.ask.follow()
         self._runs.finish_if_done(allocation.ask.run)
 

@@ -6,8 +6,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from offerkit.core.lifecycle.attempts import Attempts
+from offerkit.core.lifecycle.results import count_end, result_of
 from offerkit.core.lifecycle.suspensions import Suspensions
-from offerkit.core.lifecycle.transitions import FINISHED, PENDING, move
+from offerkit.core.lifecycle.transitions import PENDING, move
 from offerkit.core.pending.queue import PendingQueue
 from offerkit.core.reserve.nominations import Nominations
 from offerkit.core.reserve.reservations import Reservations
@@ -16,10 +17,8 @@ from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import Gang, SubmittedGang
 from offerkit.core.state.roster import gaps
 from offerkit.model import journal
-from offerkit.model.applications import OnFailure
 from offerkit.model.commands import peer_variables
 from offerkit.model.errors import NotFoundError, quote
-from offerkit.model.explanations import counted
 from offerkit.model.runs import ENDINGS, ON_NODE, Executor, ExecutorState, Run, RunState
 
 
@@ -92,18 +91,11 @@ class Runs:
         count = size - len(ask.executors) + len(kept)
         self.resize(ask, count, new=count)
         for executor in kept:
-            self.count_end(ask, executor, 1)
+            count_end(ask, executor, 1)
         for executor in ask.placed():
             self._attempts.adopt(ask, executor)
         fresh = gaps(size, ask.executors) if record.ended is None else ()
         self.enqueue(ask, [executor for executor in kept if executor.state is PENDING], fresh)
-
-    def count_end(self, ask: Ask, executor: Executor, sign: int) -> None:
-        """Counts an executor that gets no further attempt in or out of those that are done."""
-        if executor.state is FINISHED:
-            ask.finished += sign
-        elif executor.state is ExecutorState.FAILED:
-            ask.failed += sign * (ask.run.record.application.on_failure is OnFailure.CONTINUE)
 
     def resize(self, ask: Ask, count: int, new: int = 0) -> None:
         """Sets how many executors an ask has, of which `new` have not been seen before."""
@@ -269,30 +261,8 @@ class Runs:
             self.suspensions.forget_run(run)
 
     def finish_if_done(self, run: LiveRun) -> None:
-        """Ends a run whose deciding groups are done. One scaled to nothing has not."""
-        for ask in run.deciding:
-            if ask.done != ask.count:
-                return
-        if any(ask.done for ask in run.deciding):
-            failures = _failures(run)
-            self.end(run, RunState.FAILED if failures else RunState.FINISHED, failures)
-
-
-def say_failure(executor: Executor) -> str:
-    attempt = executor.attempts[-1]
-    cause = attempt.reason or f"exit code {attempt.exit_code}"
-    return f"{executor.group}/{executor.index} failed: {cause}"
-
-
-def _failures(run: LiveRun) -> str | None:
-    """How many executors failed while the others ran on, and the first of them."""
-    asks = run.asks.values()
-    if not (failed := sum(ask.failed for ask in asks)):
-        return None
-    executors = (ask.executors[index] for ask in asks for index in sorted(ask.executors))
-    first = next(e for e in executors if e.state is ExecutorState.FAILED and not e.removed)
-    total = counted(sum(ask.count for ask in asks), "executor")
-    return f"{failed:,} of {total} failed; {say_failure(first)}"
+        if result := result_of(run):
+            self.end(run, *result)
 
 
 def _addresses(run: LiveRun) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Changing the number of executors in a group of a live run."""
 
+from offerkit.core.lifecycle.results import count_end
 from offerkit.core.lifecycle.runs import Runs
 from offerkit.core.lifecycle.transitions import PENDING, move
 from offerkit.core.state.asks import Ask
@@ -30,7 +31,7 @@ def scale(request: Scale, runs: Runs, cluster: ClusterState) -> Run:
         )
     for executor in removed:
         executor.removed = True
-        runs.count_end(ask, executor, -1)
+        count_end(ask, executor, -1)
         cluster.outbox.record(executor)
     runs.resize(ask, ask.count - len(removed))
     runs.withdraw(ask, removed, "scaled down")
