@@ -2,15 +2,18 @@
 
 import logging
 import queue
+import re
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
 import msgspec
 import tenacity
+from msgspec.structs import replace
 
-from offerkit.backend import Backend, Emit, Logs, Store, start_thread
+from offerkit.backend import Backend, Bounds, Emit, Logs, Store, start_thread
 from offerkit.clock import SteadyClock
+from offerkit.model.applications import ONE_OFF_LABEL, Application, Group
 from offerkit.model.commands import Acknowledge, Command
 from offerkit.model.events import Disconnected, Event, ExecutorChanged
 from offerkit.model.runs import ON_NODE, Attempt
@@ -30,6 +33,12 @@ class FakeBackend(Backend):
         self._inbox: queue.SimpleQueue[Sequence[Command] | None] = queue.SimpleQueue()
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
+
+    def prepare(self, application: Application, bounds: Bounds) -> Application:
+        """A job of `offerkit run` has no `runs_for`, and would never end."""
+        if ONE_OFF_LABEL not in application.labels:
+            return application
+        return replace(application, groups=tuple(map(_with_an_end, application.groups)))
 
     def start(self, emit: Emit, store: Store) -> None:
         self._thread = start_thread(
@@ -108,8 +117,16 @@ class FakeBackend(Backend):
         return changes
 
 
+def _with_an_end(group: Group) -> Group:
+    """`sleep SECONDS` takes that long, and any other command a second."""
+    sleep = re.fullmatch(r"sleep ([0-9]{1,9}(?:\.[0-9]+)?)", " ".join(group.process.command or ()))
+    return replace(
+        group, process=replace(group.process, runs_for=float(sleep[1]) if sleep else 1.0)
+    )
+
+
 def _with_receipt(event: Event) -> Event:
     """An end is kept until it is acknowledged, or a crash could make the executor run twice."""
     if isinstance(event, ExecutorChanged) and event.state not in ON_NODE:
-        return msgspec.structs.replace(event, receipt=event.attempt)
+        return replace(event, receipt=event.attempt)
     return event
