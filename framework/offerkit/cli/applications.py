@@ -50,18 +50,17 @@ def submit(
     as_json: JsonOption = False,
 ) -> None:
     """Submit each application in a file."""
-    from offerkit.client.workloads import submit_file
+    from offerkit.client.workloads import submit_file, try_file
 
     if wait and dry_run:
         raise InputError("a dry run has nothing to wait for")
     with connect() as client:
         if dry_run:
-            _show_dry_run(client.dry_run(file), as_json)
+            _show_dry_run(try_file(client, file, warn), as_json)
             return
         runs = []
-        for run in submit_file(client, file):
+        for run in submit_file(client, file, warn):
             runs.append(run)
-            warn(run["warnings"])
             if not as_json:
                 news = "submitted" if run["created"] else "is already live"
                 print(f"{run['name']} {news} as {run['id']}", flush=True)
@@ -72,7 +71,6 @@ def submit(
 
 
 def _show_dry_run(answers: "DryRun", as_json: bool) -> None:
-    warn(answers["warnings"])
     for answer in answers["applications"]:
         if as_json:
             print_json(answer)

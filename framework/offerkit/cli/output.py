@@ -28,9 +28,8 @@ def note(text: object) -> None:
         sys.stderr.write(f"offerkit: {printable(text)}\n")
 
 
-def warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        note(f"warning: {warning}")
+def warn(warning: str) -> None:
+    note(f"warning: {warning}")
 
 
 def write_file(path: Path, text: str) -> None:

@@ -70,7 +70,7 @@ def run(
     from offerkit.cli.foreground import attend
 
     if time and time.isdigit():
-        warn([f"--time: {time} is that many seconds; did you mean {time}m?"])
+        warn(f"--time: {time} is that many seconds; did you mean {time}m?")
     with connect() as client:
         interrupts = Interrupts()
         try:
@@ -93,7 +93,8 @@ def run(
         except Interrupted:
             note("the server has not answered; `offerkit status` will show if it has the job")
             raise typer.Exit(128 + interrupts.number) from None
-        warn(map(_by_flag, job["warnings"]))
+        for warning in job["warnings"]:
+            warn(_by_flag(warning))
         if not detach or interrupts.number:
             raise typer.Exit(attend(client, job, interrupts, as_json))
         print_whole(client, job) if as_json else print(job["id"])
