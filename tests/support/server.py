@@ -79,6 +79,12 @@ class Server:
     def run(self, *arguments, status=0):
         return offerkit(*arguments, status=status, env=self.env)
 
+    def begin(self, *arguments):
+        """Starts a command, with a pipe for each of its streams."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [OFFERKIT, *map(str, arguments)]
+        return subprocess.Popen(command, **pipes, text=True, env=os.environ | self.env)
+
     def json(self, *arguments, status=0):
         return json.loads(self.run(*arguments, "--json", status=status).stdout)
 
