@@ -11,7 +11,7 @@ import pytest
 import typer
 import yaml
 
-from offerkit import simulate
+from offerkit import Client, simulate
 from offerkit.cli.main import app
 from offerkit.files.applications import ApplicationEntry, GroupEntry
 from offerkit.files.clusters import read_cluster
@@ -58,9 +58,12 @@ def test_the_example_jobs_start_whole_on_the_example_cluster(name):
     assert result["pending"] == []
 
 
-def test_the_python_examples_run(monkeypatch):
+def test_the_python_examples_run(servers, monkeypatch):
     monkeypatch.chdir(ROOT)
-    assert len(blocks("python")) == 3
+    server = servers("--backend", "fake", "--cluster", CONFIG / "cluster.yaml").start()
+    for name, value in server.env.items():
+        monkeypatch.setenv(name, value)
+    assert len(blocks("python")) == 4
     for block in blocks("python"):
         exec(block, {"__name__": __name__})
 
@@ -79,7 +82,7 @@ def test_the_first_steps_run_as_written(page, state, servers, tmp_path, monkeypa
 
 def test_every_command_and_flag_that_is_shown_exists():
     for line in re.findall(r"(?m)(?:^ *|`)offerkit ([a-z]+ [^`\n]*)", "\n".join(PAGES.values())):
-        name, *words = line.split()
+        name, *words = line.partition(" -- ")[0].split()
         if name in COMMANDS or any(word.startswith("--") for word in words):
             flags = {flag for parameter in COMMANDS[name].params for flag in parameter.opts}
             assert {word for word in words if word.startswith("--")} <= flags, line
@@ -98,6 +101,8 @@ def test_the_reference_has_every_key_command_route_and_metric(servers):
     keys = (*ApplicationEntry.model_fields, *GroupEntry.model_fields)
     assert [key for key in keys if f"`{key}`" not in PAGES["files.md"]] == []
     assert [name for name in COMMANDS if f"`{name}" not in PAGES["commands.md"]] == []
+    methods = (name for name in vars(Client) if not name.startswith("_"))
+    assert [name for name in methods if f"`{name}(" not in PAGES["python.md"]] == []
     server = servers("--backend", "fake", "--cluster", CONFIG / "cluster.yaml").start()
     paths = server.get("/openapi.json")["paths"]
     routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
