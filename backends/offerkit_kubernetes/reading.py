@@ -78,14 +78,16 @@ def snapshot(settings: KubernetesSettings) -> list[Event]:
     return _events(view, gone)
 
 
-def _objects(documents: list[Raw]) -> Iterator[Raw]:
-    for document in documents:
+def _objects(documents: list[Raw]) -> Iterator[tuple[str, Raw]]:
+    """Each with its place in the file."""
+    for number, document in enumerate(documents):
         kind = document["kind"]
         if kind.endswith("List"):  # The API's own lists leave the kind out of their items.
             common = {"kind": kind.removesuffix("List"), "apiVersion": document["apiVersion"]}
-            yield from (common | item for item in document.get("items", ()))
+            for place, item in enumerate(document.get("items", ())):
+                yield f"[{number}].items[{place}]", common | item
         else:
-            yield document
+            yield f"[{number}]", document
 
 
 def _tidy(raw: Raw, numbers: Counter[str]) -> None:
@@ -108,16 +110,18 @@ def _tidy(raw: Raw, numbers: Counter[str]) -> None:
 class _Reader:
     def __init__(self, settings: KubernetesSettings) -> None:
         self.at = "the list"  # The object that is being read.
+        self.place: str | None = None
         self._settings = settings
         self._view = View(settings)
         self._devices = manifests.Manifests()
         self._nodes: dict[str, Any] = {}
-        self._pods: dict[str, Raw] = {}
+        self._pods: dict[str, tuple[str | None, Raw]] = {}
         self._gone: set[str] = set()
 
-    def _each(self, documents: list[Raw]) -> Iterator[Raw]:
+    def _each(self, documents: list[Raw], in_own_file: bool) -> Iterator[Raw]:
         numbers, seen = Counter[str](), set()
-        for raw in _objects(documents):
+        for place, raw in _objects(documents):
+            self.place = place if in_own_file else None
             self.at, kind = _title(raw), raw["kind"]
             is_group = kind == "PodGroup" and raw.get("apiVersion") in _GROUP_APIS
             if not (is_group or kind in ("Node", "Pod", *manifests.KINDS)):
@@ -130,7 +134,7 @@ class _Reader:
             yield raw
 
     def read(self, documents: list[Raw], with_nodes: bool, with_work: bool) -> None:
-        for raw in self._each(documents):
+        for raw in self._each(documents, in_own_file=with_work):
             kind, metadata = raw["kind"], raw["metadata"]
             if kind in manifests.KINDS:
                 self._devices.add(raw)
@@ -138,7 +142,7 @@ class _Reader:
                 self._nodes[metadata["name"]] = read_node(raw, self._settings)
             elif kind == "Pod":
                 self._gone.add(metadata["uid"])
-                self._pods |= {metadata["uid"]: raw} if with_work else {}
+                self._pods |= {metadata["uid"]: (self.place, raw)} if with_work else {}
             elif kind == "PodGroup" and with_work:
                 api, key = _GROUP_APIS[raw["apiVersion"]], "{namespace}/{name}".format_map(metadata)
                 digests = {key: read_pod_group(raw, api)}
@@ -146,8 +150,8 @@ class _Reader:
 
     def events(self) -> list[Event]:
         pods, view = {}, self._view
-        for uid, raw in self._pods.items():
-            self.at = _title(raw)
+        for uid, (place, raw) in self._pods.items():
+            self.at, self.place = _title(raw), place
             self._devices.make_claims(raw)
             pods[uid] = _as_ours(raw, self._settings)
         view.apply_nodes(self._nodes, True)
@@ -176,4 +180,4 @@ def read_objects(
         reader.read(documents, with_nodes=cluster is None, with_work=True)
         return reader.events()
     except (AttributeError, LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
-        raise InputError(f"{reader.at}: {cause_of(error)}") from None
+        raise InputError(f"{reader.at}: {cause_of(error)}", reader.place) from None

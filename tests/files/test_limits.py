@@ -65,7 +65,8 @@ def test_a_group_may_reach_a_limit_and_not_pass_it(what, most, make):
     app("a", **{"resources": {"cpu": 1}} | make(most))
     with pytest.raises(InputError) as error:
         app("a", **{"resources": {"cpu": 1}} | make(most + 1))
-    expected = f"executors[0]: it has {most + 1:,} {what}, over the limit of {most:,}"
+    key = next(iter(make(1)))
+    expected = f"executors[0].{key}: it has {most + 1:,} {what}, over the limit of {most:,}"
     assert str(error.value) == expected
 
 

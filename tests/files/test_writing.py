@@ -32,14 +32,18 @@ EVERYTHING = {
     "grace_period": 0,
     "preemptible": False,
     "runs_for": 0,
+    "working_dir": "/a b",
+    "after": ["1", {"application": "null", "when": "ended"}],
 }
+SWEEP = {"parallelism": 2, "on_timeout": "fail", "fake": {"exit_code": 1, "indexes": [0]}}
 
 
-@pytest.mark.parametrize("fields", [EVERYTHING, *(fields for fields, _ in RULES.values())])
+@pytest.mark.parametrize(
+    "fields", [EVERYTHING, SWEEP, {"restart": "always"}, *(fields for fields, _ in RULES.values())]
+)
 def test_an_application_reads_back_as_it_was_written(fields):
     application = app("a", cpu=0.5, **fields)
     text = json.dumps(application_document(application))
     read = validate(ApplicationEntry, parse_json(text)).to_application()
     assert application_document(read) == application_document(application)
-    assert read.groups[0].shape == application.groups[0].shape
-    assert read.groups[0].process == application.groups[0].process
+    assert (read.groups, read.after) == (application.groups, application.after)

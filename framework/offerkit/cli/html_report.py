@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from offerkit.cli.simulation_report import comparison, executor_name, job_sections, opening, remarks
+from offerkit.cli.simulation_report import (
+    application_section,
+    comparison,
+    executor_name,
+    job_sections,
+    opening,
+    remarks,
+)
 from offerkit.model.durations import show_duration
 from offerkit.model.ports import merge_ranges
 
@@ -115,7 +122,7 @@ def html_report(title: str, results: dict[str, Data]) -> str:
         comparison=comparison(results),
         opening=opening,
         remarks=remarks,
-        job_sections=job_sections,
+        sections=lambda result: [application_section(result), *job_sections(result["summary"])],
         timelines=_timelines,
         hues=_hues,
         ticks=_ticks,

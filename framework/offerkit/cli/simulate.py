@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from offerkit.cli.output import JsonOption, print_json, write_file
+from offerkit.cli.output import JsonOption, print_json, warn, write_file
 from offerkit.model.errors import InputError
 from offerkit.service.interpreter import tune_interpreter
 
@@ -90,7 +90,8 @@ def simulate(
     configs: Sequence[Path | None] = config or (None,)
     cases = list(product(clusters, configs))
     tune_interpreter()
-    simulator = Simulator(workload, state, explain or (), offers.value, known_runtimes, until)
+    options = (explain or (), offers.value, known_runtimes, until)
+    simulator = Simulator(workload, state, *options, warn=None if as_json else _warn)
     with _progress_bar() as progress:
         runs = simulator.compare(cases, progress)
     results = dict(zip(_titles(clusters, configs), runs, strict=True))
@@ -108,6 +109,10 @@ def simulate(
 
         title = f"{workload.name} on {', '.join(dict.fromkeys(each.name for each in clusters))}"
         write_file(report, html_report(title, results))
+
+
+def _warn(warning: str) -> None:
+    warn([warning])
 
 
 def _titles(clusters: Sequence[Path], configs: Sequence[Path | None]) -> Iterator[str]:

@@ -36,6 +36,10 @@ def remarks(summary: Data) -> list[str]:
     jobs, said = summary["jobs"], list(summary["notes"])
     if later := summary["not_submitted"]:
         said.append(f"Not yet submitted at the end, and left out: {counted(later, 'job')}.")
+    if summary["services_go_on"]:
+        said.append("It ended with only services left to start again; --until runs it for longer.")
+    if held := summary["never_eligible"]:
+        said.append(f"Left out of the waits, as `after` was never met: {counted(held, 'job')}.")
     if never := jobs["never_started"]:
         said.append(f"{counted(never, 'job')} never started in the simulation.")
     if again := jobs["waiting_again"]:
@@ -83,6 +87,7 @@ def _figures(
     summary = result["summary"]
     yield "executors placed", f"{summary['placed']:,}"
     yield "executors still waiting", f"{sum(ask['count'] for ask in result['pending']):,}"
+    yield "applications failed", f"{summary['applications']['failed']:,}"
     yield "duration", show_duration(summary["duration"])
     kinds = {"all": summary["jobs"]} | {size: summary["jobs_by_size"].get(size) for size in sizes}
     kinds |= {f"queue {queue}": summary["jobs_by_queue"].get(queue) for queue in queues}
@@ -150,8 +155,27 @@ def job_sections(summary: Data) -> Iterator[Section]:
         yield Section(f"Jobs by {kind}", [kind, *header], rows, None)
 
 
+def application_section(result: Data) -> Section:
+    """Those that failed or were killed come first, as only so many are shown."""
+    listed = sorted(result["applications"], key=lambda a: a["state"] not in ("failed", "killed"))
+    header = ["application", "state", "start", "end", "executors", "reason"]
+    return Section("Applications", header, _first_rows(_application, listed))
+
+
+def _application(application: Data) -> list[object]:
+    return [
+        application["application"],
+        application["state"],
+        _time(application["start"]),
+        _time(application["end"]),
+        ", ".join(f"{count:,} {state}" for state, count in application["counts"].items()),
+        application["reason"],
+    ]
+
+
 def _sections(result: Data) -> Iterator[Section]:
     summary, given = result["summary"], devices_header(result["placements"])
+    yield application_section(result)
     yield Section(
         "Placements",
         ["executor", "node", given, "ports", "waited", "start", "end", "state"],
@@ -208,7 +232,7 @@ def _placement(placement: Data) -> list[object]:
         placement["node"],
         devices(placement),
         ports(placement["ports"]),
-        None if placement["attempt"] else _time(placement["start"] - placement["submitted"]),
+        None if placement["attempt"] else _time(placement["start"] - placement["eligible"]),
         _time(placement["start"]),
         _time(placement["end"]),
         placement["state"] + (f" ({placement['reason']})" if placement["reason"] else ""),

@@ -82,7 +82,7 @@ def _read_entries(
         yield from ((Origin(path, row=line), node) for line, node in read_nodes(path))
         return
     file = read_origin(path)
-    if (events := read_native(path, file.value, sections)) is not None:
+    if (events := read_native(file, sections)) is not None:
         yield from ((Origin(path), each.node) for each in events if isinstance(each, NodeChanged))
         return
     entries = []

@@ -107,6 +107,8 @@ def _read_json(path: FilePath) -> list[Any]:
     except json.JSONDecodeError as error:
         raise mistake(path, error.lineno, f"not valid JSON: {error.msg}") from None
     except ValueError as error:
+        with suppress(yaml.YAMLError):  # As YAML, it has the same mistake with a line.
+            _Builder(path, yaml.parse(text, yaml.CSafeLoader)).documents()
         raise mistake(path, None, str(error)) from None
 
 

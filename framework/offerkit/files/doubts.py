@@ -114,6 +114,12 @@ def _unread(group: Group) -> Iterator[Doubt]:
         yield Doubt("fake", _ONLY_FAKE)
 
 
+def _has_unit(origin: Origin, field: str) -> bool:
+    """Only the file tells a small size that was meant, such as 512Ki, from a bare number."""
+    typed = origin.find(field) if field.rpartition(".")[2] in (*_SIZES, "shm") else None
+    return isinstance(typed, str) and typed[-1:].isalpha()
+
+
 class Warnings:
     """Passes on the first doubts about one file, each with its line."""
 
@@ -124,7 +130,8 @@ class Warnings:
     def add(self, origin: Origin, found: Iterable[Doubt]) -> None:
         if self._warn is None or self._count > MOST_DOUBTS:
             return
-        for field, message in islice(found, MOST_DOUBTS + 1 - self._count):
+        meant = (doubt for doubt in found if not _has_unit(origin, doubt.field))
+        for field, message in islice(meant, MOST_DOUBTS + 1 - self._count):
             self._count += 1
             if self._count > MOST_DOUBTS:
                 self._warn(f"{fspath(origin.path)}: further warnings are left out")

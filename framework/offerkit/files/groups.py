@@ -44,6 +44,13 @@ from offerkit.model.resources import DEFAULT_GPU_VENDOR, GPU, MEMORY, check_gpu_
 from offerkit.model.shapes import Rules, Shape, Topology, make_shape
 
 _RULE_FIELDS = set(map(to_snake, RULE_KEYS))
+# A word in the name of a limit, and a key that counts towards it.
+_KEY_OF_LIMIT = (
+    *((key, key) for key in ("resources", "ports", "tolerations", "affinity")),
+    *(("node", key) for key in ("affinity", "node_selector", "constraints", "gpu_models")),
+    ("spread", "topology_spread_constraints"),
+    *(("selectors", key) for key in ("affinity", "topology_spread_constraints")),
+)
 
 
 def _read_port(name: str, text: str) -> int:
@@ -159,7 +166,8 @@ class GroupEntry(Schema):
             if seen.setdefault(variable := variable_name(name), name) != name:
                 raise FieldError(f"{seen[variable]!r} also gives PORT_{variable}", "ports", name)
         if cause := excess(self.shape):
-            raise ValueError(cause)
+            keys = (key for word, key in _KEY_OF_LIMIT if word in cause)
+            raise FieldError(cause, *[key for key in keys if key in self.model_fields_set][:1])
         return self
 
     @cached_property

@@ -5,7 +5,8 @@ from typing import Any
 
 from offerkit.backend import load_plugin, plugin_names
 from offerkit.files.documents import read_documents, typed
-from offerkit.files.source import FilePath, mistake
+from offerkit.files.origins import Origin
+from offerkit.files.source import FilePath
 from offerkit.model.errors import InputError
 from offerkit.model.events import Event
 
@@ -13,13 +14,14 @@ Sections = Mapping[str, Any]  # The backends' settings, by name.
 
 
 def read_native(
-    path: FilePath, documents: list[Any], sections: Sections, cluster: FilePath | None = None
+    file: Origin, sections: Sections, cluster: FilePath | None = None
 ) -> list[Event] | None:
     """`None` for a file of offerkit's own, and for one that no backend knows.
 
     With `cluster`, it is also `None` unless one backend reads the two files together.
+    A backend's refusal may have a `field` such as `[0].items[3]`, which gives the line.
     """
-    first = documents[0] if documents else None
+    first = file.value[0] if file.value else None
     if not isinstance(first, dict) or first.keys() & {"nodes", "name", "executors"}:
         return None
     for name in sorted(plugin_names()):
@@ -28,9 +30,9 @@ def read_native(
         if read := plugin.read_on_cluster if cluster else plugin.read_file:
             beside = [typed(read_documents(cluster))] if cluster else []
             try:
-                events = read(sections.get(name) or plugin.settings(), typed(documents), *beside)
+                events = read(sections.get(name) or plugin.settings(), typed(file.value), *beside)
             except InputError as error:
-                raise mistake(path, None, str(error)) from None
+                raise file.mistake(str(error), at=error.field or "") from None
             if events is not None:
                 return events
     return None

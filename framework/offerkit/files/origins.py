@@ -40,14 +40,19 @@ class Origin(NamedTuple):
         """The line of the deepest part of `location` that the value has."""
         if self.documents is None:
             return self.row
-        whole = (*self.location, *location)
+        if not (whole := (*self.location, *location)):
+            return None
         if isinstance(self.documents, Listed):
             return _yaml_line(self.documents, whole)
         return _json_line(read_text(self.path), whole[1:])
 
+    def find(self, field: str) -> Any:
+        """What the file has for a field, or for the deepest part of it that it has."""
+        return _locate(self.value, field)[1]
+
     def mistake(self, cause: str, field: str | None = None, at: str = "name") -> InputError:
         """`field` is spelt as in `executors[0].count`. Without one, it has the line of `at`."""
-        return mistake(self.path, self.line(_location(self.value, field or at)), cause, field)
+        return mistake(self.path, self.line(_locate(self.value, field or at)[0]), cause, field)
 
 
 def read_origin(path: FilePath) -> Origin:
@@ -57,7 +62,7 @@ def read_origin(path: FilePath) -> Origin:
     return Origin(path, documents, documents)
 
 
-def _location(value: Any, field: str) -> list[str | int]:
+def _locate(value: Any, field: str) -> tuple[Location, Any]:
     """Follows the document, since a user's own key may have dots in it."""
     steps: list[str | int] = []
     while field:
@@ -70,7 +75,7 @@ def _location(value: Any, field: str) -> list[str | int]:
             break
         steps.append(step)
         field = field.removeprefix(".")
-    return steps
+    return steps, value
 
 
 def _key(mapping: dict[str, Any], field: str) -> str | None:

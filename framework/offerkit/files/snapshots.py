@@ -13,7 +13,7 @@ from offerkit.files.source import FilePath, mistake, read_bytes
 from offerkit.files.spelling import spellable
 from offerkit.files.values import LONGEST_NAME
 from offerkit.files.writing import application_document, node_document, settings_document
-from offerkit.model.applications import Group, Process
+from offerkit.model.applications import After, Group, Process
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run
 from offerkit.model.settings import Settings
 from offerkit.model.state import VERSION, State
@@ -71,13 +71,15 @@ def _short(name: str) -> str:
 class StoredRun:
     """A live run of a state, and the application that would ask for what is left of it."""
 
-    def __init__(self, run: Run, executors: list[Executor], name: str) -> None:
+    def __init__(self, run: Run, executors: list[Executor], names: dict[str, str]) -> None:
+        """`names` has each live run's name in the workload file, by its id."""
         self.run = run
         self._executors = executors
         self._names: dict[object, str] = {}  # Of each kind of outside workload.
         groups = tuple(self._outside_groups() if run.outside else self._own_groups())
+        after = tuple(After(names[each.run], each.when) for each in run.unmet if each.run in names)
         self.application = spellable(
-            replace(run.application, name=name, groups=groups, submit_at=0.0)
+            replace(run.application, name=names[run.id], groups=groups, submit_at=0.0, after=after)
         )
 
     def _own_groups(self) -> Iterator[Group]:
@@ -120,10 +122,11 @@ def live_runs(state: State) -> list[StoredRun]:
     executors = defaultdict(list)
     for executor in state.executors:
         executors[executor.run].append(executor)
-    runs: dict[str, StoredRun] = {}
+    runs: dict[str, Run] = {}
     for run in (run for run in state.runs if run.ended is None):
         name = _short(run.application.name)
         while name in runs:  # One run may be named as another is shortened.
             name = _short(f"{name}-{run.sequence}")
-        runs[name] = StoredRun(run, executors[run.id], name)
-    return list(runs.values())
+        runs[name] = run
+    names = {run.id: name for name, run in runs.items()}
+    return [StoredRun(run, executors[run.id], names) for run in runs.values()]

@@ -77,10 +77,10 @@ def read_work(
         return _in_order(Submitted(pod, Origin(path, row=n)) for n, pod in read_pods(path)), None
     file = read_origin(path)
     if cluster and not has_suffix(cluster, ".csv"):
-        together = read_native(path, file.value, sections, cluster) or []
+        together = read_native(file, sections, cluster) or []
         if any(isinstance(event, WorkloadSeen) for event in together):
             return [], together
-    if (events := read_native(path, file.value, sections)) is not None:
+    if (events := read_native(file, sections)) is not None:
         return [], events
     return _in_order(_read_applications(file)), None
 

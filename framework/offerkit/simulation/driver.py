@@ -20,6 +20,17 @@ from offerkit.model.state import State
 _QUIET = 600.0
 
 
+def in_time_order(workload: Iterable[Application]) -> list[tuple[float, Application]]:
+    """By time. One that comes after others is put off until they have been submitted."""
+    times: dict[str, float] = {}
+    timed = []
+    for application in in_order(list(workload)):
+        awaited = [times.get(each.application, 0.0) for each in application.after]
+        times[application.name] = max([application.submit_at, *awaited])
+        timed.append((times[application.name], application))
+    return sorted(timed, key=itemgetter(0))
+
+
 class Driver:
     def __init__(
         self,
@@ -41,15 +52,9 @@ class Driver:
         self.expect(workload)
 
     def expect(self, workload: Iterable[Application]) -> None:
-        """Each one's `submit_at` counts from now. None arrives before one that it comes after."""
+        """Each one's `submit_at` counts from now."""
         self._origin = self.now
-        times: dict[str, float] = {}
-        arrivals = []
-        for application in in_order(list(workload)):
-            awaited = [times.get(each.application, 0.0) for each in application.after]
-            times[application.name] = max([application.submit_at, *awaited])
-            arrivals.append((times[application.name], application))
-        self._arrivals = deque(sorted(arrivals, key=itemgetter(0)))
+        self._arrivals = deque(in_time_order(workload))
 
     def resume(self, state: State) -> None:
         """Goes on from a snapshot. Arrivals count from its time."""
@@ -98,6 +103,14 @@ class Driver:
             self._advance(due)
             self.step()
         self._advance(until or 0.0)
+
+    def run_to_end(self, comes_before: Callable[[float], bool]) -> None:
+        """As `run`, but once all has arrived it also stops where the end comes before a time."""
+        while (due := self._next_time(None)) is not None:
+            if due > self.now and not self._arrivals and comes_before(due):
+                return
+            self._advance(due)
+            self.step()
 
     def _advance(self, time: float) -> None:
         if time > self.now:

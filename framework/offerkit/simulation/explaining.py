@@ -10,6 +10,7 @@ from offerkit.model.durations import show_duration
 from offerkit.model.errors import ConflictError, NotFoundError, quote, suggest
 from offerkit.model.explanations import Explanation
 from offerkit.model.runs import Run
+from offerkit.simulation.driver import in_time_order
 from offerkit.simulation.hindsight import Hindsight
 from offerkit.simulation.history import History, Placement
 from offerkit.simulation.start import Start
@@ -84,9 +85,9 @@ class Explaining:
         return _as_data(explanation) | hindsight.data()
 
     def _absent(self, name: str) -> Explanation:
-        for application in self._start.applications:
+        for at, application in in_time_order(self._start.applications):
             if application.name == name:
-                due = show_duration(application.submit_at)
+                due = show_duration(at)
                 text = f"{name} is not submitted until {due}, after the end of the simulation."
                 return Explanation(name, application.queue, "not submitted", text=_text(text))
         text = f"{name} was skipped, since it never started in the history."

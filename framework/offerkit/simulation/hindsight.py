@@ -6,8 +6,8 @@ from typing import Any
 
 from offerkit.model.durations import show_duration
 from offerkit.model.explanations import counted
-from offerkit.model.runs import ExecutorState, Run
-from offerkit.simulation.history import History, Placement
+from offerkit.model.runs import ENDINGS, ExecutorState, Run
+from offerkit.simulation.history import History, Placement, ready_since
 from offerkit.simulation.waits import seconds, start_of
 from offerkit.simulation.watching import Watch
 
@@ -33,11 +33,12 @@ class Hindsight:
         """`nearest` has the nodes that come closest for what still waits."""
         self._history, self._watch, self._run, self._own = history, watch, run, placements
         self._start = start_of(placements)
-        late = [each.attempt.node for each in placements if each.attempt.start > run.submitted]
+        self._since = since = ready_since(run, self._start)
+        late = [each.attempt.node for each in placements if each.attempt.start > since]
         self._nodes = sorted({*late, *nearest})
         self._holders = self._in_the_way() if watch.spans else []
         end = history.last_change if run.ended is None else run.ended
-        self._waited = (end if self._start is None else self._start) - run.submitted
+        self._waited = 0 if run.unmet else (end if self._start is None else self._start) - since
 
     def _overlap(self, start: float, end: float | None) -> float:
         end = self._history.last_change if end is None else end
@@ -99,6 +100,8 @@ class Hindsight:
 
     def _opening(self, name: str) -> str:
         opening = f"{name} was submitted at {self._at(self._run.submitted)}"
+        if self._since > self._run.submitted:
+            opening += f", could start from {self._at(self._since)}"
         if self._start is None:
             return f"{opening}, and has waited {show_duration(self._waited)}."
         if self._waited:
@@ -115,7 +118,13 @@ class Hindsight:
         return opening
 
     def _facts(self) -> Iterator[tuple[str, str]]:
-        if (before := min(self._history.origin - self._run.submitted, self._waited)) > 0:
+        if self._run.awaits and not self._run.unmet:
+            ends = [f"{e.application} {ENDINGS[e.result]}" for e in self._run.awaits if e.result]
+            yield "After", _listed(ends)
+        for group in self._run.application.groups:
+            if group.parallelism and group.parallelism < group.count:
+                yield "Turns", f"{group.name} runs at most {group.parallelism:,} at once"
+        if (before := min(self._history.origin - self._since, self._waited)) > 0:
             yield "Before", f"{show_duration(before)} had passed at the snapshot"
         for place, cause in enumerate(self._watch.causes.values()):
             when = f"{show_duration(cause.seconds)}, from {self._at(cause.since)}"

@@ -14,6 +14,7 @@ from offerkit.model.resources import GPU
 from offerkit.model.runs import Attempt, Executor, ExecutorState, Run
 from offerkit.model.shapes import gpu_of
 from offerkit.model.usage import Meter, Span
+from offerkit.simulation.turns import Turns
 
 
 class Placement(Struct, frozen=True):
@@ -33,6 +34,11 @@ class Placement(Struct, frozen=True):
         return executor.attempts[-1] is self.attempt and executor.state is not ExecutorState.PENDING
 
 
+def ready_since(run: Run, start: float | None) -> float:
+    """Since when its `after` was met. A snapshot also has attempts from before a retry."""
+    return run.in_line_since if start is None or start >= run.in_line_since else run.submitted
+
+
 class History:
     """It keeps the records themselves, which the core goes on changing."""
 
@@ -49,6 +55,7 @@ class History:
         self.withdrawn: set[tuple[str, str, int]] = set()  # Scaled away before any attempt.
         self.spans: list[Span] = []  # Of the attempts that have ended.
         self.events: list[Entry] = []
+        self.turns: dict[tuple[str, str], Turns] = {}  # By run and group, under `parallelism`.
         self.last_change = origin
 
     def amounts_of(self, group: Group, grants: Sequence[Grant] = ()) -> dict[str, int]:
@@ -76,6 +83,9 @@ class History:
         for record in step.records:
             if isinstance(record, Run):
                 self.runs[record.id] = record
+            elif isinstance(record, Executor) and (record.run, record.group) in self.turns:
+                for attempt in record.attempts[-2:]:  # Before the next one takes the turn.
+                    self.turns[record.run, record.group].follow(attempt)
         for record in step.records:
             if isinstance(record, Executor):
                 self._add_executor(record)
@@ -102,10 +112,11 @@ class History:
                 workload.group if workload else next(g for g in groups if g.name == executor.group)
             )
             ended = executor.attempts[-2].end if len(executor.attempts) > 1 else None
-            since, name = (
-                run.submitted if ended is None else ended,
-                workload.name if workload else None,
-            )
+            since = max(ready_since(run, attempt.start), ended or run.submitted)
+            if group.parallelism:
+                turns = self.turns.setdefault((run.id, group.name), Turns(group.parallelism))
+                since = turns.take(attempt, since)
+            name = workload.name if workload else None
             gpu = self.gpu_of(group, attempt.grants)
             placement = Placement(run, group, executor.index, attempt, since, name, executor, gpu)
             self.placements[attempt.id] = placement

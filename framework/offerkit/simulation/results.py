@@ -10,6 +10,7 @@ from offerkit.model.reservations import Reservation
 from offerkit.model.runs import ExecutorState, RunState
 from offerkit.model.usage import report
 from offerkit.simulation.history import History, Placement
+from offerkit.simulation.outcomes import outcome
 from offerkit.simulation.start import Start
 from offerkit.simulation.usage import Usage
 from offerkit.simulation.waits import Waits, seconds
@@ -21,7 +22,13 @@ class Results:
     """All is settled but the waits that have not ended, which count up to a time yet to be set."""
 
     def __init__(
-        self, history: History, core: Core, start: Start, until: float | None, submitted: int
+        self,
+        history: History,
+        core: Core,
+        start: Start,
+        until: float | None,
+        submitted: int,
+        cut_short: bool,
     ) -> None:
         self._origin = origin = history.origin
         self._waits = Waits(history)
@@ -43,6 +50,7 @@ class Results:
                 for w in waits
             ],
             "reservations": [_reservation(each, origin) for each in history.reservations.values()],
+            "applications": [outcome(history, run) for run in history.runs.values()],
             "declines": {reason: totals[reason] for reason in sorted(totals)},
             "events": [
                 {"sequence": number} | entry.document() | {"time": seconds(entry.time, origin)}
@@ -61,6 +69,8 @@ class Results:
             "not_submitted": len(start.applications) - submitted,
             "history": start.replay.summary() if start.replay else None,
             "notes": start.replay.notes() if start.replay else [],
+            "services_go_on": cut_short,
+            "never_eligible": sum(bool(run.unmet) for run in history.runs.values()),
         }
         self.explanations: list[Data] = []
 
@@ -88,6 +98,7 @@ def _placement(placement: Placement, node: Node | None, origin: float) -> Data:
         "workload": placement.workload,
         "devices": list(device_names(attempt)),
         "gpu": placement.gpu,
+        "eligible": seconds(placement.waiting_since, origin),
     }
 
 

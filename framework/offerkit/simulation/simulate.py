@@ -10,12 +10,14 @@ from msgspec.structs import replace
 from offerkit.backend import load_plugin
 from offerkit.core.scheduler import Core, Step
 from offerkit.files.cells import read_span
+from offerkit.files.doubts import Warn
 from offerkit.files.limits import MAX_STATE_BYTES
 from offerkit.files.settings import read_settings
 from offerkit.files.source import FilePath, Kept, mistake
 from offerkit.model.applications import Application
 from offerkit.model.errors import InputError, quote, suggest
 from offerkit.simulation.driver import Driver
+from offerkit.simulation.ending import Ending
 from offerkit.simulation.explaining import Explaining
 from offerkit.simulation.history import History
 from offerkit.simulation.results import Results
@@ -62,6 +64,7 @@ class Simulator:
         known_runtimes: bool,
         until: float | str | None,
         faults: object = None,
+        warn: Warn | None = None,
     ) -> None:
         if offers not in _EXCLUSIVE:
             hint = suggest(str(offers), _EXCLUSIVE)
@@ -73,21 +76,26 @@ class Simulator:
         self._workload, self._state, self._explain = workload, state, explain
         self._exclusive, self._faults = _EXCLUSIVE[offers], faults
         self._known_runtimes = known_runtimes
+        self._warn = cache(warn or (lambda warning: None))  # The cases share their files.
 
     def compare(
         self, cases: Sequence[tuple[FilePath, FilePath | None]], progress: Progress | None = None
     ) -> list[dict[str, Any]]:
         """The result for each pair of a cluster and settings. All files are checked first."""
         keep, starts = cache(Kept), []
-        for cluster, config in cases:
-            settings = read_settings(None if config is None else keep(fspath(config)))
+        warnings: list[list[str]] = [[] for _ in cases]
+        for (cluster, config), own in zip(cases, warnings, strict=True):
+            settings = read_settings(None if config is None else keep(fspath(config)), own.append)
             state = keep(fspath(self._state), MAX_STATE_BYTES) if self._state else None
-            start = read_start(keep(fspath(cluster)), keep(fspath(self._workload)), state, settings)
+            files = keep(fspath(cluster)), keep(fspath(self._workload)), state
+            start = read_start(*files, settings, own.append)
+            for warning in own:
+                self._warn(warning)
             starts.append((start, Explaining(start, self._explain)))
         results = [self._run(start, explaining, progress) for start, explaining in starts]
         # One end for all, or the case that gives up first would have the shortest waits.
         end = max(each.waits_until for each in results)
-        return [each.data(end) for each in results]
+        return [r.data(end) | {"warnings": own} for r, own in zip(results, warnings, strict=True)]
 
     def _run(self, start: Start, explaining: Explaining, progress: Progress | None) -> Results:
         make_cluster = load_plugin("fake").virtual_cluster
@@ -97,9 +105,13 @@ class Simulator:
         if self._known_runtimes:
             applications = [_with_known_runtimes(application) for application in applications]
         history = History(start.state.now if start.state else 0.0, start.settings.gpu_equivalents)
+        ending = Ending(start.settings, lambda: bool(core.view.waits()))
+        may_not_end = self._until is None and _has_services(start)
 
         def on_step(step: Step) -> None:
             history.add(step, driver.now)
+            if may_not_end:
+                ending.see(step, driver.now)
             if self._explain:
                 explaining.see(step)
             if progress:
@@ -114,17 +126,29 @@ class Simulator:
             except LookupError as error:
                 cause = f"its records disagree: {error!r}"
                 raise mistake(self._state or self._workload, None, cause) from None
-        driver.run(None if self._until is None else history.origin + self._until)
-        if self._until is not None and (
-            core.view.executors or driver.submitted < len(applications)
-        ):
-            # The core's clock must reach the end too, since it says how long asks have waited.
-            driver.step()
-            driver.run(driver.now)
-            history.last_change = driver.now
-        results = Results(history, core, start, self._until, driver.submitted)
+        if self._until is None:
+            driver.run_to_end(ending.comes_before)
+        else:
+            _run_until(driver, history, self._until, len(applications))
+        results = Results(history, core, start, self._until, driver.submitted, ending.cut_short)
         results.explanations = explaining.explanations(core, history, results.waiting)
         return results
+
+
+def _run_until(driver: Driver, history: History, until: float, applications: int) -> None:
+    driver.run(history.origin + until)
+    if driver.core.view.executors or driver.submitted < applications:
+        # The core's clock must reach the end too, since it says how long asks have waited.
+        driver.step()
+        driver.run(driver.now)
+        history.last_change = driver.now
+
+
+def _has_services(start: Start) -> bool:
+    resumed = (run.application for run in (start.state.runs if start.state else ()))
+    return any(
+        group.is_service for each in (*start.applications, *resumed) for group in each.groups
+    )
 
 
 def _with_known_runtimes(application: Application) -> Application:

@@ -11,8 +11,9 @@ from offerkit.model.applications import Group
 from offerkit.model.resources import MILLI
 from offerkit.model.runs import Executor, Run
 from offerkit.model.usage import hours
-from offerkit.simulation.history import History, Placement
+from offerkit.simulation.history import History, Placement, ready_since
 from offerkit.simulation.losses import lost_to_evictions
+from offerkit.simulation.turns import Turns
 
 Data = dict[str, Any]
 T = TypeVar("T")
@@ -49,6 +50,7 @@ class _First(NamedTuple):
     run: Run
     size: str
     group: Group
+    since: float
     start: float | None
     executors: int = 1
 
@@ -65,17 +67,22 @@ class Waits:
 
     def _add(self, run: Run, placements: list[Placement], pods: list[Executor]) -> None:
         gpu_of = self._history.gpu_of
-        gpu = sum(group.count * gpu_of(group) for group in run.application.groups)
+        gpu = sum(_at_once(group) * gpu_of(group) for group in run.application.groups)
         for pod in pods:
             grants = pod.attempts[-1].grants if pod.attempts else ()
             gpu += gpu_of(pod.workload.group, grants) if pod.workload else 0
         size = _size(gpu)
-        firsts = [(p.group, p.attempt.start, 1) for p in placements if p.attempt.number == 0]
-        unplaced = list(self._unplaced(run, placements, pods))
+        firsts = [
+            (p.group, p.waiting_since, p.attempt.start, 1)
+            for p in placements
+            if not p.attempt.number
+        ]
+        # Waiting for other applications is no wait for room.
+        unplaced = [] if run.unmet else list(self._unplaced(run, placements, pods))
         self._firsts += [
             # A pod is sized by itself.
-            _First(run, _size(group.count * gpu_of(group)) if pods else size, group, start, count)
-            for group, start, count in (*firsts, *unplaced)
+            _First(run, _size(wait[0].count * gpu_of(wait[0])) if pods else size, *wait)
+            for wait in (*firsts, *unplaced)
         ]
         if placements or unplaced:
             used = self._gpu_seconds(placements)
@@ -84,15 +91,20 @@ class Waits:
 
     def _unplaced(
         self, run: Run, placements: list[Placement], pods: list[Executor]
-    ) -> Iterator[tuple[Group, None, int]]:
+    ) -> Iterator[tuple[Group, float, None, int]]:
         placed = _grouped({(p.group.name, p.index) for p in placements}, lambda each: each[0])
         for group in run.application.groups:
             gone = len(self._withdrawn.get((run.id, group.name), ()))
-            if left := run.sizes[group.name] - len(placed.get(group.name, ())) - gone:
-                yield group, None, left
+            left = run.sizes[group.name] - len(placed.get(group.name, ())) - gone
+            if group.parallelism:
+                turns = self._history.turns.get((run.id, group.name), Turns(group.parallelism))
+                for since in turns.open(left, run.in_line_since, run.ended):
+                    yield group, since, None, 1
+            elif left:
+                yield group, run.in_line_since, None, left
         for pod in pods:
             if pod.workload and not (pod.attempts or pod.removed):
-                yield pod.workload.group, None, 1
+                yield pod.workload.group, run.submitted, None, 1
 
     def _gpu_seconds(self, placements: Iterable[Placement]) -> float:
         since, spans = self._history.origin, self._history.spans_of(placements)
@@ -105,7 +117,7 @@ class Waits:
         """
         history = self._history
         ends = (
-            max(first.run.submitted, history.origin)
+            max(first.since, history.origin)
             + (first.group.process.runs_for or first.group.max_runtime or 0)
             for first in self._firsts
             if first.start is None and first.run.ended is None
@@ -136,18 +148,22 @@ def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
+def _at_once(group: Group) -> int:
+    return min(group.count, group.parallelism or group.count)
+
+
 def _size(gpu: int) -> str:
     return next(name for name, most in SIZES.items() if gpu <= most * MILLI)
 
 
-def _wait(run: Run, start: float | None, end: float) -> float:
+def _wait(run: Run, since: float, start: float | None, end: float) -> float:
     if start is None:
         start = end if run.ended is None else run.ended
-    return start - run.submitted
+    return start - since
 
 
 def _of_executors(firsts: Sequence[_First], end: float) -> Data:
-    waits = [_wait(first.run, first.start, end) for first in firsts]
+    waits = [_wait(first.run, first.since, first.start, end) for first in firsts]
     counts = [first.executors for first in firsts]
     never = sum(first.executors for first in firsts if first.start is None)
     return {"count": sum(counts), **_spread(waits, counts), "never_started": never}
@@ -158,7 +174,9 @@ def _of_jobs(jobs: Sequence[_Job], end: float) -> Data:
         "count": len(jobs),
         "never_started": sum(job.never_started for job in jobs),
         "waiting_again": sum(job.start is None and not job.never_started for job in jobs),
-        "wait": _spread([_wait(job.run, job.start, end) for job in jobs]),
+        "wait": _spread(
+            [_wait(job.run, ready_since(job.run, job.start), job.start, end) for job in jobs]
+        ),
         "gpu_hours": hours(job.gpu_seconds for job in jobs),
         "lost_gpu_hours": hours(job.lost_gpu_seconds for job in jobs),
     }
