@@ -37,11 +37,13 @@ def read_credentials(settings: MesosSettings) -> Credentials:
         try:
             secret = Path(settings.secret_file).read_text("utf-8-sig", errors="replace").strip()
         except OSError as error:
-            raise InputError(f"{settings.secret_file}: {error.strerror}") from None
+            cause = f"{settings.secret_file}: {error.strerror}"
+            raise InputError(cause, "mesos.secret_file") from None
     if not secret:
         return None
     if not settings.principal or not (settings.principal + secret).isascii():
-        raise InputError("a Mesos secret needs the setting mesos.principal, and both in ASCII")
+        cause = "a Mesos secret needs the setting mesos.principal, and both in ASCII"
+        raise InputError(cause, "mesos.principal")
     return (settings.principal, secret)
 
 

@@ -29,13 +29,16 @@ def test_json_has_the_contracts_shape_and_is_the_same_every_time(offers):
         "placements",
         "pending",
         "reservations",
+        "applications",
         "declines",
         "events",
         "summary",
+        "warnings",
     ]
     [placement] = [p for p in result["placements"] if p["application"] == "pretrain"]
     assert placement == {
         "workload": None,
+        "eligible": 600,
         "application": "pretrain",
         "group": "worker",
         "index": 0,

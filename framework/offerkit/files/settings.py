@@ -1,14 +1,17 @@
 """Settings files: the core's sections, the server's, and one for each installed backend."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields, make_dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
 from offerkit.backend import load_plugin, plugin_names
-from offerkit.files.doubts import Warn, Warnings, queue_doubts
+from offerkit.files.doubts import Warnings, queue_doubts
 from offerkit.files.origins import Origin, read_origin
 from offerkit.files.source import FilePath
 from offerkit.files.validation import validate_at
+from offerkit.model.errors import InputError
 from offerkit.model.server_settings import ServerSettings
 from offerkit.model.settings import Settings
 
@@ -18,6 +21,18 @@ class SettingsFile(NamedTuple):
     server: ServerSettings
     backends: dict[str, Any]
     path: FilePath | None
+    origin: Origin
+    warnings: list[str]
+
+    @contextmanager
+    def naming_lines(self) -> Iterator[None]:
+        """Gives the file and line to a refusal whose `field` is a setting."""
+        try:
+            yield
+        except InputError as error:
+            if (error.field or "").partition(".")[0] not in self.origin.value:
+                raise
+            raise self.origin.mistake(str(error), error.field) from None
 
 
 @cache
@@ -34,9 +49,10 @@ def _document(path: FilePath | None) -> Origin:
     return documents[0] if documents else Origin(path or "the settings", {})
 
 
-def read_settings(path: FilePath | None, warn: Warn | None = None) -> SettingsFile:
+def read_settings(path: FilePath | None) -> SettingsFile:
     origin = _document(path)
     sections = dict(vars(validate_at(settings_schema(), origin)))
     core = Settings(**{field.name: sections.pop(field.name) for field in fields(Settings)})
-    Warnings(warn).add(origin, queue_doubts(core.queues))
-    return SettingsFile(core, sections.pop("server"), sections, path)
+    warnings: list[str] = []
+    Warnings(warnings.append).add(origin, queue_doubts(core.queues))
+    return SettingsFile(core, sections.pop("server"), sections, path, origin, warnings)

@@ -82,12 +82,12 @@ class Simulator:
         self, cases: Sequence[tuple[FilePath, FilePath | None]], progress: Progress | None = None
     ) -> list[dict[str, Any]]:
         """The result for each pair of a cluster and settings. All files are checked first."""
-        keep, starts = cache(Kept), []
-        warnings: list[list[str]] = [[] for _ in cases]
-        for (cluster, config), own in zip(cases, warnings, strict=True):
-            settings = read_settings(None if config is None else keep(fspath(config)), own.append)
+        keep, starts, warnings = cache(Kept), [], []
+        for cluster, config in cases:
+            settings = read_settings(None if config is None else keep(fspath(config)))
             state = keep(fspath(self._state), MAX_STATE_BYTES) if self._state else None
             files = keep(fspath(cluster)), keep(fspath(self._workload)), state
+            warnings.append(own := list(settings.warnings))
             start = read_start(*files, settings, own.append)
             for warning in own:
                 self._warn(warning)
