@@ -31,8 +31,9 @@ def serve(
 
     plugin, settings = load_plugin(backend), read_settings(config)
     own = with_flags(backend, settings.backends[backend], kubeconfig=kubeconfig, master=master)
-    made = plugin.create(own, read_cluster(cluster, settings.backends) if cluster else None)
-    run(backend, made, settings, state or default_folder(), listen, paused)
+    nodes = read_cluster(cluster, settings.backends, settings.warnings.append) if cluster else None
+    with settings.naming_lines():
+        run(backend, plugin.create(own, nodes), settings, state or default_folder(), listen, paused)
 
 
 def with_flags(backend: str, settings: Any, **flags: str | None) -> Any:

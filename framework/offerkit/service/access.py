@@ -35,10 +35,14 @@ class User(NamedTuple):
 class Tokens:
     def __init__(self, admin_token: str, settings: ServerSettings) -> None:
         self._users = {admin_token.encode(): User(ADMIN, admin=True)}
-        for user in settings.users:
-            token = read_token(Path(user.token_file)).encode()
-            if token in self._users:
-                raise InputError(f"{user.name} and {self._users[token].name} have the same token")
+        for place, user in enumerate(settings.users):
+            field = f"server.users[{place}].token_file"
+            try:
+                token = read_token(Path(user.token_file)).encode()
+            except InputError as error:
+                raise InputError(str(error), field) from None
+            if other := self._users.get(token):
+                raise InputError(f"{user.name} and {other.name} have the same token", field)
             self._users[token] = User(user.name, user.admin, user.queues)
 
     def user(self, token: str) -> User | None:

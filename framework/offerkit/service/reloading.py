@@ -70,11 +70,14 @@ class Reloader:
             with suppress(OSError):
                 if not S_ISREG(path.stat().st_mode):
                     raise InputError(f"{path}: only a regular file's token can be reloaded")
-        tokens = Tokens(self._admin_token, settings.server)
+        with settings.naming_lines():
+            tokens = Tokens(self._admin_token, settings.server)
         context.loop.inbox.change(Reload(settings.core)).result()
         context.settings = context.loop.settings = settings.server
         context.tokens = tokens
         log.info("reloaded the settings")
+        for warning in settings.warnings:
+            log.warning("%s", warning)
         fixed = [
             f"server.{key}"
             for key in _NEED_RESTART

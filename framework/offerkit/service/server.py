@@ -40,6 +40,8 @@ def serve(
 ) -> None:
     """Runs until SIGTERM or SIGINT, and leaves executors running."""
     start_logging(settings.server)
+    for warning in settings.warnings:
+        log.warning("%s", warning)
     with ExitStack() as stack:
         stack.enter_context(hold_folder(folder))
         database = stack.enter_context(closing(Database(folder / "state.db")))
@@ -91,7 +93,7 @@ def serve(
 def _web_server(context: Context) -> uvicorn.Server:
     settings = context.settings
     if settings.tls_key and not settings.tls_certificate:
-        raise InputError("server.tls_key needs server.tls_certificate")
+        raise InputError("server.tls_key needs server.tls_certificate", "server.tls_key")
     config = uvicorn.Config(
         make_app(context),
         log_config=None,
@@ -104,7 +106,8 @@ def _web_server(context: Context) -> uvicorn.Server:
     try:
         config.load()
     except OSError as error:
-        raise InputError(f"cannot load server.tls_certificate and its key: {error}") from None
+        cause = f"cannot load server.tls_certificate and its key: {error}"
+        raise InputError(cause, "server.tls_certificate") from None
     return uvicorn.Server(config)
 
 
