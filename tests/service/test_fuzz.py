@@ -64,7 +64,9 @@ class Maker:
     def request(self, path, operation):
         query = []
         for parameter in operation.get("parameters", ()):
-            text = quote(str(self.value(parameter["schema"])), safe="", errors="surrogatepass")
+            schema = parameter["schema"]
+            value = self.value(schema.get("items", schema))  # A list is a repeated parameter.
+            text = quote(str(value), safe="", errors="surrogatepass")
             if parameter["in"] == "path":
                 path = path.replace(f"{{{parameter['name']}}}", text.replace(".", "%2E"))
             elif self.dice.random() < 0.5:

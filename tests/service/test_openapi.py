@@ -72,6 +72,9 @@ def test_the_document_is_sound(server):
     inline = (each["schema"] for each in parts(document["paths"]) if "schema" in each)
     for schema in (*schemas.values(), *inline):
         Draft202012Validator.check_schema(schema)
+    for schema in (each for each in parts(document) if "default" in each):
+        whole = schema | {"components": document["components"]}
+        Draft202012Validator(whole).validate(schema["default"])
     for (_, path), operation in Contract(document).operations.items():
         named = [each["name"] for each in operation.get("parameters", ()) if each["in"] == "path"]
         assert sorted(named) == sorted(re.findall(r"{(\w+)}", path))

@@ -89,6 +89,16 @@ def test_the_ended_pods_of_a_live_application_are_pruned(tmp_path):
     assert pods_shown(store._database, "job") == shown
 
 
+def test_a_run_that_was_stored_without_its_start_has_that_of_its_first_attempt(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "state.db")) as database:
+        database.executescript((ROOT / "tests/formats/state-1-full.sql").read_text())
+    statuses = Statuses(Database(tmp_path / "state.db"))
+    status = statuses.full("lost", None, 2e9, None)
+    first, second = (attempt["start"] for attempt in status["executors"][0]["attempts"])
+    assert (status["started"], status["elapsed"]) == (first, 2e9 - first) and first < second
+    assert statuses.brief("gang", None, 2e9)["started"] is None
+
+
 def test_the_ended_pods_of_the_first_schema_are_pruned_too(tmp_path):
     with closing(sqlite3.connect(tmp_path / "state.db")) as database:
         database.executescript((ROOT / "tests/formats/state-1-full.sql").read_text())

@@ -61,15 +61,25 @@ def _common_errors(operation: Document) -> Iterable[int]:
         yield from (400, 413, 422)
 
 
+def _body_schemas(bodies: Iterable[type[BaseModel]]) -> Document:
+    _, found = models_json_schema(
+        [(body, "validation") for body in bodies], ref_template=_REFERENCE.format("{model}")
+    )
+    schemas: Document = found["$defs"]
+    for schema in schemas.values():
+        for key in schema.get("properties", {}).values():
+            # These stand for a key's absence, and need not be values that it takes.
+            if key.get("default") in (None, []):
+                key.pop("default", None)
+    return schemas
+
+
 def make_document(app: FastAPI, bodies: Iterable[type[BaseModel]]) -> Document:
     document = deepcopy(app.openapi())  # The app keeps that, and other threads read it.
     for operations in document["paths"].values():
         for operation in operations.values():
             common = {str(code): each for code, each in errors(*_common_errors(operation)).items()}
             operation["responses"] = dict(sorted((operation["responses"] | common).items()))
-    _, taken = models_json_schema(
-        [(body, "validation") for body in bodies], ref_template=_REFERENCE.format("{model}")
-    )
     _, given = msgspec.json.schema_components(
         [getattr(responses, name) for name in responses.__all__],
         ref_template=_REFERENCE.format("{name}"),
@@ -77,5 +87,5 @@ def make_document(app: FastAPI, bodies: Iterable[type[BaseModel]]) -> Document:
     schemas = document["components"]["schemas"]
     for unused in ("HTTPValidationError", "ValidationError"):  # FastAPI's own kind of 422.
         schemas.pop(unused, None)
-    schemas |= taken["$defs"] | given
+    schemas |= _body_schemas(bodies) | given
     return document

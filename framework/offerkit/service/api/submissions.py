@@ -1,6 +1,7 @@
 """The checks of an application that are made in the caller's thread, before the loop's."""
 
 from collections.abc import Iterable
+from functools import cache
 
 from offerkit.backend import Bounds
 from offerkit.files.doubts import doubts
@@ -50,6 +51,7 @@ def warnings(
     """What was probably not meant. Its `after` may name one of those `beside` it."""
     own = {each.name: each for each in beside}
 
+    @cache
     def find(text: str) -> Application | None:
         run = None if text in own else service.statuses.history.find(text)
         return run.application if run else own.get(text)
