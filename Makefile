@@ -3,6 +3,8 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements-dev.txt
 # One more than two cores, since the labs' tests mostly wait.
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist worksteal
+# The tests start hundreds of servers, each of which would compile all of offerkit anew.
+unexport PYTHONDONTWRITEBYTECODE
 APART := spark or soak or image or install
 
 K8S := .labs/kubernetes/env/bin/kube-apiserver
@@ -14,7 +16,8 @@ SPARK := .labs/spark/bin/spark-submit
 demo: .venv/installed
 	$(BIN)/offerkit simulate --cluster config/cluster.yaml --workload config/workload.yaml
 
-test: lint labs
+test: .venv/installed-dev
+	$(MAKE) --no-print-directory --jobs 3 --output-sync lint labs
 	$(PYTEST) -m 'not ($(APART))'
 
 test-quick: .venv/installed-dev
