@@ -32,7 +32,7 @@ def add_entries(connection: Connection, entries: Iterable[Entry]) -> None:
 
 
 def log_entries(entries: Iterable[Entry]) -> None:
-    for entry in entries:
+    for entry in entries if log.isEnabledFor(logging.INFO) else ():
         log.info("event: %s", printable(entry.message()), extra={"event": entry})
 
 
@@ -68,15 +68,10 @@ def read_page(
     return {"events": events, "next": events[-1]["sequence"] if len(rows) > limit else None}
 
 
-def oldest_entries(database: Database, kept: int, most: int) -> list[tuple[int]]:
-    """At most so many of those that are older than the newest `kept`."""
-    return database.query(
-        "SELECT sequence FROM events WHERE sequence <= (SELECT max(sequence) FROM events) - ? "
-        "ORDER BY sequence LIMIT ?",
-        kept,
-        most,
-    )
+def count_rows(database: Database) -> int:
+    return int(database.query("SELECT count(*) FROM events")[0][0])
 
 
-def delete_entries(connection: Connection, sequences: list[tuple[int]]) -> None:
-    connection.executemany("DELETE FROM events WHERE sequence = ?", sequences)
+def delete_oldest(connection: Connection, count: int) -> None:
+    oldest = "SELECT sequence FROM events ORDER BY sequence LIMIT ?"
+    connection.execute(f"DELETE FROM events WHERE sequence IN ({oldest})", (count,))

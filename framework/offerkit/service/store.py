@@ -57,6 +57,10 @@ def _place_of(record: Reservation | Promise | Cordon | WrittenOff) -> tuple[str,
     return "written off", record.attempt, True
 
 
+def _batches(rows: int) -> Iterator[int]:
+    return (min(left, _TRIMMED) for left in range(rows, 0, -_TRIMMED))
+
+
 def _put(connection: Connection, kind: str, changes: Mapping[str, str | None]) -> None:
     kept = [(kind, key, value) for key, value in changes.items() if value is not None]
     gone = [(kind, key) for key, value in changes.items() if value is None]
@@ -88,6 +92,7 @@ class RecordStore:
         self._database = database
         self.history = History(database)
         self.trouble: OSError | None = None  # Of the last write, if that failed.
+        self._trimming: dict[tuple[int, int], Iterator[bool]] = {}  # The pass under way, by limits.
 
     def claim(self, backend: str) -> None:
         """Ties the state to one backend. On another, all that runs would look lost, and rerun."""
@@ -227,14 +232,20 @@ class RecordStore:
         return len(runs) == _PRUNED_RUNS or len(pods) == _PRUNED_PODS
 
     def trim(self, most_events: int, most_usage_rows: int) -> bool:
-        """Deletes a batch of old events, and folds one of usage. Says whether more may wait."""
-        if old := events.oldest_entries(self._database, most_events, _TRIMMED):
+        """Deletes a batch of old events, or folds one of usage. Says whether more may wait."""
+        limits = (most_events, most_usage_rows)
+        batches = self._trimming.get(limits) or self._trim_batches(*limits)
+        self._trimming = {limits: batches} if next(batches, False) else {}
+        return bool(self._trimming)
+
+    def _trim_batches(self, most_events: int, most_usage_rows: int) -> Iterator[bool]:
+        """Counts only once, as that takes longer than a batch."""
+        for size in _batches(events.count_rows(self._database) - most_events):
             with self._transaction() as connection:
-                events.delete_entries(connection, old)
-        more = len(old) == _TRIMMED
+                events.delete_oldest(connection, size)
+            yield True
         for period in usage.PERIODS:
-            if spans := usage.oldest_spans(self._database, period, most_usage_rows, _TRIMMED):
+            for size in _batches(usage.count_rows(self._database, period) - most_usage_rows):
                 with self._transaction() as connection:
-                    usage.fold(connection, period, spans)
-            more |= len(spans) == _TRIMMED
-        return more
+                    usage.fold_oldest(connection, period, size)
+                yield True

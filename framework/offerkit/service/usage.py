@@ -54,15 +54,13 @@ def read_sums(database: Database, by: By, since: float, now: float) -> list[Sum]
     return [*sums, *(span.after(since, by) for span in meter.take())]
 
 
-def oldest_spans(database: Database, period: int, kept: int, most: int) -> list[Span]:
-    """At most so many of a period's rows that are older than its newest `kept`."""
-    [[count]] = database.query("SELECT count(*) FROM usage WHERE period = ?", period)
-    rows = database.query(_OLDEST, period, min(count - kept, most)) if count > kept else []
-    return [Span(*row[1:]) for row in rows]
+def count_rows(database: Database, period: int) -> int:
+    return int(database.query("SELECT count(*) FROM usage WHERE period = ?", period)[0][0])
 
 
-def fold(connection: Connection, period: int, spans: list[Span]) -> None:
-    """Moves rows into the next longer period, if there is one."""
+def fold_oldest(connection: Connection, period: int, count: int) -> None:
+    """Moves so many rows into the next longer period, if there is one."""
+    spans = [Span(*row[1:]) for row in connection.execute(_OLDEST, (period, count))]
     connection.executemany(
         f"DELETE FROM usage WHERE ({_KEY}) = (?, ?, ?, ?, ?, ?, ?)",
         [(period, *span[:6]) for span in spans],
