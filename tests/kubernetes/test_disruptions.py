@@ -106,8 +106,13 @@ def test_a_drain_keeps_within_a_budget_and_leaves_daemons(kube, hollow, server):
     eventually(lambda: server.states("web")[:3] == ["preempted"] * 3)
     ended = [e["attempts"][-1] for e in server.status("web")["executors"][:3]]
     assert {(each["state"], each["reason"]) for each in ended} == {("preempted", "drained")}
-    events = server.get("/v1/events", application="web", node="a")["events"]
-    assert ({e["cause"] for e in events}, sum(e["executors"] for e in events)) == ({"drain"}, 3)
+
+    def causes():
+        events = server.get("/v1/events", application="web", node="a")["events"]
+        return [each["cause"] for each in events for _ in range(each["executors"])]
+
+    # The first drain took one, whose replacement came to the same node after the uncordon.
+    eventually(lambda: causes() == ["drain"] * 4)
 
 
 def test_a_job_that_ignores_disruptions_survives_its_preemption(kube, hollow, scheduler):

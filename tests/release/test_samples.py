@@ -71,6 +71,8 @@ def test_a_stored_state_shows_what_it_showed(puppet):
         },
     )
     assert puppet.sent("launch") == {}
+    used = {row["application"]: row for row in server.get("/v1/usage", by="application")["usage"]}
+    assert used["done"]["cpu_hours"] == round((0.4711208 - 0.4217396) / 3600, 6)
 
 
 def test_a_stored_state_carries_on(puppet):
