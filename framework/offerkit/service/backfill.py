@@ -12,6 +12,7 @@ from offerkit.service.database import Database
 from offerkit.service.usage import add_spans
 
 _MARK = "entries WHERE kind = 'server' AND key = 'usage to fill in'"
+_REWRITE = "UPDATE executors SET record = ? WHERE run = ? AND grp = ? AND idx = ?"
 
 
 def fill_in_usage(database: Database, gpu_equivalents: GpuEquivalents) -> None:
@@ -30,15 +31,8 @@ def fill_in_usage(database: Database, gpu_equivalents: GpuEquivalents) -> None:
                     raise database.damaged("its records disagree")
                 _charge(executor, run, group.shape, gpu_equivalents, meter)
                 if executor.state in ON_NODE:
-                    connection.execute(
-                        "UPDATE executors SET record = ? WHERE run = ? AND grp = ? AND idx = ?",
-                        (
-                            msgspec.json.encode(executor).decode(),
-                            run.id,
-                            executor.group,
-                            executor.index,
-                        ),
-                    )
+                    charged = msgspec.json.encode(executor).decode()
+                    connection.execute(_REWRITE, (charged, run.id, executor.group, executor.index))
             add_spans(connection, meter.take())
         connection.execute(f"DELETE FROM {_MARK}")
 
