@@ -68,7 +68,7 @@ def test_a_sweep_of_100_000_has_records_and_memory_only_for_what_has_run(tmp_pat
     world.kill("a")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert len(core.store.history.with_executors("a", None)[1]) == 8
+    assert len(core.store.history.with_executors(world.run("a"))[1]) == 8
     assert peak < 100_000 * 8  # A pointer for each.
 
 

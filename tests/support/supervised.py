@@ -30,7 +30,7 @@ class Supervised:
 
     def retry(self, name):
         history = self.store.history
-        run, executors = history.with_executors(name, None)
+        run, executors = history.with_executors(history.run(name))
         self.world.request(Retry(run, tuple(executors), bind_again(run, history.find)))
 
     def _follow_records(self):
