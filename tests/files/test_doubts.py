@@ -2,7 +2,7 @@ import pytest
 
 from offerkit import simulate
 from offerkit.files.doubts import doubts
-from offerkit.files.workloads import read_workload
+from offerkit.files.workloads import read_submissions, read_workload
 from tests.support.commands import CONFIG
 from tests.support.world import app, group
 
@@ -64,3 +64,12 @@ def test_the_examples_raise_no_doubt(name):
     assert simulate(CONFIG / "cluster.yaml", path, CONFIG / "settings.yaml")["warnings"] == []
     if name != "workload":  # That one has no commands, and is only for the fake.
         assert not any(doubts(each, True, "mesos") for each in read_workload(path))
+
+
+def test_a_servers_warnings_come_once_and_within_the_files_bound(save):
+    job = "name: a{}\nexecutors:\n- name: w\n  resources: {{cpu: 500}}\n  runs_for: 1\n"
+    path, shown = save("---\n".join(map(job.format, range(15)))), []
+    for each in read_submissions(path, shown.append):
+        shown += each.further(map(str, doubts(each.application, True, "mesos")))
+    lines = [*range(4, 90, 6), *range(5, 30, 6)]
+    assert [text.split(": ")[0] for text in shown] == [*(f"{path}:{n}" for n in lines), str(path)]

@@ -121,19 +121,21 @@ def _has_unit(origin: Origin, field: str) -> bool:
 
 
 class Warnings:
-    """Passes on the first doubts about one file, each with its line."""
+    """The first doubts about one file, each with its line."""
 
-    def __init__(self, warn: Warn | None) -> None:
+    def __init__(self, warn: Warn | None = None) -> None:
         self._warn = warn
-        self._count = 0
+        self._room = MOST_DOUBTS + 1  # The last only says that there are more.
+
+    def texts(self, origin: Origin, found: Iterable[Doubt]) -> list[str]:
+        meant = (doubt for doubt in found if not _has_unit(origin, doubt.field))
+        texts = [str(origin.mistake(why, field)) for field, why in islice(meant, self._room)]
+        self._room -= len(texts)
+        if texts and not self._room:
+            texts[-1] = f"{fspath(origin.path)}: further warnings are left out"
+        return texts
 
     def add(self, origin: Origin, found: Iterable[Doubt]) -> None:
-        if self._warn is None or self._count > MOST_DOUBTS:
-            return
-        meant = (doubt for doubt in found if not _has_unit(origin, doubt.field))
-        for field, message in islice(meant, MOST_DOUBTS + 1 - self._count):
-            self._count += 1
-            if self._count > MOST_DOUBTS:
-                self._warn(f"{fspath(origin.path)}: further warnings are left out")
-            else:
-                self._warn(str(origin.mistake(message, field)))
+        if self._warn:
+            for text in self.texts(origin, found):
+                self._warn(text)

@@ -27,6 +27,7 @@ class Submitted(NamedTuple):
 
     application: Application
     origin: Origin
+    warnings: Warnings  # Of the whole file.
 
     @property
     def document(self) -> Document:
@@ -42,8 +43,7 @@ class Submitted(NamedTuple):
         """Those of a server's warnings that the file alone did not give, with their lines."""
         known = doubts(self.application, on_server=True)
         told = (Doubt(*text.partition(": ")[::2]) for text in warnings)
-        new = (doubt for doubt in told if doubt not in known)
-        return [str(self.origin.mistake(message, field)) for field, message in new]
+        return self.warnings.texts(self.origin, (doubt for doubt in told if doubt not in known))
 
 
 def read_submissions(path: FilePath, warn: Warn | None = None) -> list[Submitted]:
@@ -51,12 +51,11 @@ def read_submissions(path: FilePath, warn: Warn | None = None) -> list[Submitted
     path = Kept(StandardInput() if fspath(path) == "-" else path)
     if find_history(path):
         raise mistake(path, None, "a job history can only be simulated")
-    listed, events = read_work(path, {})
+    listed, events = read_work(path, {}, Warnings(warn))
     if not listed:
         cause = "outside workloads can only be simulated" if events else NO_APPLICATION
         raise mistake(path, None, cause)
-    warnings = Warnings(warn)
-    for application, origin in listed:
+    for application, origin, warnings in listed:
         warnings.add(origin, doubts(application, on_server=True))
     return listed
 
@@ -66,7 +65,7 @@ def read_workload(path: FilePath) -> list[Application]:
 
 
 def read_work(
-    path: FilePath, sections: Sections, cluster: FilePath | None = None
+    path: FilePath, sections: Sections, warnings: Warnings, cluster: FilePath | None = None
 ) -> tuple[list[Submitted], list[Event] | None]:
     """Applications in the order to submit them, or the events of a file in a backend's own format.
 
@@ -74,7 +73,8 @@ def read_work(
     workloads.
     """
     if has_suffix(path, ".csv"):
-        return _in_order(Submitted(pod, Origin(path, row=n)) for n, pod in read_pods(path)), None
+        pods = (Submitted(pod, Origin(path, row=line), warnings) for line, pod in read_pods(path))
+        return _in_order(pods), None
     file = read_origin(path)
     if cluster and not has_suffix(cluster, ".csv"):
         together = read_native(file, sections, cluster) or []
@@ -82,21 +82,23 @@ def read_work(
             return [], together
     if (events := read_native(file, sections)) is not None:
         return [], events
-    return _in_order(_read_applications(file)), None
+    return _in_order(_read_applications(file, warnings)), None
 
 
-def _read_applications(file: Origin) -> Iterator[Submitted]:
+def _read_applications(file: Origin, warnings: Warnings) -> Iterator[Submitted]:
     for document in file.items():
         # A list counts as several documents, since JSON has no other way to hold them.
         for origin in document.items() if isinstance(document.value, list) else [document]:
-            yield Submitted(validate_at(ApplicationEntry, origin).to_application(), origin)
+            yield Submitted(
+                validate_at(ApplicationEntry, origin).to_application(), origin, warnings
+            )
 
 
 def _in_order(listed: Iterable[Submitted]) -> list[Submitted]:
     by_name: dict[str, Submitted] = {}
     executors = 0
     for each in listed:
-        application, origin = each
+        application, origin, _ = each
         if by_name.setdefault(application.name, each) is not each:
             raise origin.mistake(f"the name {application.name!r} is repeated", "name")
         for place, group in enumerate(application.groups):

@@ -62,7 +62,7 @@ def read_start(
             raise mistake(workload, None, _OWN_WORKLOAD)
         replay = Replay(workload, read_history(workload, header), nodes, settings.core)
         return Start(nodes, replay.applications, None, replay.settings, replay)
-    listed, events = read_work(workload, settings.backends, cluster)
+    listed, events = read_work(workload, settings.backends, Warnings(warn), cluster)
     if events is not None:
         if state:
             raise mistake(workload, None, _OWN_WORKLOAD)
@@ -74,12 +74,12 @@ def read_start(
         return Start(nodes, [], state, settings.core)
     if not (state or listed):
         raise mistake(workload, None, NO_APPLICATION)
-    new = _new_applications(listed, state, settings.core, Warnings(warn))
+    new = _new_applications(listed, state, settings.core)
     return Start(_with_windows(state, nodes) if state else nodes, new, state, settings.core)
 
 
 def _new_applications(
-    listed: list[Submitted], state: State | None, settings: Settings, warnings: Warnings
+    listed: list[Submitted], state: State | None, settings: Settings
 ) -> list[Application]:
     """Those that do not go on from the state, checked as a server would."""
     going_on = resume(state, [each.application for each in listed]) if state else {}
@@ -89,7 +89,7 @@ def _new_applications(
     known |= {name: stored.run.application for name, stored in going_on.items()}
     core, new = Core(settings, Capabilities(gpu_shares=True)), []
     for each in listed:
-        application, origin = each
+        application, origin, warnings = each
         if application.name in going_on:
             warnings.add(origin, _deleted(application, known))
             continue
