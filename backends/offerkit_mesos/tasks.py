@@ -135,7 +135,7 @@ def _command_line(process: Process) -> tuple[str, ...] | str | None:
     if not (process.command and process.working_dir):
         return process.command
     argv = (_SHELL, "-c", process.command) if isinstance(process.command, str) else process.command
-    return (_SHELL, "-c", _ENTER, "working_dir", process.working_dir, *argv)
+    return (_SHELL, "-c", _ENTER, "sh", process.working_dir, *argv)
 
 
 def _command(launch: Launch, user: str | None, settings: MesosSettings) -> Raw:
