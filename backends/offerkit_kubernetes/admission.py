@@ -22,8 +22,10 @@ from offerkit_kubernetes.shared import Shared
 from offerkit_kubernetes.trials import Trial
 
 _PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
-# Parts of a pod that come from a group's own keys, unless its template has them too.
+# Parts of a pod that come from the file's own keys, unless the template has them too.
 _OWN_KEYS = {
+    "metadata.annotations": "annotations",
+    "metadata.labels": "labels",
     "spec.affinity": "affinity",
     "spec.containers[0].env": "env",
     "spec.containers[0].image": "image",
@@ -43,7 +45,12 @@ class Admission:
 
     def prepare(self, application: Application, bounds: Bounds) -> Application:
         admit = partial(self._admit, application, bounds)
-        pairs = each_group(application, admit)
+        try:
+            pairs = each_group(application, admit)
+        except InputError as error:
+            if (key := (error.field or "").partition(".")[2]) in ("labels", "annotations"):
+                error.field = key  # These are the application's, and no group's.
+            raise
         namespaces = {pod["metadata"]["namespace"] for _, pod in pairs}
         if len(namespaces) > 1:
             raise InputError("all groups of an application run in one namespace", "executors")
@@ -111,8 +118,9 @@ def _blamed(group: Group, refusal: str) -> str | None:
     found = re.search(r"\b(?:spec|metadata)(?:\.[A-Za-z]+|\[[0-9]+\])+", refusal)
     if not found:
         return None
+    template = repr(group.process.blocks.get(templates.BLOCK))
     for part, key in _OWN_KEYS.items():
-        if found[0].startswith(part) and part.rpartition(".")[2] not in str(group.process.blocks):
+        if found[0].startswith(part) and repr(part.rpartition(".")[2]) not in template:
             return key
     return f"{templates.FIELD}.{found[0]}" if templates.BLOCK in group.process.blocks else None
 

@@ -96,16 +96,28 @@ def test_what_kubernetes_cannot_run_is_refused_at_submission(server):
     def spec(**fields):
         return {"cpu": 1, "kubernetes": {"pod_template": {"spec": fields}}}
 
-    for fields, message in [
-        ({"gpu": 0.5}, "no GPU shares"),
-        (spec(serviceAcount="x"), "serviceAcount"),
-        (spec(nodeName="n"), "bypass"),
-        (spec(containers="x"), "not laid out as a pod"),
-        ({"cpu": 1, "kubernetes": {"pod_templat": {}}}, "did you mean 'pod_template'"),
-        ({"cpu": 1, "labels": {"a": "not a label"}}, "metadata.labels"),
+    own, template = "executors[0]", "executors[0].kubernetes.pod_template"
+    bad_port = [{"name": "m", "ports": [{"containerPort": 99999}]}]
+    for fields, field, message in [
+        ({"gpu": 0.5}, f"{own}.resources.gpu", "no GPU shares"),
+        (spec(serviceAcount="x"), f"{template}.spec.serviceAcount", "serviceAcount"),
+        (
+            spec(containers=bad_port),
+            f"{template}.spec.containers[0].ports[0].containerPort",
+            "65535",
+        ),
+        (spec(nodeName="n"), f"{template}.spec.nodeName", "bypass"),
+        (spec(containers="x"), template, "not laid out as a pod"),
+        (
+            {"cpu": 1, "kubernetes": {"pod_templat": {}}},
+            f"{own}.kubernetes.pod_templat",
+            "did you mean 'pod_template'",
+        ),
+        ({"cpu": 1, "image": " x"}, f"{own}.image", "whitespace"),
+        ({"cpu": 1, "labels": {"a": "not a label"}}, "labels", "metadata.labels"),
     ]:
         response = server.post("a", **fields)
-        assert (response.status_code, response.json()["field"][:12]) == (422, "executors[0]")
+        assert (response.status_code, response.json()["field"]) == (422, field)
         assert message in response.json()["message"]
 
 
