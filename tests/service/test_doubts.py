@@ -23,4 +23,6 @@ def test_a_comparison_warns_once_on_standard_error(tmp_path):
     (cluster := tmp_path / "c.yaml").write_text(NODES)
     files = ("--cluster", cluster, "--cluster", cluster, "--workload", CONFIG / "sweep.yaml")
     done = offerkit("simulate", *files)
-    assert (done.stderr.count("512000Mi"), done.stdout.count("512000Mi")) == (1, 0)
+    [line] = done.stderr.splitlines()
+    assert line.endswith("512000 is that many bytes; did you mean 512000Mi?")
+    assert "512000" not in done.stdout

@@ -91,7 +91,7 @@ def simulate(
     cases = list(product(clusters, configs))
     tune_interpreter()
     options = (explain or (), offers.value, known_runtimes, until)
-    simulator = Simulator(workload, state, *options, warn=None if as_json else _warn)
+    simulator = Simulator(workload, state, *options, warn=None if as_json else warn)
     with _progress_bar() as progress:
         runs = simulator.compare(cases, progress)
     results = dict(zip(_titles(clusters, configs), runs, strict=True))
@@ -109,10 +109,6 @@ def simulate(
 
         title = f"{workload.name} on {', '.join(dict.fromkeys(each.name for each in clusters))}"
         write_file(report, html_report(title, results))
-
-
-def _warn(warning: str) -> None:
-    warn([warning])
 
 
 def _titles(clusters: Sequence[Path], configs: Sequence[Path | None]) -> Iterator[str]:
