@@ -118,6 +118,15 @@ def test_a_closed_node_stays_so_across_a_restart_until_it_is_uncordoned(tmp_path
     assert (world.where("good"), core.store.load(world.now).set_aside) == (["n-0"], {})
 
 
+def test_a_run_is_not_kept_off_the_one_node_that_is_not_set_aside():
+    world = World(nodes("n", count=2, cpu=1))
+    for name in "abc":
+        fail_once(world, name)
+    world.submit(app("bad", cpu=1, **FAILS))
+    world.wait(100)
+    assert [attempt.node for attempt in world.attempts("bad")] == ["n-1"] * 4
+
+
 def test_a_nodes_own_refusals_close_it_whoever_asked_but_not_the_cluster():
     world = World(nodes("n", count=20, cpu=4), faults=Faults(refuse=0.999))
     world.submit(app("a", cpu=1, count=80))

@@ -32,8 +32,9 @@ class Banned(Quarantined):
         return ask.run.record.id in self.cluster.blames.bans
 
     def checks(self, ask: Ask) -> Iterator[Check]:
-        banned = self.cluster.blames.bans[ask.run.record.id]
-        yield Check(~self.cluster.table.named(banned), waivable=True)
+        # With those that are closed to all, or the two filters together could leave no node.
+        closed = (*self.cluster.blames.bans[ask.run.record.id], *self.cluster.quarantine.until)
+        yield Check(~self.cluster.table.named(closed), waivable=True)
 
     def key(self, ask: Ask) -> Hashable:
         return ask.run
