@@ -12,7 +12,6 @@ from offerkit.client.patience import patiently
 from offerkit.model.errors import ForbiddenError, InputError, OperationError
 from offerkit.responses import Attempt
 
-_LONG_LOG = 100_000  # Lines.
 # In seconds:
 _FIRST_PAUSE, _LONGEST_PAUSE = 3.0, 30.0  # Between readings of an attempt that goes on.
 _RECONNECTS_WITHIN = 15.0  # A server that has restarted finds no log until it has.
@@ -25,13 +24,11 @@ class AttemptLog:
         chunks: Callable[..., Iterator[bytes]],
         lines: Lines,
         earlier: threading.Event | None,
-        is_tail: bool,
     ) -> None:
         """Nothing is printed until `earlier` is set."""
         self._chunks = chunks
         self._lines = lines
         self._earlier = earlier
-        self._is_tail = is_tail
         self._over = threading.Event()  # There is no more to wait for.
         self._ran = False
         self._node_is_gone = False
@@ -45,7 +42,8 @@ class AttemptLog:
         return not self._over.is_set()
 
     def update(self, attempt: Attempt, follow: bool, abandoned: bool) -> None:
-        self._ran = attempt["running_since"] is not None or attempt["exit_code"] is not None
+        exited = attempt["exit_code"] is not None and not attempt["reason"]
+        self._ran = attempt["running_since"] is not None or exited
         self._node_is_gone = abandoned or attempt["state"] == "lost"
         if attempt["end"] is not None or abandoned or not follow:
             self._over.set()
@@ -67,10 +65,7 @@ class AttemptLog:
                 continue
             if is_last:
                 break
-            closed_at_its_end = self._over.wait(pause) and not trouble
-            # A long log is not worth fetching twice, and a second tail would be another one.
-            if closed_at_its_end and (self._is_tail or len(shown) > _LONG_LOG):
-                break
+            self._over.wait(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
         self._take_turn()
         self._lines.end()

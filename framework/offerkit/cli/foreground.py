@@ -112,9 +112,9 @@ class _Progress:
             why = run["reason"] or self._explain(run)
             return why and f"is pending: {why}"
         for executor in executors:
-            attempt = executor["attempts"][-1]
-            if executor["address"] and attempt["reason"]:
-                return f"is {attempt['state']}: {attempt['reason']}"
+            is_held_up = executor["state"] == "starting" or executor["unreachable"]
+            if is_held_up and (why := executor["attempts"][-1]["reason"]):
+                return f"is {executor['state']}: {why}"
         if self._said and all(executor["state"] == "running" for executor in executors):
             return "is running"
         return None

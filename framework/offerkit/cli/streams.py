@@ -81,7 +81,7 @@ class Streams:
             )
             lines = Lines(printable(name) if self._prefixed else None, self._as_json)
             turn = name if self._follow else None  # Followed executors print side by side.
-            self._open[key] = AttemptLog(chunks, lines, self._latest.get(turn), tail is not None)
+            self._open[key] = AttemptLog(chunks, lines, self._latest.get(turn))
             self._latest[turn] = self._open[key].done
         if log := self._open.get(key):
             abandoned = executor["unreachable"] and self._run["ended"] is not None
