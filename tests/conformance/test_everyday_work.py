@@ -52,6 +52,15 @@ def run_returns_a_failing_commands_output_and_code(server):
     assert [len(each) for each in attempts(server, "fails")] == [1]
 
 
+def a_gang_has_the_code_of_the_member_that_fails_first(server):
+    member = (
+        'trap "exit 9" TERM; printf "one of $OFFERKIT_COUNT"; '
+        "if [ $OFFERKIT_INDEX = 1 ]; then sleep 1; exit 5; fi; sleep 600 & wait"
+    )
+    done = server.run(*RUN, "--nodes", 2, "--", "sh", "-c", member, status=5)
+    assert "main/1: one of 2" in done.stdout.splitlines()
+
+
 def a_sweep_outlives_its_bad_trial_and_only_that_is_retried(server):
     trial = 'echo "trial $OFFERKIT_INDEX"; [ "$OFFERKIT_INDEX.$OFFERKIT_ATTEMPT" != 7.0 ]'
     sweep = step("sweep", trial, count=20, parallelism=4, retries=0) | {"on_failure": "continue"}
@@ -104,7 +113,7 @@ def a_service_comes_back(server):
 
 
 def run_outlasts_a_restart_and_a_preemption(server):
-    """Each attempt writes a numbered line to each of its streams, and the same line, forever."""
+    """The job keeps writing a numbered line to each of its streams, and one that never changes."""
     count = (
         "trap exit TERM; a=$OFFERKIT_ATTEMPT; n=0; while :; do n=$((n+1)); "
         "echo $a out $n; echo $a err $n >&2; echo tick; sleep 0.1; done"
@@ -145,6 +154,8 @@ def test_everyday_work(backend, servers):
         run_returns_a_failing_commands_output_and_code,
         a_pipeline_stops_after_a_failed_step,
         a_service_comes_back,
+        # The Kubernetes lab has one real node.
+        *[a_gang_has_the_code_of_the_member_that_fails_first] * ("mesos" in flags),
     )
     with ThreadPoolExecutor(len(side_by_side)) as pool:
         list(pool.map(lambda scene: scene(server), side_by_side))

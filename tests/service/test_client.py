@@ -25,9 +25,11 @@ BAD = {"runs_for": 0, "retries": 0, "fake": {"exit_code": 3}}
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("client")
     (folder / "team").write_text(TEAM)
+    closed = "  - {name: closed, resources: {cpu: 1}, schedulable: false}\n"
+    (folder / "cluster.yaml").write_text((CONFIG / "cluster.yaml").read_text() + closed)
     server = Server(
         folder,
-        *("--backend", "fake", "--cluster", CONFIG / "cluster.yaml"),
+        *("--backend", "fake", "--cluster", folder / "cluster.yaml"),
         server={"users": [{"name": "team", "token_file": str(folder / "team"), "queues": ["a"]}]},
         queues=[{"name": "default"}, {"name": "a"}],
         failures={"backoff": 0.1, "max_backoff": "1h"},
@@ -235,10 +237,9 @@ def test_a_gang_takes_a_node_each_and_passing_its_time_is_final(client, command)
     assert "max_runtime" in printed.err
 
 
-def test_uncordon_says_when_the_node_stays_closed(command, monkeypatch):
+def test_uncordon_says_when_the_node_stays_closed(command):
     assert command("uncordon", "gpu-0").err == ""
-    monkeypatch.setattr(offerkit.Client, "uncordon", lambda *_: {"still_closed": "not ready"})
-    assert "still takes no work: not ready" in command("uncordon", "gpu-0").err
+    assert "closed still takes no work: the cluster" in command("uncordon", "closed").err
 
 
 @pytest.mark.parametrize("how", [signal.SIGHUP, signal.SIGTERM])
