@@ -13,7 +13,8 @@ from tests.support.world import app_document
 
 SMALL = {"cpu": 0.05, "memory": "32Mi"}
 RUN = ("run", "--cpu", SMALL["cpu"], "--memory", SMALL["memory"])
-SETTINGS = {"failures": {"backoff": 0.2}, "preemption": {"delay": 0}}
+# So many unrelated applications fail here that a node could be set aside.
+SETTINGS = {"failures": {"backoff": 0.2, "set_aside_after": 100}, "preemption": {"delay": 0}}
 
 
 @pytest.fixture(
@@ -134,6 +135,8 @@ def run_outlasts_a_restart_and_a_preemption(server):
             server.crash()
             read_until(f"0 out {eventually(server.start() and written) + 5}\n")
             server.submit("urgent", gpu=1, count=2, min=2, priority=1, command="true", **SMALL)
+            server.until("urgent", "finished", "finished", timeout=60)
+            server.until("long", "running", timeout=60)
             read_until("1 out 2\n")
         finally:
             job.send_signal(signal.SIGINT)

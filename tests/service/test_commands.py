@@ -27,6 +27,8 @@ def test_submit_status_scale_and_kill(server):
         "state": "running",
         "node": "gpu-0",
         "host": "gpu-0",
+        "address": "gpu-0:31001",
+        "not_before": None,
         "gpus": [2, 3],
         "devices": [],
         "gpu": 2000,
