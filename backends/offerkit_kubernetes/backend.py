@@ -1,6 +1,7 @@
 """The Kubernetes backend: its threads, and the logs of its pods."""
 
 import queue
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -36,6 +37,8 @@ from offerkit_kubernetes.watch import Kind, Watch
 
 _LEASE = "lease"
 _TICK = 1.0
+# What a kubelet sends in place of a log, with status 200, once it has removed the container.
+_NO_LOG = re.compile(rb"(unable to retrieve container logs|failed to try resolving symlinks) .*")
 
 
 class KubernetesBackend(Backend):
@@ -127,4 +130,4 @@ class KubernetesBackend(Backend):
 
 def _chunks(response: Any) -> Iterator[bytes]:
     with response, suppress(urllib3.exceptions.HTTPError):
-        yield from response.stream()
+        yield from (chunk for chunk in response.stream() if not _NO_LOG.fullmatch(chunk))
