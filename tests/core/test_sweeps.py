@@ -72,6 +72,12 @@ def test_a_sweep_of_100_000_has_records_and_memory_only_for_what_has_run(tmp_pat
     assert peak < 100_000 * 8  # A pointer for each.
 
 
+def test_a_long_sweep_does_not_drown_the_other_shapes_for_usable_gpu():
+    world = World(nodes("n", gpu=8))
+    world.submit(app("a", gpu=0.1, count=100_000, parallelism=2), app("b", gpu=2, count=3))
+    assert [count for _, count in world.state().mix] == [2, 3]
+
+
 def test_scaling_a_sweep_drops_what_has_not_started_and_adds_to_its_end():
     world = World(nodes("n", cpu=8))
     world.submit(app("a", cpu=1, count=10, parallelism=2, runs_for=10))

@@ -102,7 +102,8 @@ class Runs:
         self.executors += count - ask.count
         ask.count = count
         if not ask.suspended:
-            self._cluster.histogram.add(ask.group.shape, new)
+            # A long sweep competes for room only with those that have a turn.
+            self._cluster.histogram.add(ask.group.shape, min(new, ask.group.parallelism or new))
 
     def activate_after_backoff(self, run: LiveRun) -> None:
         if run.gang and (until := run.record.not_before or 0) > self._clock.now:
@@ -269,9 +270,8 @@ def _addresses(run: LiveRun) -> dict[str, str]:
     """The variables that give each gang group's lowest index that is on a node."""
     variables: dict[str, str] = {}
     for ask in run.asks.values():
-        placed = (e.attempts[-1] for e in ask.placed() if not e.removed)
-        if ask.group.min and (attempt := next(placed, None)):
-            variables |= peer_variables(ask.group.name, attempt)
+        if ask.group.min and (first := next((e for e in ask.placed() if not e.removed), None)):
+            variables |= peer_variables(ask.group.name, first.attempts[-1])
     return variables
 
 
