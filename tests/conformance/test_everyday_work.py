@@ -13,7 +13,7 @@ from tests.support.world import app_document
 
 SMALL = {"cpu": 0.05, "memory": "32Mi"}
 RUN = ("run", "--cpu", SMALL["cpu"], "--memory", SMALL["memory"])
-# So many unrelated applications fail here that a node could be set aside.
+# The sweep, the pipeline, the service and `run` fail side by side, and could close the one node.
 SETTINGS = {"failures": {"backoff": 0.2, "set_aside_after": 100}, "preemption": {"delay": 0}}
 
 

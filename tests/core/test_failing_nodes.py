@@ -2,6 +2,7 @@
 
 import pytest
 
+from offerkit.model.applications import ONE_OFF_LABEL
 from offerkit.model.nodes import Cordon
 from offerkit.model.runs import ExecutorState
 from offerkit_fake import Faults
@@ -82,10 +83,12 @@ def test_only_unrelated_applications_close_a_node(failures, closed):
     assert world.state().set_aside == ({"n": 330} if closed else {})
 
 
-def test_one_command_under_the_shared_token_counts_once():
+@pytest.mark.parametrize("one_off", [False, True])
+def test_under_the_shared_token_one_command_counts_once_and_so_do_all_one_line_jobs(one_off):
     world = World(nodes("n", cpu=1))
     for name in "abc":
-        fail_once(world, name, "admin", command="exit 1")
+        keys = {"command": name, "labels": {ONE_OFF_LABEL: name}} if one_off else {"command": "x"}
+        fail_once(world, name, "admin", **keys)
     assert world.state().set_aside == {}
 
 

@@ -185,6 +185,7 @@ def test_the_status_of_a_large_sweep_is_short_and_names_the_failed(client, comma
     assert len(command("status", "large", "--all").out.splitlines()) == 102
     failed = json.loads(command("status", "large", "--state", "failed", "--json").out)
     assert [executor["index"] for executor in failed["executors"]] == [5, 6, 7, 70]
+    assert failed["unlisted"] == 96
     lines = command("logs", "large", "--all").out.splitlines()
     assert [line.split()[0] for line in lines] == [f"w/{index}:" for index in range(100)]
 

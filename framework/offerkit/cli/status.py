@@ -9,7 +9,7 @@ import typer
 
 from offerkit.cli.connection import complete, connect
 from offerkit.cli.output import JsonOption, note, print_json
-from offerkit.cli.status_report import detail, overview
+from offerkit.cli.status_report import MOST_ROWS, detail, overview
 from offerkit.client.patience import patiently
 from offerkit.model.errors import InputError, quote, suggest
 
@@ -91,12 +91,19 @@ def _show_one(
         raise InputError(f"no executor's state is named {quote(state)}{suggest(state, known)}")
 
     def show(run: "Status") -> None:
-        if states:
-            run = {**run, "executors": [e for e in run["executors"] if e["state"] in states]}
         print_json(run) if as_json else print(detail(run, everything or bool(states)), flush=True)
 
-    first = client.status(app)
-    _show_changes(first, lambda: client.status(first), show, watch, as_json)
+    meant = client.status(app, brief=True)
+
+    def look() -> "Status":
+        # A summary shows none that has finished, and a long sweep's would be megabytes.
+        summary = (
+            not (states or everything or as_json) and sum(meant["counts"].values()) > MOST_ROWS
+        )
+        unfinished = [state for state in known if state != ExecutorState.FINISHED]
+        return client.status(meant, state=unfinished if summary else states)
+
+    _show_changes(look(), look, show, watch, as_json)
 
 
 def _timeless(answer: Mapping[str, Any]) -> object:

@@ -12,7 +12,7 @@ from offerkit.model.durations import show_duration
 if TYPE_CHECKING:
     from offerkit.responses import Brief, Executor, Status
 
-_MOST_ROWS = 50  # Executors, beyond which only those that need a look are shown.
+MOST_ROWS = 50  # Executors, beyond which only those that need a look are shown.
 _FEW = 10  # Of those, so many of each kind.
 _LAST_ATTEMPTS = 5
 _MOST_RANGES = 40
@@ -121,18 +121,18 @@ def _remarks(run: "Status", shown: list["Executor"], unhealthy: list["Executor"]
     left_out, unlisted = len(run["executors"]) - len(shown), run.get("unlisted", 0)
     if (left_out or unlisted) and "counts" in run:
         yield f"Executors: {_counts(run)}"
-    if left_out and (failed := [each for each in run["executors"] if each["state"] == "failed"]):
+    if (left_out or unlisted) and (
+        failed := [each for each in run["executors"] if each["state"] == "failed"]
+    ):
         yield f"Failed: {_indexes(failed)}"
-    if left_out:
-        yield f"Not shown: {left_out + unlisted:,}; see --state failed and --all"
-    elif unlisted:
-        yield f"Not shown: {unlisted:,} that never started"
+    if left_out or unlisted:
+        yield f"Not shown: {left_out + unlisted:,}; see --state and --all"
 
 
 def detail(run: "Status", everything: bool) -> str:
     """Without `everything` it stays short, however many executors and attempts there are."""
     shown, unhealthy = run["executors"], _unhealthy(run)
-    if len(shown) > _MOST_ROWS and not everything:
+    if len(shown) + run.get("unlisted", 0) > MOST_ROWS and not everything:
         shown = _worth_a_look(shown, unhealthy)
     has_pods = any(executor["workload"] for executor in shown)
     header = ["executor", *["pod"] * has_pods, "attempt", "state", "node", devices_header(shown)]

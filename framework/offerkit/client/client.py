@@ -164,12 +164,18 @@ class Client:
         return cast(responses.Page, self._pages("applications", limit, **query, **query_lists))
 
     @overload
-    def status(self, name: App, *, brief: Literal[False] = False) -> responses.Status: ...
+    def status(
+        self, name: App, *, brief: Literal[False] = False, state: str | Iterable[str] = ()
+    ) -> responses.Status: ...
     @overload
     def status(self, name: App, *, brief: bool) -> responses.Brief: ...
-    def status(self, name: App, *, brief: bool = False) -> responses.Brief:
-        """A run with its executors, or with `brief` only their counts."""
-        return cast(responses.Brief, self._about(name, "GET", "", brief=brief))
+    def status(
+        self, name: App, *, brief: bool = False, state: str | Iterable[str] = ()
+    ) -> responses.Brief:
+        """A run with its executors, or those in any `state`; with `brief`, only their counts."""
+        return cast(
+            responses.Brief, self._about(name, "GET", "", brief=brief, state=_listed(state))
+        )
 
     def wait(self, name: App, timeout: float | None = None) -> responses.Status:
         """Returns a run's status once it has ended, however it did. Raises `TimeoutError`.

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from offerkit.model.durations import show_duration
+from offerkit.model.errors import printable
 from offerkit.model.reasons import Covers, Obstacle
 from offerkit.model.resources import say_amount
 from offerkit.model.state import RoomAge
@@ -171,6 +172,5 @@ def _lines(explanation: Explanation) -> Iterator[str]:
 
 
 def in_words(explanation: Explanation) -> Explanation:
-    lines = (line if line.isprintable() else repr(line)[1:-1] for line in _lines(explanation))
-    explanation.text = "\n".join(lines)
+    explanation.text = "\n".join(map(printable, _lines(explanation)))
     return explanation

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from offerkit.model.durations import show_duration
+from offerkit.model.errors import printable
 from offerkit.model.explanations import Explanation
 from offerkit.model.runs import ENDINGS, Executor, Run
 from offerkit.responses import Brief
@@ -15,7 +16,7 @@ def explain_end(statuses: Statuses, run: Run, now: float) -> Explanation:
     brief = statuses.brief(run.id, run.id, now)
     failed = statuses.history.failed(run, _FAILURES_SHOWN)
     lines = (*_outcome(run, brief, now), *(_failure(each) for each in failed if each.attempts))
-    text = "\n".join(line if line.isprintable() else repr(line)[1:-1] for line in lines)
+    text = "\n".join(map(printable, lines))
     return Explanation(run.application.name, run.application.queue, run.state, text=text)
 
 

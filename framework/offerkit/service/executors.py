@@ -1,6 +1,7 @@
 """A run's executors as its status lists them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from itertools import islice
 from typing import NamedTuple
 
@@ -25,8 +26,10 @@ def unrecorded_state(run: Run) -> ExecutorState:
     return ExecutorState.PENDING if run.ended is None else ExecutorState.KILLED
 
 
-def list_executors(run: Run, stored: list[Executor], now: float) -> Listing:
-    """In the order of their groups and indexes. `stored` are those that have a record."""
+def list_executors(
+    run: Run, stored: list[Executor], now: float, states: Collection[ExecutorState] = ()
+) -> Listing:
+    """By group and index; with `states`, only those in one. `stored` are those with a record."""
     groups = {group.name: group for group in run.application.groups}
     if run.outside:  # Each pod has a record, until it is pruned.
         order = {group: place for place, group in enumerate(run.sizes)}
@@ -38,6 +41,8 @@ def list_executors(run: Run, stored: list[Executor], now: float) -> Listing:
             records[each.group][each.index] = each
         listed = [e for name, group in groups.items() for e in _listed(run, group, records[name])]
         counts = Counter(run.sizes) - Counter(each.group for each in stored if each.removed)
+    if states:
+        listed = [each for each in listed if each.state in states]
     shown = [
         _executor(each, each.workload.group if each.workload else groups[each.group], run, now)
         for each in listed

@@ -1,13 +1,14 @@
 """Applications as the routes show them. They come from the database, never from the loop."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import Any, cast
 
 import msgspec
 
 from offerkit.files.writing import group_document, topology_document
 from offerkit.model.applications import Group
-from offerkit.model.runs import Executor, Run
+from offerkit.model.runs import Executor, ExecutorState, Run
 from offerkit.responses import Brief, Page, Status
 from offerkit.responses.applications import Topology
 from offerkit.service.access import User
@@ -36,12 +37,19 @@ class Statuses:
         run, (states, first_start) = self.history.read(text, run_id, _STATES, _FIRST_START)
         return _brief(run, states, first_start, now)
 
-    def full(self, text: str, run_id: str | None, now: float, reader: User | None) -> Status:
+    def full(
+        self,
+        text: str,
+        run_id: str | None,
+        now: float,
+        reader: User | None,
+        listed: Collection[ExecutorState] = (),
+    ) -> Status:
         """Only its owner sees what may be secret."""
         queries = (_STATES, _FIRST_START, EXECUTORS)
         run, (states, first_start, records) = self.history.read(text, run_id, *queries)
         stored = self._database.decode(records, list[Executor])
-        executors, counts, unlisted = list_executors(run, stored, now)
+        executors, counts, unlisted = list_executors(run, stored, now, listed)
         show_secrets = reader is not None and reader.owns(run)
         groups = [_group(each, counts[each.name], show_secrets) for each in run.application.groups]
         return {

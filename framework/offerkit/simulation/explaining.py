@@ -7,7 +7,7 @@ import msgspec
 
 from offerkit.core.scheduler import Core, Step
 from offerkit.model.durations import show_duration
-from offerkit.model.errors import ConflictError, NotFoundError, quote, suggest
+from offerkit.model.errors import ConflictError, NotFoundError, printable, quote, suggest
 from offerkit.model.explanations import Explanation
 from offerkit.model.runs import Run
 from offerkit.simulation.driver import in_time_order
@@ -77,11 +77,11 @@ class Explaining:
         except NotFoundError:
             application = run.application
             explanation = Explanation(application.name, application.queue, str(run.state))
-            explanation.text = _text(f"{name} is {run.state}{_because(run.reason)}.")
+            explanation.text = printable(f"{name} is {run.state}{_because(run.reason)}.")
         hopeful = (ask for ask in explanation.waiting if not ask.start.never)
         nearest = (near.node for ask in hopeful for near in ask.nearest)
         hindsight = Hindsight(history, watch, run, placements, nearest)
-        explanation.text = "\n".join([explanation.text, *map(_text, hindsight.lines(name))])
+        explanation.text = "\n".join([explanation.text, *map(printable, hindsight.lines(name))])
         return _as_data(explanation) | hindsight.data()
 
     def _absent(self, name: str) -> Explanation:
@@ -89,9 +89,9 @@ class Explaining:
             if application.name == name:
                 due = show_duration(at)
                 text = f"{name} is not submitted until {due}, after the end of the simulation."
-                return Explanation(name, application.queue, "not submitted", text=_text(text))
+                return Explanation(name, application.queue, "not submitted", text=printable(text))
         text = f"{name} was skipped, since it never started in the history."
-        return Explanation(name, "", "skipped", text=_text(text))
+        return Explanation(name, "", "skipped", text=printable(text))
 
 
 def _find(history: History, name: str) -> Iterator[tuple[Run, list[Placement]]]:
@@ -107,11 +107,6 @@ def _find(history: History, name: str) -> Iterator[tuple[Run, list[Placement]]]:
 
 def _because(reason: str | None) -> str:
     return f": {reason}" if reason else ""
-
-
-def _text(line: str) -> str:
-    """Names come from other people, and must not steer a terminal."""
-    return line if line.isprintable() else repr(line)[1:-1]
 
 
 def _as_data(explanation: Explanation) -> Data:

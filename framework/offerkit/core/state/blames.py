@@ -15,6 +15,7 @@ from offerkit.core.state.clock import Clock
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.outbox import Outbox
 from offerkit.core.state.table import NodeTable
+from offerkit.model.applications import ONE_OFF_LABEL
 from offerkit.model.blames import Blame
 from offerkit.model.server_settings import ADMIN
 from offerkit.model.settings import FailureSettings
@@ -125,7 +126,12 @@ def _kin(ask: Ask) -> tuple[str, ...]:
     record, command = ask.run.record, ask.group.process.command
     if record.owner not in ("", ADMIN):
         return (f"owner {record.owner}",)
-    name = f"name {record.application.name}"
+    # The jobs of `offerkit run` get a new name each time.
+    name = (
+        "one-off"
+        if ONE_OFF_LABEL in record.application.labels
+        else f"name {record.application.name}"
+    )
     if command is None:
         return (name,)
     return name, f"command {zlib.crc32(repr(command).encode()) % _COMMANDS}"

@@ -15,7 +15,7 @@ from offerkit.files.values import Name
 from offerkit.model.applications import MAX_EXECUTORS, MAX_INDEXES
 from offerkit.model.errors import NotFoundError
 from offerkit.model.requests import KillRun, Scale
-from offerkit.model.runs import RunState
+from offerkit.model.runs import ExecutorState, RunState
 from offerkit.responses import Accepted, Brief, BriefAccepted, BriefRetried, Page, Retried, Status
 from offerkit.service.api.context import Caller, Reader, Service, read_body, reply, takes
 from offerkit.service.api.openapi import gives
@@ -89,10 +89,17 @@ def list_applications(
 
 @router.get("/{name}", responses=gives(Status, Brief, fails=[404]))
 def get_application(
-    name: str, service: Service, user: Reader, run_id: RunId = None, brief: IsBrief = False
+    name: str,
+    service: Service,
+    user: Reader,
+    run_id: RunId = None,
+    brief: IsBrief = False,
+    state: Annotated[
+        tuple[ExecutorState, ...], Query(description="List only the executors in any of these.")
+    ] = (),
 ) -> Response:
     """The newest run of a name, or else the run with that id."""
-    return reply(describe(service, name, run_id, user, brief))
+    return reply(describe(service, name, run_id, user, brief, state))
 
 
 @router.delete("/{name}", responses=gives(Status, Brief, fails=(403, 404, 507)))

@@ -1,11 +1,12 @@
 """What the routes about one run share: which run is meant, who may, and how much is told."""
 
+from collections.abc import Collection
 from typing import Annotated
 
 from fastapi import Depends, Query
 
 from offerkit.model.errors import ForbiddenError
-from offerkit.model.runs import Run
+from offerkit.model.runs import ExecutorState, Run
 from offerkit.responses import Brief, Status
 from offerkit.service.access import User
 from offerkit.service.api.context import Caller, Context, Service
@@ -27,7 +28,16 @@ OwnRun = Annotated[Run, Depends(_own_run)]
 
 
 def describe(
-    service: Context, name: str, run_id: str | None, user: User | None, brief: bool
+    service: Context,
+    name: str,
+    run_id: str | None,
+    user: User | None,
+    brief: bool,
+    listed: Collection[ExecutorState] = (),
 ) -> Status | Brief:
     statuses, now = service.statuses, service.loop.clock.now()
-    return statuses.brief(name, run_id, now) if brief else statuses.full(name, run_id, now, user)
+    return (
+        statuses.brief(name, run_id, now)
+        if brief
+        else statuses.full(name, run_id, now, user, listed)
+    )
