@@ -43,7 +43,7 @@ def test_repeated_failures_keep_a_run_alone_off_a_node_for_a_time(tmp_path, excl
     world.submit(app("bad", cpu=1, **FAILS))
     world.wait(50)
     core.restart()
-    assert "1 where it has failed repeatedly" in world.explain("bad").text
+    assert "1 closed to it after its repeated failures" in world.explain("bad").text
     world.submit(app("good", cpu=1, runs_for=5))  # It waits behind `bad`, with the same shape.
     world.wait(10)
     assert world.run("good").state == "finished"
@@ -135,3 +135,38 @@ def test_a_nodes_own_refusals_close_it_whoever_asked_but_not_the_cluster():
     world.submit(app("a", cpu=1, count=80))
     world.wait(20)
     assert len(world.state().set_aside) == 2
+
+
+def test_a_typo_evicts_nobody_on_account_of_the_node_that_is_closed_to_it(exclusive):
+    world = World(nodes("n", count=2, gpu=4), exclusive=exclusive)
+    world.submit(app("healthy", gpu=4))
+    world.submit(app("typo", gpu=1, priority=1, **FAILS))
+    world.wait(100)
+    assert "none while a node is closed to it" in world.explain("typo").text
+    world.wait(300)
+    assert (world.run("typo").state, len(world.attempts("healthy"))) == ("failed", 1)
+
+
+RACK = {"topology": {"required": "rack"}}
+
+
+@pytest.mark.parametrize(
+    ("keys", "closed"),
+    [
+        ({"count": 3, "min": 3}, False),
+        ({"count": 2, "min": 2}, True),
+        ({"count": 2, "min": 2, **RACK}, False),
+        ({"min": 1, **RACK}, True),
+        ({"count": 9, "parallelism": 1, **RACK}, False),
+    ],
+)
+def test_a_node_is_not_closed_to_a_run_that_cannot_do_without_it(keys, closed):
+    """Rack a has two nodes for the gang of two, and otherwise the run starts in its own rack."""
+    in_pair = keys.get("min") == 2 and "topology" in keys
+    racks = ("a", "a" if in_pair else "b", "c")
+    listed = [nodes(f"n-{n}", cpu=1, labels={"rack": rack}) for n, rack in enumerate(racks)]
+    world = World(*listed, failures={"set_aside_after": 1, "set_aside_for": 60})
+    world.submit(app("a", cpu=1, **keys))
+    world.cluster.end(world.live("a")[0].id, ExecutorState.FAILED, 1)
+    world.wait(0)
+    assert bool(world.inside.cluster.blames.bans) == closed

@@ -58,3 +58,11 @@ def test_it_ends_with_its_leader_a_kill_or_a_scale_down():
     world.kill("c")
     world.wait(100)
     assert (world.run("a").state, list(world.cluster.tasks)) == ("finished", ["b-2.w.0.0"])
+
+
+def test_one_beside_a_gang_restarts_alone():
+    world = World(nodes("n", cpu=3))
+    train = group("train", cpu=1, count=2, min=2, runs_for=3600, leader=True)
+    world.submit(app("a", train, group(runs_for=600, **SERVICE), on_failure="restart-gang"))
+    world.wait(4000)
+    assert (world.run("a").state, world.run("a").ended) == ("finished", 3600)

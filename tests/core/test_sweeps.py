@@ -194,3 +194,32 @@ def test_a_retry_is_refused_while_the_name_is_live(stored):
     world.submit(app("a", cpu=1))
     with pytest.raises(ConflictError, match="a newer run of 'a' is live"):
         core.retry("a-1")
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_job_that_waits_for_a_sweeps_seat_keeps_no_place_from_it(exclusive, nested):
+    seats, most = {"max_applications": 1}, {"max": {"gpu": 4}}
+    queue = {"name": "q", **most, **({"queues": [{"name": "in", **seats}]} if nested else seats)}
+    world, path = (
+        World(nodes("n", gpu=8), queues=[queue], exclusive=exclusive),
+        "q" + ".in" * nested,
+    )
+    world.submit(app("sweep", gpu=1, count=3, parallelism=1, runs_for=600, queue=path))
+    world.wait(60)
+    world.submit(app("big", gpu=4, queue=path), app("small", gpu=1, queue=path))
+    world.wait(1800)
+    assert world.starts("sweep") == pytest.approx([0, 600, 1200], abs=5 * exclusive)
+    assert world.starts("big") == pytest.approx([1800], abs=5 * exclusive)
+
+
+def test_scaling_a_sweep_hides_no_result_unless_it_is_named():
+    world = World(nodes("n", cpu=8))
+    keys = {"count": 10, "parallelism": 2, "retries": 0, "on_failure": "continue"}
+    world.submit(app("a", cpu=1, runs_for=10, **keys, **bad(2, 3)))
+    world.wait(25)
+    with pytest.raises(InputError, match="the count includes the 4 that are done"):
+        world.scale("a", 2)
+    world.scale("a", 4, remove=[3])
+    world.settle()
+    assert world.run("a").reason == "1 of 4 executors failed; w/2 failed: exit code 3"
+    assert [index for index, _ in timeline(world, "a")] == list(range(6))

@@ -103,3 +103,9 @@ def test_standard_input_takes_json_as_python_writes_it(monkeypatch):
     assert (a["name"], b["after"], b["executors"][0]["env"]) == ("a", ["a"], {"A": "\N{ROCKET}"})
     assert [text.splitlines()[line_in(w) - 1].strip() for w in warnings] == ['"memory": 512'] * 2
     assert warnings[0].startswith("<stdin>:")
+
+
+def test_a_key_of_the_application_in_a_group_is_told_its_place(tmp_path):
+    (path := tmp_path / "w.yaml").write_text(f"name: a\n{GROUP}  on_failure: continue")
+    with pytest.raises(InputError, match=r":5: .*on_failure: .*belongs at the top level"):
+        read_workload(path)

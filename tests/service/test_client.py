@@ -168,6 +168,8 @@ def test_status_filters_and_leaves_out_what_is_old(client, server, command, monk
     assert names("--queue", "a") == names("--owner", "team") == ["theirs"]
     assert names("--label", "set=y") == names("--state", "failed") == ["old"]
     assert old["id"] in command("status").out
+    assert "did you mean 'default'" in command("status", "--queue", "defualt").err
+    assert "did you mean 'pending'" in command("status", "--state", "PEND", status=2).err
 
     monkeypatch.setattr("offerkit.cli.status._RECENT", "0s")
     assert names() == ["theirs"]

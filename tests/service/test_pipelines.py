@@ -117,11 +117,14 @@ def test_a_pipeline_outlives_pruning_and_a_crash_and_is_retried(team):
     team.configure()
     ann = team.start().ann
     assert after(ann.get(evaluate)) == [(fetch, "finished"), (train, None)]
-    assert ann.call("POST", f"{fetch}/retry").status_code == 404
+    gone = ann.call("POST", f"{fetch}/retry")
+    assert (gone.status_code, "keep_finished" in gone.text) == (404, True)
 
     ann.kill(train)
     ann.until(cleanup, finished=1)
     assert ann.get(evaluate)["state"] == "failed"
+    assert ann.call("POST", "evaluate/retry").status_code == 409
+    team.bob.until(team.bob.submit("train", **QUICK), finished=1)
     assert ann.call("POST", "evaluate/retry").status_code == 409
     again = ann.submit("train", **QUICK)
     assert ann.call("POST", "evaluate/retry").json()["retried"] == 1

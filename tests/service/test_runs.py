@@ -61,6 +61,7 @@ def test_a_live_run_is_changed_by_its_id_and_a_name_wins_over_an_id(team):
     run = ann.submit("first", cpu=1)
     scaled = ann.call("POST", f"{run}/scale", {"group": "w", "count": 2}, brief=True).json()
     assert (sum(scaled["counts"].values()), "executors" in scaled) == (2, False)
+    assert team.bob.post(run, cpu=1).status_code == 409
     namesake = ann.submit(run, cpu=1)
     assert ann.get(run)["id"] == namesake
     assert [each["id"] for each in ann.get(name=run)["applications"]] == [namesake]

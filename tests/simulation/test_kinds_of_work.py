@@ -33,6 +33,11 @@ def test_a_step_waits_for_room_only_from_when_it_may_start(files):
     assert "After       prepare finished" in explanation["text"]
 
 
+def test_a_services_earlier_attempts_are_no_wait(files):
+    service = job("a", gpu=1, restart="always", max_runtime="8h")
+    assert files.run([service], until="7d")["summary"]["jobs"]["wait"]["max"] == 0
+
+
 def test_a_pipeline_that_stopped_says_so(files):
     workload = [
         job("a", cpu=1, runs_for=10, retries=0, fake={"exit_code": 3}),

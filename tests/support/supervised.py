@@ -31,7 +31,7 @@ class Supervised:
     def retry(self, name):
         history = self.store.history
         run, executors = history.with_executors(history.run(name))
-        self.world.request(Retry(run, tuple(executors), bind_again(run, history.find)))
+        self.world.request(Retry(run, tuple(executors), bind_again(run, history)))
 
     def _follow_records(self):
         """Has the world's history watch the new core's records, in place of the old one's."""

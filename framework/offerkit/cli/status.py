@@ -54,7 +54,7 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """List the applications, or show the executors of one."""
-    states = [word for each in state or () for word in each.split(",")]
+    states = [word.lower() for each in state or () for word in each.split(",")]
     if app is not None and (queue or owner or label or since):
         raise InputError("--queue, --owner, --label and --since are for the list, without APP")
     if since and everything:
@@ -63,6 +63,7 @@ def status(
         if app is not None:
             _show_one(client, app, states, everything, watch, as_json)
             return
+        _check_states(states, _known_states(of_runs=True))
         # Scripts have always been given the whole history.
         since = since or (None if everything or as_json else _RECENT)
 
@@ -78,17 +79,35 @@ def status(
             if page.get("older") and not as_json:
                 note(f"{page['older']:,} more ended over {since} ago; see --all and --since")
 
-        _show_changes(look(), look, show, watch, as_json)
+        first = look()
+        if queue and not first["applications"]:
+            _doubt_queue(client, queue)
+        _show_changes(first, look, show, watch, as_json)
+
+
+def _doubt_queue(client: "Client", queue: str) -> None:
+    """It is no error, since a queue that has been removed may still have runs."""
+    known = [each["name"] for each in client.queues()["queues"]]
+    if queue not in known:
+        note(f"no queue is named {quote(queue)}{suggest(queue, known)}")
+
+
+def _known_states(of_runs: bool) -> list[str]:
+    from offerkit.model.runs import ExecutorState, RunState
+
+    return list(map(str, RunState if of_runs else ExecutorState))
+
+
+def _check_states(states: list[str], known: list[str]) -> None:
+    for state in set(states) - set(known):
+        raise InputError(f"--state: {quote(state)} is unknown{suggest(state, known)}")
 
 
 def _show_one(
     client: "Client", app: str, states: list[str], everything: bool, watch: bool, as_json: bool
 ) -> None:
-    from offerkit.model.runs import ExecutorState
-
-    known = [each.value for each in ExecutorState]
-    for state in set(states) - set(known):
-        raise InputError(f"no executor's state is named {quote(state)}{suggest(state, known)}")
+    known = _known_states(of_runs=False)
+    _check_states(states, known)
 
     def show(run: "Status") -> None:
         print_json(run) if as_json else print(detail(run, everything or bool(states)), flush=True)
@@ -100,7 +119,7 @@ def _show_one(
         summary = (
             not (states or everything or as_json) and sum(meant["counts"].values()) > MOST_ROWS
         )
-        unfinished = [state for state in known if state != ExecutorState.FINISHED]
+        unfinished = [state for state in known if state != "finished"]
         return client.status(meant, state=unfinished if summary else states)
 
     _show_changes(look(), look, show, watch, as_json)

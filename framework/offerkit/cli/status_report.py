@@ -114,8 +114,8 @@ def _indexes(executors: list["Executor"]) -> str:
 
 def _remarks(run: "Status", shown: list["Executor"], unhealthy: list["Executor"]) -> Iterator[str]:
     for each in run.get("after", ()):
-        so_far = f"it ended {each['result']}" if each["result"] else "it has not ended"
-        yield f"After: {each['application']} ({each['id']}) has {each['when']}; {so_far}"
+        so_far = f"its state is {each['result']}" if each["result"] else "it has yet to end"
+        yield f"After: {each['application']} ({each['id']}), when {each['when']}; {so_far}"
     if unhealthy:
         yield f"Keeps ending soon after it starts: {_indexes(unhealthy)}"
     left_out, unlisted = len(run["executors"]) - len(shown), run.get("unlisted", 0)

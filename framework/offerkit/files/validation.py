@@ -74,7 +74,10 @@ def validate(schema: type[T], document: Any, origin: Origin | None = None) -> T:
 def _cause(schema: Any, error: Any) -> str:
     kind, value = error["type"], error["input"]
     if kind in _UNKNOWN_KEY:
-        return "unknown key" + suggest(str(error["loc"][-1]), _keys_at(schema, error["loc"][:-1]))
+        *parents, key = error["loc"]
+        if 0 < len(parents) <= 2 and key != "name" and key in _keys_at(schema, ()):
+            return "unknown key here; it belongs at the top level"
+        return "unknown key" + suggest(str(key), _keys_at(schema, parents))
     if kind == "missing":
         return "required, but missing"
     if kind == "value_error":

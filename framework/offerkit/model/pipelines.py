@@ -29,9 +29,12 @@ def bind(application: Application, find: FindRun) -> tuple[Awaited, ...]:
         if (run := find(each.application)) is None:
             message = f"no application is named {quote(each.application)}"
             raise InputError(message, f"after[{place}]")
-        result = None if run.ended is None else run.state
-        awaits.append(Awaited(run.id, run.application.name, each.when, result))
+        awaits.append(awaiting(run, each.when))
     return tuple(awaits)
+
+
+def awaiting(run: Run, when: When) -> Awaited:
+    return Awaited(run.id, run.application.name, when, None if run.ended is None else run.state)
 
 
 def in_order(applications: Sequence[Application]) -> list[Application]:

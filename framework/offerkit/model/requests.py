@@ -37,7 +37,7 @@ class Retry(Struct, frozen=True):
 
     run: Run
     executors: tuple[Executor, ...]  # Those that have a record.
-    awaits: tuple[Awaited, ...] = ()  # Its `after` bound anew, if any of it was not met.
+    awaits: tuple[Awaited, ...]  # With what was not met bound anew.
     most_executors: int | None = None
     by: str = ""
 

@@ -1,5 +1,6 @@
 """The id of a submitted run, and the selectors that wait for it."""
 
+import re
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -13,6 +14,10 @@ APP_ID = "{{APP_ID}}"
 def new_run_id(name: str, random_hex: Callable[[int], str]) -> str:
     """Short enough to be a label's value, with or without a suffix."""
     return f"{name[:40]}-{random_hex(5)}"
+
+
+def looks_like_run_id(text: str) -> bool:
+    return re.search(r"-[0-9a-f]{10}$", text) is not None
 
 
 def with_run_id(application: Application, run_id: str) -> Application:

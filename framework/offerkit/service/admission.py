@@ -12,7 +12,7 @@ from offerkit.model import journal
 from offerkit.model.applications import Application
 from offerkit.model.errors import ConflictError, InputError, LimitError, OperationError, quote
 from offerkit.model.requests import Request, Retry, Scale, Submit
-from offerkit.model.run_ids import new_run_id, with_run_id
+from offerkit.model.run_ids import looks_like_run_id, new_run_id, with_run_id
 from offerkit.model.runs import Run, new_run
 from offerkit.service.binding import bind_again, bind_new
 from offerkit.service.inbox import Change, Rerun, StorageError, Submission
@@ -86,7 +86,7 @@ class Admission:
             raise ConflictError(f"{name} has just been retried")
         if run.ended is None:
             raise ConflictError(f"{name} has not ended")
-        awaits = bind_again(run, self._find)
+        awaits = bind_again(run, self._store.history)
         self._retried.add(run.id)
         return Retry(run, tuple(executors), awaits, self._most_executors, rerun.by)
 
@@ -98,6 +98,9 @@ class Admission:
                 message = f"a different application named {quote(application.name)} is live"
                 raise ConflictError(message, "name")
             return Receipt(existing, created=False)
+        shadowed = looks_like_run_id(application.name) and self._stored(application.name)
+        if shadowed and shadowed.id == application.name and shadowed.owner != submission.owner:
+            raise ConflictError(f"{quote(application.name)} is the id of another's run", "name")
         run_id = new_run_id(application.name, secrets.token_hex)
         awaits = bind_new(application, self._find, self._store.history)
         sequence = core.next_sequence()

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from msgspec.structs import replace
-
-from offerkit.model.applications import Application
-from offerkit.model.errors import InputError, suggest
-from offerkit.model.pipelines import FindRun, bind, in_order
+from offerkit.model.applications import After, Application
+from offerkit.model.errors import ConflictError, InputError, suggest
+from offerkit.model.pipelines import FindRun, awaiting, bind, in_order
 from offerkit.model.runs import Awaited, Run, new_run
 from offerkit.service.history import History
 
@@ -27,18 +25,20 @@ def bind_new(
         raise InputError(f"{error}{suggest(name, known)}", error.field) from None
 
 
-def bind_again(run: Run, find: FindRun) -> tuple[Awaited, ...]:
-    """For a retry. What was met, by a run that has since been pruned, stays met."""
-    if not run.unmet:
-        return ()
-    pruned = {
-        after.application: replace(
-            run, id=each.run, application=Application(each.application, ()), state=each.result
-        )
-        for after, each in zip(run.application.after, run.awaits, strict=True)
-        if each.is_met
-    }
-    return bind(run.application, lambda text: find(text) or pruned.get(text))
+def bind_again(run: Run, history: History) -> tuple[Awaited, ...]:
+    """For a retry. What was met stays met, and the rest never goes over to another user's run."""
+
+    def anew(after: After, old: Awaited) -> Awaited:
+        awaited = history.find(old.application, old.run)
+        if after.application != old.run:  # An id means just that run.
+            newest = history.newest_of((awaited or run).owner, old.application)
+            awaited = history.find(old.application, newest) if newest else None
+        if awaited is None:
+            raise ConflictError(f"it comes after {old.run}, which is no longer kept")
+        return awaiting(awaited, old.when)
+
+    pairs = zip(run.application.after, run.awaits, strict=True)
+    return tuple(old if old.is_met else anew(after, old) for after, old in pairs)
 
 
 def stored_for(applications: Sequence[Application], history: History) -> dict[str, Run]:

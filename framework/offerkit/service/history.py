@@ -3,6 +3,7 @@
 from typing import Any
 
 from offerkit.model.errors import NotFoundError, quote
+from offerkit.model.run_ids import looks_like_run_id
 from offerkit.model.runs import Executor, Run
 from offerkit.service.database import Database
 
@@ -37,15 +38,16 @@ class History:
             record, *results = rows[0]
             return self._database.decode(record, Run), results
         if run_id is None:
-            raise NotFoundError(f"no application is named {quote(text)}")
+            hint = "; an ended run is kept for server.keep_finished" * looks_like_run_id(text)
+            raise NotFoundError(f"no application is named {quote(text)}{hint}")
         raise NotFoundError(f"no run of {quote(text)} has the id {quote(run_id)}")
 
     def run(self, text: str, run_id: str | None = None) -> Run:
         return self.read(text, run_id)[0]
 
-    def find(self, text: str) -> Run | None:
+    def find(self, text: str, run_id: str | None = None) -> Run | None:
         try:
-            return self.run(text)
+            return self.run(text, run_id)
         except NotFoundError:
             return None
 
@@ -80,8 +82,8 @@ class History:
     def newest_of(self, owner: str, name: str) -> str | None:
         """The id of this owner's newest run of a name."""
         rows = self._database.query(
-            "SELECT id FROM runs WHERE name = ? AND json_extract(record, '$.owner') = ? "
-            "ORDER BY sequence DESC LIMIT 1",
+            "SELECT id FROM runs WHERE name = ? "
+            "AND coalesce(json_extract(record, '$.owner'), '') = ? ORDER BY sequence DESC LIMIT 1",
             name,
             owner,
         )

@@ -16,6 +16,8 @@ from offerkit.model.shapes import gpu_of
 from offerkit.model.usage import Meter, Span
 from offerkit.simulation.turns import Turns
 
+_OWN_ENDS = (ExecutorState.FINISHED, ExecutorState.FAILED)
+
 
 class Placement(Struct, frozen=True):
     run: Run
@@ -31,6 +33,8 @@ class Placement(Struct, frozen=True):
     def stands(self) -> bool:
         """Whether no other attempt has replaced this one, or has yet to."""
         executor = self.executor
+        if self.group.is_service and self.attempt.state in _OWN_ENDS:
+            return True  # Its next attempt is further work.
         return executor.attempts[-1] is self.attempt and executor.state is not ExecutorState.PENDING
 
 

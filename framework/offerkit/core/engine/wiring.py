@@ -9,6 +9,7 @@ from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.lifecycle.attempts import Attempts
 from offerkit.core.lifecycle.contact import Contact
 from offerkit.core.lifecycle.external import External
+from offerkit.core.lifecycle.failing_nodes import FailingNodes
 from offerkit.core.lifecycle.maintenance import Maintenance
 from offerkit.core.lifecycle.pipelines import Pipelines
 from offerkit.core.lifecycle.retries import Retries
@@ -64,7 +65,9 @@ class Wiring:
         self.pipelines = Pipelines(cluster, runs)
         retries = Retries(cluster, runs, attempts)
         self.external = External(cluster, filters, runs, attempts, retries)
-        self.statuses = StatusUpdates(cluster, contact, attempts, retries, self.external)
+        self.statuses = StatusUpdates(
+            cluster, contact, attempts, retries, self.external, FailingNodes(cluster, filters)
+        )
         self.maintenance = Maintenance(cluster, attempts, contact)
 
         self.evictions = evictions = RecentEvictions(cluster)

@@ -30,6 +30,8 @@ def about_preemption(wiring: Wiring, ask: Ask) -> list[str]:
         return ["none, as preemption.enabled is false"]
     if not ask.group.may_preempt:
         return ["none, as its preemptionPolicy is Never"]
+    if ask.run.record.id in cluster.blames.bans:
+        return ["none while a node is closed to it; an admin's uncordon opens that node"]
     if spans_queues(wiring.goals.of(ask)):
         return ["none, as its gang's pods are in different queues"]
     with wiring.new_round() as round_:

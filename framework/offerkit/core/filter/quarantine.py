@@ -25,7 +25,7 @@ class Quarantined(NodeFilter):
 
 
 class Banned(Quarantined):
-    reason = Reason("failed-there", "where it has failed repeatedly")
+    reason = Reason("failed-there", "closed to it after its repeated failures")
     regrouped_by = frozenset({Change.BANS})
 
     def applies(self, ask: Ask) -> bool:

@@ -19,7 +19,7 @@ def rerun(request: Retry, runs: Runs, cluster: ClusterState) -> Run:
     old = request.run
     _check(request, runs)
     record = Run(old.id, old.application, old.sequence, old.submitted, dict(old.sizes), old.owner)
-    record.fingerprint, record.awaits = old.fingerprint, request.awaits or old.awaits
+    record.fingerprint, record.awaits = old.fingerprint, request.awaits
     if cause := why_broken(record):
         raise ConflictError(f"{cause}; retry that first")
     record.sequence, record.eligible = runs.next_sequence(), cluster.clock.now

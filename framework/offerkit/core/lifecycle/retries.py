@@ -58,7 +58,8 @@ class Retries:
 
     def _bring_back(self, allocation: Allocation) -> None:
         """Starts an executor of a service again, however it ended."""
-        if self._needs_restart(allocation):
+        # One beside a gang uses no retry, and so could keep that from ever finishing.
+        if allocation.ask.group.min and self._needs_restart(allocation):
             self._restart(allocation)
         else:
             self.retry_free(allocation)

@@ -5,10 +5,10 @@ from offerkit.core.lifecycle.runs import Runs
 from offerkit.core.lifecycle.transitions import PENDING, move
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
-from offerkit.model.applications import MAX_EXECUTORS, MAX_INDEXES
+from offerkit.model.applications import MAX_EXECUTORS, MAX_INDEXES, OnFailure
 from offerkit.model.errors import InputError, LimitError, NotFoundError, quote, suggest
 from offerkit.model.requests import Scale
-from offerkit.model.runs import ON_NODE, Executor, Run
+from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run
 
 
 def scale(request: Scale, runs: Runs, cluster: ClusterState) -> Run:
@@ -24,6 +24,9 @@ def scale(request: Scale, runs: Runs, cluster: ClusterState) -> Run:
     if more > 0 and most is not None and runs.executors + more > most:
         raise LimitError(most)
     removed = _to_remove(request, ask)
+    if _keeps_results(ask) and any(_is_done(e) and e.index not in request.remove for e in removed):
+        message = f"the count includes the {ask.done:,} that are done; `kill` stops all the rest"
+        raise InputError(message, "count")
     running = sum(executor.state in ON_NODE for executor in removed)
     if run.gang and not run.gang.is_forming() and ask.active + ask.done - running < ask.group.min:
         raise InputError(
@@ -49,6 +52,16 @@ def _size(ask: Ask) -> int:
     return ask.run.record.sizes[ask.group.name]
 
 
+def _keeps_results(ask: Ask) -> bool:
+    """Whether it is a sweep, whose result must cover each trial that has run."""
+    continues = ask.run.record.application.on_failure is OnFailure.CONTINUE
+    return continues or ask.group.parallelism is not None
+
+
+def _is_done(executor: Executor) -> bool:
+    return executor.state in (ExecutorState.FINISHED, ExecutorState.FAILED)
+
+
 def _check(request: Scale, ask: Ask) -> None:
     if request.count < ask.group.min:
         raise InputError(f"{request.count} is below the group's min of {ask.group.min}", "count")
@@ -65,12 +78,15 @@ def _check(request: Scale, ask: Ask) -> None:
 
 
 def _to_remove(request: Scale, ask: Ask) -> list[Executor]:
-    """The named executors, then the pending ones, then the highest indexes."""
+    """The named executors, then the pending ones, then the highest; a sweep's done ones last."""
     named = set(request.remove)
     if request.count >= ask.count and not named:
         return []
     kept = [each for index in range(_size(ask)) if not (each := ask.executors[index]).removed]
-    kept.sort(key=lambda e: (e.index not in named, e.state is not PENDING, -e.index))
+    last = _keeps_results(ask)
+    kept.sort(
+        key=lambda e: (e.index not in named, e.state is not PENDING, last and _is_done(e), -e.index)
+    )
     return kept[: max(len(kept) - request.count, len(named))]
 
 

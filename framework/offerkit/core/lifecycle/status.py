@@ -6,8 +6,8 @@ from functools import partial
 from offerkit.core.lifecycle.attempts import Attempts
 from offerkit.core.lifecycle.contact import Contact
 from offerkit.core.lifecycle.external import External
+from offerkit.core.lifecycle.failing_nodes import FailingNodes
 from offerkit.core.lifecycle.retries import Retries
-from offerkit.core.lifecycle.transitions import FINISHED
 from offerkit.core.state.asks import Allocation
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.commands import Acknowledge, Kill, Reconcile
@@ -30,6 +30,7 @@ class StatusUpdates:
         attempts: Attempts,
         retries: Retries,
         external: External,
+        failing_nodes: FailingNodes,
     ) -> None:
         self._cluster = cluster
         self._clock = cluster.clock
@@ -39,6 +40,7 @@ class StatusUpdates:
         self._attempts = attempts
         self._retries = retries
         self._external = external
+        self._failing_nodes = failing_nodes
         self._written_off: dict[str, WrittenOff] = {}
         self.strays: set[str] = set()  # Ours by their labels, but unknown. Never killed unasked.
 
@@ -86,9 +88,7 @@ class StatusUpdates:
                 )
             return
         attempt.exit_code = status.exit_code
-        suspects = self._cluster.quarantine.failures or self._cluster.blames.by_node
-        if status.state is not FINISHED or suspects:
-            self._judge_node(allocation, status)
+        self._failing_nodes.judge(allocation, status)
         if status.may_return:
             self._write_off(allocation, status.reason)
         else:
@@ -101,18 +101,6 @@ class StatusUpdates:
             self._outbox.commands.append(Kill(status.attempt, 0.0))
         else:
             self.strays.add(status.attempt)
-
-    def _judge_node(self, allocation: Allocation, status: ExecutorChanged) -> None:
-        cluster, name = self._cluster, allocation.node.name
-        if allocation.attempt.stop or status.cannot_start:
-            return
-        if status.state is FINISHED:
-            cluster.quarantine.forgive(name, allocation.ask.run)
-        elif status.node_at_fault:
-            cluster.quarantine.blame(name, cluster.settings.failures)
-        elif status.state is ExecutorState.FAILED:
-            cluster.blames.add(allocation.ask, name, cluster.settings.failures)
-            cluster.quarantine.review(name, cluster.settings.failures)
 
     def end(self, allocation: Allocation, state: ExecutorState, reason: str | None) -> None:
         """Ends an attempt, and has its kind of run decide what follows."""

@@ -94,6 +94,11 @@ class Preemption:
     def _due_at(self, ask: Ask) -> float:
         return ask.waiting_since + self._cluster.settings.preemption.delay
 
+    def _may_preempt(self, ask: Ask) -> bool:
+        """A run that is kept off a node may only be broken, and must cost nobody their work."""
+        banned = ask.run.record.id in self._cluster.blames.bans
+        return ask.group.may_preempt and not (banned or nominations_for(ask))
+
     def _anyone_has_a_case(self) -> bool:
         """It can err towards yes, and is cheap, as it runs in every cycle."""
         queues = self._cluster.queues
@@ -122,7 +127,7 @@ class Preemption:
                 gang = forming(ask)
                 if gang in tried or equivalents is None:
                     continue
-                if self._due_at(ask) <= now and ask.group.may_preempt and not nominations_for(ask):
+                if self._due_at(ask) <= now and self._may_preempt(ask):
                     if not self._gates.could_start(ask):
                         continue
                     tried.update([gang] if gang else [])

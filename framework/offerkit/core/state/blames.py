@@ -4,7 +4,7 @@ A run would rather not return to such a node, and is kept off it after several f
 """
 
 import zlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 
 from msgspec.structs import replace
@@ -44,14 +44,17 @@ class Blames:
         for blame in state.blames.values():
             self._put(blame)
 
-    def add(self, ask: Ask, node: str, settings: FailureSettings) -> None:
+    def add(
+        self, ask: Ask, node: str, settings: FailureSettings, could_do_without: Callable[[], bool]
+    ) -> None:
         """Counts a failure of one of the ask's executors."""
         run, now = ask.run.record.id, self._clock.now
         earlier = self.by_run.get(run, {}).get(node)
         failures, bans = earlier.failures + 1 if earlier else 1, self.bans.get(run, ())
         # The cap keeps a broken application from waiting for the few nodes that it has not tried.
         has_slot = len(bans) < self._table.share_of_nodes(settings.set_aside_max_fraction)
-        banned = node in bans or (failures >= settings.set_aside_after and has_slot)
+        is_due = failures >= settings.set_aside_after and has_slot
+        banned = node in bans or (is_due and could_do_without())
         if banned and node not in bans:
             self._dirty.changes.update((Change.RULES, Change.BANS))
         blame = Blame(node, run, failures, now + settings.set_aside_for, _kin(ask), banned)

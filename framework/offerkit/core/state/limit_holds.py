@@ -61,6 +61,9 @@ class LimitHold:
         stand_ins = ask.gang.stand_ins(ask) if ask.gang else ()
         if self.is_for(ask) or any(each.nomination for each in (ask, *stand_ins)):
             return True
+        # The running applications may need the room to come to their end.
+        if self._lacks_a_seat():
+            return True
         if ours is theirs and (ask.priority > self.lead.priority or ask.overtakes(self.lead, now)):
             return True
         kept = set(map(resource_in, self.record.amounts))
@@ -74,6 +77,15 @@ class LimitHold:
             return True
         time = ask.max_hold_time
         return time is not None and now + time <= (self.met_by(now) or -1)
+
+    def _lacks_a_seat(self) -> bool:
+        """Whether `max_applications` keeps the holder out, whatever else is free."""
+        run = self.lead.run
+        return run.queue.counts_runs and any(
+            run not in level.running and level.used(APPLICATIONS) >= level.limits[APPLICATIONS]
+            for level in run.queue.chain
+            if APPLICATIONS in level.limits
+        )
 
     def _cannot_go_before(self, other: Queue, asked: Amounts) -> bool:
         """Whether that queue will be owed this much before the limit admits the holder."""
