@@ -13,8 +13,19 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 
-from offerkit.model.applications import Application, Group, Mount, OnFailure, Process
+from offerkit.model.applications import (
+    After,
+    Application,
+    Group,
+    Mount,
+    OnFailure,
+    OnTimeout,
+    Process,
+    Restart,
+    When,
+)
 from offerkit.model.capabilities import Capabilities
+from offerkit.model.charges import Charge
 from offerkit.model.commands import (
     Accept,
     Acknowledge,
@@ -87,6 +98,7 @@ __all__ = [
     "ENTRY_POINTS",
     "Accept",
     "Acknowledge",
+    "After",
     "Application",
     "Attempt",
     "Backend",
@@ -94,6 +106,7 @@ __all__ = [
     "BudgetChanged",
     "BudgetRemoved",
     "Capabilities",
+    "Charge",
     "Command",
     "Connected",
     "Constraint",
@@ -132,6 +145,7 @@ __all__ = [
     "Offer",
     "OfferRescinded",
     "OnFailure",
+    "OnTimeout",
     "OperationError",
     "Part",
     "Plugin",
@@ -142,6 +156,7 @@ __all__ = [
     "Reconcile",
     "Report",
     "Requirement",
+    "Restart",
     "Revive",
     "RevivePools",
     "Rules",
@@ -165,6 +180,7 @@ __all__ = [
     "VirtualCluster",
     "VolumeChanged",
     "VolumeRemoved",
+    "When",
     "Workload",
     "WorkloadSeen",
     "WorkloadWithdrawn",

@@ -20,6 +20,7 @@ class Standstill:
         self.records = {(each.run, each.group, each.index): each for each in state.executors}
         machines = world.cluster.machines
         self.nodes = [self._as_it_is(n, machines[n.name]) for n in nodes if n.name in machines]
+        self.open = [n for n in nodes if n.name in machines and machines[n.name].node.schedulable]
         self.placed = {e.attempts[-1].id: e for e in state.executors if e.state in _ON_NODE}
         # Otherwise the core may be waiting for news, or keeping room for a preemptor.
         self.settled = (
@@ -84,12 +85,27 @@ class Standstill:
                         names.add(node.name)
         return names
 
+    def _in_unable_domains(self, run, app):
+        """A run that has yet to choose passes over the domains that lack a node for some group."""
+        if not app.within or any(record.run == run.id for record in self.placed.values()):
+            return set()
+        able = {node.domain(app.within) for node in self.open}
+        for group in (group for group in app.groups if self._census(run, group)[0]):
+            able &= {
+                node.domain(app.within)
+                for node in self.open
+                if placing.suits(group, node)
+                and not placing.overload(node, [Executor(app, group, 0, node)])
+            }
+        return {node.name for node in self.nodes if able and node.domain(app.within) not in able}
+
     def _scenario(self, run, app, ask, queues):
         reserved = {each.node for each in self.state.reservations if each.run != run.id}
         reserved |= {
             each.node for each in self.state.reservations if each.group not in {g.name for g in ask}
         }
-        reserved |= self._kept_clear(run, ask)
+        reserved |= self._kept_clear(run, ask) | self._in_unable_domains(run, app)
+        reserved |= {b.node for b in self.state.blames.values() if b.banned and b.run == run.id}
         nodes = {n.name: replace(n, closed=n.closed or n.name in reserved) for n in self.nodes}
         groups = {group: replace(group, count=count, min=count) for group, count in ask.items()}
         gang, running = replace(app, groups=list(groups.values())), []

@@ -11,7 +11,9 @@ from offerkit.model.capabilities import Capabilities
 from offerkit.service.access import User
 from offerkit.service.api.copies import Copies
 from offerkit.service.api.questions import explain
+from offerkit.service.database import Database
 from offerkit.service.inbox import BusyError
+from offerkit.service.status import Statuses
 from tests.support.world import World, app, nodes
 
 ANN, BOB = User("ann", admin=False), User("bob", admin=False)
@@ -98,9 +100,13 @@ def test_a_forecast_has_less_time_while_a_question_waits():
     asyncio.run(main())
 
 
-def test_the_route_hands_its_forecast_the_deadline():
+def test_the_route_hands_its_forecast_the_deadline(tmp_path):
     copies = make_copies(*(app(f"a{i}", cpu=1, max_runtime=100) for i in range(40)))
-    service = SimpleNamespace(copies=copies, backend=SimpleNamespace(capabilities=Capabilities()))
+    service = SimpleNamespace(
+        copies=copies,
+        backend=SimpleNamespace(capabilities=Capabilities()),
+        statuses=Statuses(Database(tmp_path / "state.db")),
+    )
     assert b"in about 1m40s" in asyncio.run(explain("a1", service, ANN)).body
     assert b"the forecast stopped there" in asyncio.run(explain("a39", service, ANN)).body
 
