@@ -137,7 +137,7 @@ def test_a_node_is_set_aside_and_an_uncordon_lifts_that(stored):
     world.core.step([ExecutorChanged("job-1.w.0.0", ExecutorState.LOST, node_at_fault=True)], 0)
     world.core.step([Signed(Cordon("n-0", closed=False), who) for who in ("ada", "bob")], 0)
     assert world.messages(node="n-0") == [
-        "n-0 is set aside: executors keep failing there, so it takes none for 5m",
+        "n-0 is set aside: executors keep failing there, so it is avoided for 5m",
         "ada uncordoned n-0",
     ]
 

@@ -1,6 +1,7 @@
 """One-line jobs, sweeps, pipelines and services, through the commands on the real backends."""
 
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 
@@ -149,6 +150,18 @@ def run_outlasts_a_restart_and_a_preemption(server):
     assert len(out) - ticks in (0, 1) and len(out) - len(err) in (0, 1)
 
 
+def a_job_that_ends_in_time_while_the_server_is_down_has_finished(server):
+    timed = step("timed", "sleep 2", max_runtime=6, on_timeout="fail")
+    server.run("submit", server.write("timed.yaml", timed))
+    [executor] = server.until("timed", "running")
+    server.crash()
+    time.sleep(max(executor["attempts"][0]["running_since"] + 6 - time.time(), 0))
+    server.start()
+    assert (
+        eventually(lambda: (run := server.status("timed"))["ended"] and run)["state"] == "finished"
+    )
+
+
 def test_everyday_work(backend, servers):
     flags, settings = backend
     server = servers(*flags, **settings, **SETTINGS).start()
@@ -164,3 +177,4 @@ def test_everyday_work(backend, servers):
         list(pool.map(lambda scene: scene(server), side_by_side))
     assert "Traceback" not in server.log
     run_outlasts_a_restart_and_a_preemption(server)
+    a_job_that_ends_in_time_while_the_server_is_down_has_finished(server)

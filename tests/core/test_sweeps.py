@@ -4,7 +4,10 @@ import tracemalloc
 
 import pytest
 
+from offerkit.core.scheduler import Core
+from offerkit.model.commands import Kill
 from offerkit.model.errors import ConflictError, InputError
+from offerkit.model.events import Connected, ExecutorChanged
 from offerkit.model.requests import Scale
 from offerkit.model.runs import ExecutorState
 from tests.support.supervised import Supervised
@@ -45,7 +48,7 @@ def test_one_that_is_being_stopped_keeps_its_turn():
     world = World(nodes("n", cpu=8))
     world.submit(app("a", cpu=1, count=3, parallelism=2))
     step = world.driver.step([Scale("a", "w", 2, remove=(0,))])
-    assert [type(command).__name__ for command in step.commands] == ["Kill"]
+    assert [type(command) for command in step.commands] == [Kill]
     world.wait(0)
     assert [attempt.id for attempt in world.live("a")] == ["a-1.w.1.0", "a-1.w.2.0"]
 
@@ -116,6 +119,20 @@ def test_passing_max_runtime_can_be_final(keys, on_timeout, attempts):
     world.settle()
     assert len(world.attempts("a")) == attempts
     assert world.run("a").reason.endswith("w/0 failed: passed max_runtime")
+
+
+@pytest.mark.parametrize(("state", "end"), [("finished", "finished"), ("running", "failed")])
+def test_after_an_outage_a_time_limit_waits_for_the_clusters_word(state, end):
+    world = World(nodes("n", cpu=1))
+    world.submit(app("a", cpu=1, max_runtime=15, on_timeout="fail"))
+    stored, core = world.state(), Core(world.settings, world.cluster.capabilities)
+    core.restore(stored)
+    steps = [core.step([], 100), core.step([Connected()], 101)]
+    steps.append(core.step([ExecutorChanged("a-1.w.0.0", ExecutorState(state))], 102))
+    kills = [sum(isinstance(each, Kill) for each in step.commands) for step in steps]
+    assert kills == [0, 0, state == "running"]
+    core.step([ExecutorChanged("a-1.w.0.0", ExecutorState.FINISHED)], 103)
+    assert stored.runs[0].state == end
 
 
 def test_other_failures_are_still_retried_where_a_timeout_is_final():

@@ -192,6 +192,14 @@ def test_the_status_of_a_large_sweep_is_short_and_names_the_failed(client, comma
     assert [line.split()[0] for line in lines] == [f"w/{index}:" for index in range(100)]
 
 
+def test_following_a_log_waits_for_a_job_that_comes_after_an_earlier_answer(client, command):
+    first = client.run(["sleep", "1"])
+    second = client.run(["true"], after=first)
+    assert [each["id"] for each in second["after"]] == [first["id"]]
+    followed = command("logs", second["id"], "-f")
+    assert ("waiting" in followed.err, second["id"] in followed.out) == (True, True)
+
+
 def test_status_shows_a_crash_loop_and_whom_a_run_waits_for(client, command):
     looping = client.submit(app_document("looping", cpu=1, restart="always", **BAD))
     waiter = command("run", "--detach", "--after", f"{looping['id']}:ended", "true").out.strip()

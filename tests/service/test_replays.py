@@ -1,5 +1,8 @@
 """A log that is read twice, as a Mesos sandbox gives it: two files, mixed anew by each reading."""
 
+import random
+from itertools import pairwise
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,6 +27,14 @@ def test_a_progress_bar_between_lines_repeats_nothing():
 
 def test_a_log_whose_start_is_dropped_loses_nothing_new():
     assert show([b"1\n2\n3\n"], [b"3\n4\n", b"5"]) == [b"1\n2\n3\n", b"4\n5"]
+
+
+def test_long_lines_that_look_alike_are_not_repeated_after_a_rotation():
+    lines, dice = [b"%d %s %d\n" % (n, b"x" * 100, n) for n in range(2000)], random.Random(1)
+    text = b"".join(lines)
+    cuts = [0, *sorted(dice.sample(range(len(text)), 1500)), len(text)]
+    first = [text[low:high] for low, high in pairwise(cuts)]
+    assert show(first, lines[1200:]) == [text, b""]
 
 
 def test_parts_of_lines_that_begin_alike_are_told_apart():

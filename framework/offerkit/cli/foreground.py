@@ -101,7 +101,10 @@ class _Progress:
         for executor in run["executors"]:
             for attempt in executor["attempts"]:
                 key = (name_of(executor), attempt["number"])
-                if attempt["state"] in ("lost", "preempted") and key not in self._setbacks:
+                if (
+                    attempt["state"] in ("killed", "lost", "preempted")
+                    and key not in self._setbacks
+                ):
                     self._setbacks.add(key)
                     why = f" ({attempt['reason']})" if attempt["reason"] else ""
                     note(f"{key[0]} was {attempt['state']}{why}; the job will start again")

@@ -1,6 +1,8 @@
 """`offerkit logs`."""
 
 import re
+import time
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,10 +10,13 @@ import typer
 from offerkit.cli.connection import App, connect
 from offerkit.cli.lines import Lines
 from offerkit.cli.output import JsonOption, note
+from offerkit.client.patience import POLL_SECONDS, patiently
 from offerkit.model.errors import InputError, NotFoundError, quote, suggest
 
 if TYPE_CHECKING:
     from offerkit.cli.streams import Streams
+    from offerkit.client.client import Client
+    from offerkit.responses import Status
 
 
 def logs(
@@ -36,9 +41,10 @@ def logs(
         raise InputError("--all goes with a GROUP, not with one executor")
     with connect() as client:
         if not everyone:
+            meant = _once_begun(client, app, group, index) if follow and attempt is None else app
             lines = Lines(None, as_json)
             for chunk in client.stream_logs(
-                app, group, index, attempt=attempt, tail=tail, follow=follow
+                meant, group, index, attempt=attempt, tail=tail, follow=follow
             ):
                 lines.add(chunk)
             lines.end()
@@ -49,6 +55,27 @@ def logs(
         if group and group not in (known := [each["name"] for each in run["groups"]]):
             raise NotFoundError(f"no group is named {quote(group)}{suggest(group, known)}")
         _print_all(Streams(client, run, follow, True, as_json), group, attempt, tail)
+
+
+def _once_begun(client: "Client", app: str, group: str | None, index: int | None) -> "Status":
+    """The run, once the executor no longer waits for its first attempt to begin."""
+
+    def look(name: "str | Status") -> "Status":
+        return client.status(name, state=("pending", "starting"))
+
+    def waits(run: "Status") -> bool:
+        place = (group or next((each["name"] for each in run["groups"]), None), index or 0)
+        own = (e for e in run["executors"] if (e["group"], e["index"]) == place)
+        return run["ended"] is None and any(
+            e["state"] == "starting" or not e["attempts"] for e in own
+        )
+
+    if waits(run := look(app)):
+        note(f"{run['id']}: waiting for it to start")
+    while waits(run):
+        time.sleep(POLL_SECONDS * 2)
+        run = patiently(partial(look, run))
+    return run
 
 
 def _print_all(streams: "Streams", group: str | None, number: int | None, tail: int | None) -> None:

@@ -2,12 +2,13 @@
 
 import re
 from array import array
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
 _PIECE = re.compile(rb"[^\r\n]*[\r\n]|[^\r\n]+")  # A line, a progress bar's redraw, or part of one.
 _ENDS = b"\r\n"
+_MOST_PARTS = 64  # Of one line, that are kept until it ends.
 
 
 class Shown:
@@ -20,6 +21,8 @@ class Shown:
     def __init__(self) -> None:
         self._hashes, self._lengths = array("q"), array("I")  # Of each piece.
         self._cuts: set[int] = set()  # The lengths of the pieces that were part of a line.
+        self._unended: deque[bytes] = deque(maxlen=_MOST_PARTS)
+        self._joined: dict[int, list[int]] = {}  # The pieces of each line that came in several.
 
     def __len__(self) -> int:
         return len(self._hashes)
@@ -34,10 +37,10 @@ class Shown:
             pieces, rest = _PIECE.findall(rest + chunk), b""
             if awaited:
                 last = pieces.pop() if pieces and pieces[-1][-1] not in _ENDS else b""
-                pieces = [_unknown(piece, awaited, cuts) for piece in pieces]
+                pieces = [self._unknown(piece, awaited, cuts) for piece in pieces]
                 pieces, rest = (pieces, last) if awaited else ([*pieces, last], b"")
             yield self._remember(pieces)
-        yield self._remember([_unknown(rest, awaited, cuts)])
+        yield self._remember([self._unknown(rest, awaited, cuts)])
 
     def _skip_in_order(self, chunks: Iterator[bytes]) -> tuple[int, bytes]:
         """Returns how many pieces came just as before, and what was read beyond them."""
@@ -56,17 +59,31 @@ class Shown:
             self._lengths.append(len(piece))
             if piece[-1] not in _ENDS:
                 self._cuts.add(len(piece))
+                self._unended.append(piece)
+            elif self._unended:
+                parts = [*self._unended, piece]
+                self._joined[hash(b"".join(parts))] = list(map(hash, parts))
+                self._unended.clear()
         return b"".join(pieces)
 
+    def _unknown(self, line: bytes, awaited: Counter[int], cuts: list[int]) -> bytes:
+        """Strikes off the awaited pieces that a line begins with, and returns what is left."""
+        # Piece by piece, a line could be taken for the start of one that looks alike.
+        parts = self._joined.get(hash(line))
+        if parts and all(part in awaited for part in parts):
+            for part in parts:
+                _strike_off(part, awaited)
+            return b""
+        while line:
+            known = (n for n in (len(line), *cuts) if n <= len(line) and hash(line[:n]) in awaited)
+            if (length := next(known, None)) is None:
+                break
+            _strike_off(hash(line[:length]), awaited)
+            line = line[length:]
+        return line
 
-def _unknown(line: bytes, awaited: Counter[int], cuts: list[int]) -> bytes:
-    """Strikes off the awaited pieces that a line begins with, and returns what is left of it."""
-    while line:
-        lengths = (n for n in (len(line), *cuts) if n <= len(line) and hash(line[:n]) in awaited)
-        if (length := next(lengths, None)) is None:
-            break
-        known, line = hash(line[:length]), line[length:]
-        awaited[known] -= 1
-        if not awaited[known]:
-            del awaited[known]
-    return line
+
+def _strike_off(piece: int, awaited: Counter[int]) -> None:
+    awaited[piece] -= 1
+    if awaited[piece] <= 0:
+        del awaited[piece]

@@ -36,6 +36,10 @@ def _locate(name: App, route: str = "") -> tuple[str, str | None]:
     return f"/v1/applications/{path_step(text)}{route}", run_id
 
 
+def _text_of(name: App) -> str:
+    return name if isinstance(name, str) else name["id"]
+
+
 def _listed(texts: str | Iterable[str]) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
 
@@ -93,10 +97,12 @@ class Client:
     def submit(self, workload: FilePath) -> list[Submitted]: ...
     def submit(self, workload: Document | FilePath) -> Submitted | list[Submitted]:
         """Submits one application, or each of a file's, after those that it waits for."""
-        if not isinstance(workload, Mapping):
+        if isinstance(workload, str | PathLike):
             from offerkit.client.workloads import submit_file
 
             return list(submit_file(self, workload))
+        if not isinstance(workload, Mapping):
+            raise InputError("expected one application as a dict, or the path of a file")
         code, run = self._transport.send("POST", "/v1/applications", dict(workload), brief=True)
         return cast(Submitted, {"warnings": [], **run, "created": code == 201})
 
@@ -124,14 +130,15 @@ class Client:
         time: float | str | None = None,
         workdir: str | None = None,
         env: Mapping[str, str] | None = None,
-        after: str | Iterable[str] = (),
+        after: App | Iterable[App] = (),
     ) -> Submitted:
         """Submits one command, as `offerkit run --detach` does. A live `name` is refused."""
+        awaited = [after] if isinstance(after, str | dict) else after
         document = one_off(
             command,
             {"gpu": gpu, "cpu": cpu, "memory": memory},
             nodes,
-            _listed(after),
+            list(map(_text_of, cast(Iterable[App], awaited))),
             {"name": name, "queue": queue},
             {"image": image, "max_runtime": time, "working_dir": workdir, "env": dict(env or {})},
         )
@@ -202,8 +209,9 @@ class Client:
                 if left() > 0:
                     raise
             if left() <= 0:
-                shown = name if isinstance(name, str) else name["id"]
-                raise TimeoutError(f"{quote(shown)} was not seen to end within {timeout:g} s")
+                raise TimeoutError(
+                    f"{quote(_text_of(name))} was not seen to end within {timeout:g} s"
+                )
             time.sleep(max(min(POLL_SECONDS, left()), 0))
 
     def explain(self, name: App) -> responses.Explanation:
@@ -284,7 +292,7 @@ class Client:
         limit: int | None = None,
     ) -> responses.Events:
         """Lists events, newest first. A name means all its runs."""
-        application = name if name is None or isinstance(name, str) else name["id"]
+        application = None if name is None else _text_of(name)
         query = {"application": application, "node": node, "since": _seconds(since)}
         return cast(responses.Events, self._pages("events", limit, **query))
 

@@ -115,5 +115,5 @@ def ended(run: Run) -> Entry:
 
 
 def set_aside(node: str, now: float, until: float) -> Entry:
-    reason = f"executors keep failing there, so it takes none for {show_duration(until - now)}"
+    reason = f"executors keep failing there, so it is avoided for {show_duration(until - now)}"
     return Entry(now, Kind.SET_ASIDE, nodes=[node], reason=reason)

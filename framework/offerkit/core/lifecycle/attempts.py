@@ -178,16 +178,20 @@ class Attempts:
             if state is RUNNING:
                 move(allocation.executor, state)
                 self._accounts.mark_running(allocation, self._clock.now)
-                if allocation.ask.max_hold_time is not None:
-                    self._limit_runtime(allocation)
+        if allocation.ask.max_hold_time is not None and not attempt.stop:
+            self._limit_runtime(allocation)
 
     def _limit_runtime(self, allocation: Allocation) -> None:
         limit, since = allocation.ask.group.max_runtime, allocation.attempt.running_since
         # An external workload's limit is its own cluster's to enforce.
         if limit is not None and since is not None and not allocation.ask.workload:
-            reason = "passed max_runtime"
-            stop = partial(self.stop, allocation, ExecutorState.FAILED, reason, overran=True)
-            self._clock.timers.set(("runtime", allocation.attempt.id), since + limit, stop)
+            overrun = partial(self._overrun, allocation)
+            self._clock.timers.set(("runtime", allocation.attempt.id), since + limit, overrun)
+
+    def _overrun(self, allocation: Allocation) -> None:
+        """One that may have finished in time is left to its next status, which sets this again."""
+        if not self._contact.is_stale(allocation.attempt.id):
+            self.stop(allocation, ExecutorState.FAILED, "passed max_runtime", overran=True)
 
     def stop(
         self,

@@ -13,6 +13,10 @@ class Contact:
     def ready(self) -> bool:
         return self.connected and not self.unreconciled
 
+    def is_stale(self, attempt: str) -> bool:
+        """Whether it may have ended while nobody was listening."""
+        return not self.connected or attempt in self.unreconciled
+
     def connect(self, attempts: Iterable[str], now: float) -> None:
         self.connected = True
         self.in_doubt = dict.fromkeys(attempts, now)
