@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -12,6 +14,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    # The garbage collector would go through all the tests and their libraries, again and again.
+    gc.freeze()
 
 
 @pytest.fixture(params=[False, True], ids=["standing", "exclusive"])

@@ -11,8 +11,9 @@ from offerkit.files.snapshots import snapshot_files
 from offerkit.files.writing import application_document
 from offerkit.model.requests import KillRun
 from tests.support.busy import busy_world, random_application
+from tests.support.seeds import first_and_soak
 
-seeds = pytest.mark.parametrize("seed", [*range(40), 65, 160])
+seeds = pytest.mark.parametrize("seed", first_and_soak(18, [65, 160, *range(40)]))
 
 
 def placements(world, name):

@@ -6,6 +6,7 @@ import pytest
 
 from offerkit.model.commands import Kill
 from tests.oracle.spelling import REQUIRED
+from tests.support.seeds import first_and_soak
 from tests.support.supervised import Supervised
 from tests.support.world import World, app, group, nodes
 
@@ -69,7 +70,7 @@ def in_vain(world):
     return ended, {(t, n) for t, n in ended if not any(t <= s <= t + 10 for s in world.starts(n))}
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", first_and_soak(6, range(12)))
 def test_each_eviction_starts_its_preemptor(seed, tmp_path):
     evictions, wasted = in_vain(play(seed, tmp_path))
     assert evictions

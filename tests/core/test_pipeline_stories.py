@@ -13,6 +13,7 @@ from offerkit.model.runs import Run
 from offerkit_fake import Faults
 from tests.release.worlds import NODES, Story
 from tests.support import busy
+from tests.support.seeds import first_and_soak
 from tests.support.supervised import Supervised
 
 
@@ -82,9 +83,7 @@ class PipelineStory(Story):
         world.wait(8000)
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(n, marks=pytest.mark.soak) for n in range(6, 120))]
-)
+@pytest.mark.parametrize("seed", first_and_soak(6, range(120)))
 def test_turns_and_order_hold_and_nothing_is_left_without_a_reason(seed, tmp_path):
     story = PipelineStory(seed, tmp_path)
     world = story.play(story.between)

@@ -11,6 +11,7 @@ from offerkit.model.runs import ExecutorState
 from offerkit_fake import Faults
 from tests.release.worlds import Story, transcript
 from tests.support.pods import pod
+from tests.support.seeds import first_and_soak
 from tests.support.world import World, app, nodes
 
 
@@ -21,7 +22,7 @@ def read_everything(world):
     world.core.explain(sorted({wait.application for wait in view.waits()})[:2])
 
 
-@pytest.mark.parametrize("seed", range(200, 212))
+@pytest.mark.parametrize("seed", first_and_soak(6, range(200, 212)))
 def test_a_world_that_is_read_gets_the_commands_of_one_that_is_not(seed):
     unread = Story(seed)
     unread.world.driver.on_step = lambda step: unread.world.commands.extend(

@@ -75,7 +75,7 @@ def test_a_demand_pod_names_the_rack_that_its_application_is_in(kube, scheduler)
     )
     kube.patch("nodes", "b", {"spec": {"unschedulable": True}})
     eventually(lambda: server.get("/v1/nodes/b")["cordoned"])
-    assert "cordoned it too" in server.run("uncordon", "b").stderr
+    assert "the cluster itself has cordoned it" in server.run("uncordon", "b").stderr
 
 
 def test_a_demand_pod_names_the_label_values_that_a_short_name_covers(kube, scheduler):

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 from tests.release.worlds import SEEDS, summary
+from tests.support.seeds import first_and_soak
 
 RECORDED = Path(__file__).with_name("decisions.txt").read_text().splitlines()
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", first_and_soak(45, SEEDS))
 def test_a_world_gets_the_recorded_commands(seed):
     assert summary(seed) == RECORDED[seed]

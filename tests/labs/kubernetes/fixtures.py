@@ -117,6 +117,9 @@ def _real_node(kube, gpus):
     amounts = {name: parse_amount(name, text) for name, text in eventually(allocatable).items()}
     yield SimpleNamespace(node=REAL_NODE, cpu=amounts["cpu"], memory=amounts["memory"], runs=runs)
     _empty_real_node(kube)
+    # Even cordoned, its GPUs would change why later tests' pods wait.
+    status = {"capacity": {GPU: None}, "allocatable": {GPU: None}}
+    kube.patch("nodes", f"{REAL_NODE}/status", {"status": status})
 
 
 def _empty_real_node(kube):
