@@ -49,6 +49,10 @@ def quote(value: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
+def listed(items: list[str], most: int = 8) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if items[most:] else "")
+
+
 def printable(text: str) -> str:
     """Another user's text as one line that cannot steer a terminal."""
     return text if text.isprintable() else repr(text)[1:-1]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from offerkit.model.durations import show_duration
-from offerkit.model.errors import printable
+from offerkit.model.errors import listed, printable
 from offerkit.model.reasons import Covers, Obstacle
 from offerkit.model.resources import say_amount
 from offerkit.model.state import RoomAge
@@ -104,10 +104,6 @@ class Explanation(Struct):
     set_aside: str | None = None  # Why the scheduler does not try to place some of it.
     after: list[str] = []  # In words, each run that it still waits for, or why that failed.
     held_back: int = 0  # Executors that wait for their turn under `parallelism`.
-
-
-def listed(items: list[str], most: int = 8) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if items[most:] else "")
 
 
 def _facts(ask: Waiting, queue: str) -> Iterator[tuple[str, str]]:

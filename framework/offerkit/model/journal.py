@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from offerkit.model.durations import show_duration
+from offerkit.model.errors import listed
 from offerkit.model.runs import ENDINGS, Run, RunState
 
 _NODES_NAMED, _LONGEST_REASON = 3, 300
@@ -77,9 +78,7 @@ class Entry(Struct, omit_defaults=True):
 
     def _sentence(self) -> str:
         who, name = self.by or "someone", self.application
-        nodes = ", ".join(self.nodes[:_NODES_NAMED])
-        if len(self.nodes) > _NODES_NAMED:
-            nodes += f" and {len(self.nodes) - _NODES_NAMED:,} more"
+        nodes = listed(self.nodes, _NODES_NAMED)
         match self.kind:
             case Kind.SUBMITTED:
                 return f"{who} submitted {name} to queue {self.queue}"

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from offerkit.model.applications import Application, When
-from offerkit.model.errors import InputError, quote
-from offerkit.model.explanations import listed
+from offerkit.model.errors import InputError, listed, quote
 from offerkit.model.runs import ENDINGS, Awaited, Run, RunState
 
 # The newest run with this name, live or ended, or else the run with this id.

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from offerkit.model.durations import show_duration
+from offerkit.model.errors import listed
 from offerkit.model.explanations import counted
 from offerkit.model.runs import ENDINGS, ExecutorState, Run
 from offerkit.simulation.history import History, Placement, ready_since
@@ -14,6 +16,7 @@ from offerkit.simulation.watching import Watch
 Data = dict[str, Any]
 
 _MOST_LISTED = 5
+_listed = partial(listed, most=_MOST_LISTED)
 
 
 def show_time(time: float) -> str:
@@ -183,8 +186,4 @@ def _nearest_kin(others: list[tuple[Placement, float]], run: Run) -> list[tuple[
 
 def _holder(held: Data) -> str:
     until = "to the end" if held["end"] is None else f"until {show_time(held['end'])}"
-    return f"{held['application']} ({_listed(held['nodes'], 2)}, {until})"
-
-
-def _listed(items: list[str], most: int = _MOST_LISTED) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if items[most:] else "")
+    return f"{held['application']} ({_listed(held['nodes'], most=2)}, {until})"

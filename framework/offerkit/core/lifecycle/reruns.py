@@ -54,9 +54,8 @@ def _needed_whole(request: Retry) -> set[str]:
     """The groups whose finished executors run again too, since the others need them."""
     application = request.run.application
     groups = application.groups
-    whole = {group.name for group in groups if group.is_service}
-    if application.on_failure is not OnFailure.CONTINUE:
-        whole.update(group.name for group in groups if group.min)
+    alone = application.on_failure is OnFailure.CONTINUE
+    whole = {group.name for group in groups if group.min and not alone}
     # With its leaders all finished, the run would end as soon as it began.
     over = Counter(e.group for e in request.executors if e.removed or e.state is FINISHED)
     leaders = {group.name for group in groups if group.leader}

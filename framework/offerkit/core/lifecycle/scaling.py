@@ -24,7 +24,7 @@ def scale(request: Scale, runs: Runs, cluster: ClusterState) -> Run:
     if more > 0 and most is not None and runs.executors + more > most:
         raise LimitError(most)
     removed = _to_remove(request, ask)
-    if _keeps_results(ask) and any(_is_done(e) and e.index not in request.remove for e in removed):
+    if _keeps_results(ask) and any(map(_is_done, removed[len(set(request.remove)) :])):
         message = f"the count includes the {ask.done:,} that are done; `kill` stops all the rest"
         raise InputError(message, "count")
     running = sum(executor.state in ON_NODE for executor in removed)
