@@ -128,6 +128,7 @@ def test_the_core_keeps_nothing_of_work_that_has_ended():
         if f"a{number - 5}" in world.inside.runs.by_name:
             world.kill(f"a{number - 5}")
         if number % 1000 == 999:
+            world.driver._newest.clear()  # What a server has on disk, for `after` to bind to.
             gc.collect()
             blocks.append(sys.getallocatedblocks())
     print(f"allocated blocks after each 1,000 applications: {blocks}")
