@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Mapping
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -63,7 +64,9 @@ def status(
         if app is not None:
             _show_one(client, app, states, everything, watch, as_json)
             return
-        _check_states(states, _known_states(of_runs=True))
+        from offerkit.model.runs import RunState
+
+        _check_states(states, RunState)
         # Scripts have always been given the whole history.
         since = since or (None if everything or as_json else _RECENT)
 
@@ -92,13 +95,8 @@ def _doubt_queue(client: "Client", queue: str) -> None:
         note(f"no queue is named {quote(queue)}{suggest(queue, known)}")
 
 
-def _known_states(of_runs: bool) -> list[str]:
-    from offerkit.model.runs import ExecutorState, RunState
-
-    return list(map(str, RunState if of_runs else ExecutorState))
-
-
-def _check_states(states: list[str], known: list[str]) -> None:
+def _check_states(states: list[str], kind: type[StrEnum]) -> None:
+    known = list(map(str, kind))
     for state in set(states) - set(known):
         raise InputError(f"--state: {quote(state)} is unknown{suggest(state, known)}")
 
@@ -106,21 +104,20 @@ def _check_states(states: list[str], known: list[str]) -> None:
 def _show_one(
     client: "Client", app: str, states: list[str], everything: bool, watch: bool, as_json: bool
 ) -> None:
-    known = _known_states(of_runs=False)
-    _check_states(states, known)
+    from offerkit.model.runs import ExecutorState
+
+    _check_states(states, ExecutorState)
 
     def show(run: "Status") -> None:
         print_json(run) if as_json else print(detail(run, everything or bool(states)), flush=True)
 
-    meant = client.status(app, brief=True)
+    meant, listed = client.status(app, brief=True), states
+    if not (states or everything or as_json) and sum(meant["counts"].values()) > MOST_ROWS:
+        # A summary shows none that has finished, and a long sweep's would be megabytes.
+        listed = [str(state) for state in ExecutorState if state is not ExecutorState.FINISHED]
 
     def look() -> "Status":
-        # A summary shows none that has finished, and a long sweep's would be megabytes.
-        summary = (
-            not (states or everything or as_json) and sum(meant["counts"].values()) > MOST_ROWS
-        )
-        unfinished = [state for state in known if state != "finished"]
-        return client.status(meant, state=unfinished if summary else states)
+        return client.status(meant, state=listed)
 
     _show_changes(look(), look, show, watch, as_json)
 

@@ -44,6 +44,8 @@ def in_order(applications: Sequence[Application]) -> list[Application]:
         for place, application in enumerate(applications)
         if application.after
     }
+    if not earlier:
+        return list(applications)
     try:
         ranks: dict[int, tuple[int, int]] = {}
         for place in TopologicalSorter(earlier).static_order():

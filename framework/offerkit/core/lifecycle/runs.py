@@ -71,7 +71,7 @@ class Runs:
         if record.application.is_gang:
             run.gang = SubmittedGang(run)
             self.activate_after_backoff(run)
-        if record.awaits and record.unmet:
+        if record.unmet:
             self.new_followers.append(run)
         for ask in run.asks.values():
             ask.suspended = self.suspensions.reason_for(record)
@@ -84,10 +84,8 @@ class Runs:
 
     def _take_up(self, ask: Ask) -> None:
         record = ask.run.record
-        size, kept = (
-            record.sizes[ask.group.name],
-            [e for e in ask.executors.values() if not e.removed],
-        )
+        size = record.sizes[ask.group.name]
+        kept = [executor for executor in ask.executors.values() if not executor.removed]
         count = size - len(ask.executors) + len(kept)
         self.resize(ask, count, new=count)
         for executor in kept:

@@ -83,7 +83,7 @@ class Quarantine:
     def lift(self, name: str) -> None:
         """Trusts a node again, for every run."""
         self._blames.forget_node(name)
-        self.forgive(name)
+        self._forget(name)
         if self.until.pop(name, None) is not None:
             self._outbox.note("set_aside", name, None)
             self._dirty.changes.add(Change.RULES)

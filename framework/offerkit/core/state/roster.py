@@ -35,9 +35,6 @@ class Backlog:
         self._stretches: list[tuple[int, int]] = []  # A heap of starts and stops.
         self.size = 0
 
-    def __iter__(self) -> Iterator[range]:
-        return (range(*each) for each in self._stretches)
-
     @property
     def lowest(self) -> int:
         return self._stretches[0][0]
@@ -55,5 +52,7 @@ class Backlog:
         return start
 
     def discard(self, gone: set[int]) -> None:
-        kept = sorted(index for stretch in self for index in stretch if index not in gone)
+        kept = sorted(
+            index for each in self._stretches for index in range(*each) if index not in gone
+        )
         self._stretches, self.size = [(index, index + 1) for index in kept], len(kept)
