@@ -5,10 +5,12 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requi
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist worksteal
 # The tests start hundreds of servers, each of which would compile all of offerkit anew.
 unexport PYTHONDONTWRITEBYTECODE
+MAMBA := micromamba create --yes --quiet --override-channels -c conda-forge
 APART := spark or soak or image or install
 
 K8S := .labs/kubernetes/env/bin/kube-apiserver
 MESOS := .labs/mesos/bin/mesos-executor
+POSTGRES := .labs/postgres/bin/postgres
 SPARK := .labs/spark/bin/spark-submit
 
 .PHONY: demo test test-quick test-spark test-image test-installs soak bench labs lint format schemas pins
@@ -21,7 +23,7 @@ test: .venv/installed-dev
 	$(PYTEST) -m 'not ($(APART))'
 
 test-quick: .venv/installed-dev
-	$(PYTEST) -m 'not (kubernetes or mesos or browser or $(APART))'
+	$(PYTEST) -m 'not (kubernetes or mesos or postgres or browser or $(APART))'
 
 test-spark: labs $(SPARK)
 	$(BIN)/pytest -m spark
@@ -51,13 +53,16 @@ bench: labs
 
 # A lab that cannot be installed is no error here: its tests skip, and say what is missing.
 labs: .venv/installed-dev
-	-$(MAKE) --no-print-directory --keep-going $(K8S) $(MESOS)
+	-$(MAKE) --no-print-directory --keep-going $(K8S) $(MESOS) $(POSTGRES)
 
 $(K8S):
 	tests/labs/kubernetes/k8s-lab install .labs/kubernetes
 
 $(MESOS): tests/labs/mesos/executor.py tests/labs/mesos/launcher.cpp
 	$(BIN)/python tests/labs/mesos/lab.py install .labs/mesos
+
+$(POSTGRES):
+	$(MAMBA) -p $(CURDIR)/.labs/postgres postgresql=18
 
 $(SPARK):
 	$(PYTHON) -m venv .labs/spark
@@ -87,5 +92,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: setup.cfg requirements-dev.txt | $(BIN)/python
-	$(PIP) ./backends/http-parser --editable '.[dra,mesos,dev]'
+	$(PIP) ./backends/http-parser --editable '.[dra,mesos,postgres,dev]'
 	touch $@ .venv/installed

@@ -4,7 +4,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.labs.kubernetes.fixtures", "tests.labs.mesos.fixtures"]
+pytest_plugins = [
+    "tests.labs.kubernetes.fixtures",
+    "tests.labs.mesos.fixtures",
+    "tests.labs.postgres.fixtures",
+]
 
 settings.register_profile(
     "seeded",

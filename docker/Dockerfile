@@ -9,7 +9,7 @@ COPY framework /src/framework
 COPY backends /src/backends
 RUN python3 -m venv /opt/offerkit \
     && /opt/offerkit/bin/pip install --no-cache-dir --constraint /src/requirements-dev.txt \
-        /src/backends/http-parser "/src[dra,mesos]" \
+        /src/backends/http-parser "/src[dra,mesos,postgres]" \
     && /opt/offerkit/bin/pip uninstall --yes pip
 
 FROM ${BASE}

@@ -6,7 +6,7 @@ from importlib.metadata import packages_distributions
 
 from tests.support.commands import ROOT
 
-EXTRAS = {"offerkit_kubernetes": "dra", "offerkit_mesos": "mesos"}
+EXTRAS = {"offerkit": "postgres", "offerkit_kubernetes": "dra", "offerkit_mesos": "mesos"}
 
 
 def names(requirements):

@@ -131,6 +131,7 @@ __all__ = [
     "InputError",
     "Kill",
     "Launch",
+    "LeaseLeft",
     "Logs",
     "MemberFinished",
     "MemberRemoved",
@@ -195,6 +196,8 @@ ENTRY_POINTS = "offerkit.backends"
 
 T = TypeVar("T")
 Emit = Callable[[Sequence[Event]], None]
+# Seconds in which no other server can lead. It is 0 before `start`, and for good once deposed.
+LeaseLeft = Callable[[], float]
 
 
 class Store(Protocol):
@@ -255,6 +258,17 @@ class Backend(ABC):
         """Raises `InputError` for what it cannot run, and adds what its own block implies."""
         return application
 
+    def stand_by(self, lease_left: LeaseLeft) -> None:  # noqa: B027
+        """Comes first where servers share a database. `start` follows if this one gets to lead.
+
+        Until then it may read the cluster in the background, to be quick at `start`. From here on
+        it sends the cluster nothing, retries included, while `lease_left()` is 0.
+        """
+
+    def why_cold(self) -> str | None:
+        """What it has yet to read while it stands by, or why it cannot. Any thread may ask."""
+        return None
+
     @abstractmethod
     def start(self, emit: Emit, store: Store) -> None:
         """Connects in the background. The events of one `emit` call enter one step."""
@@ -284,7 +298,7 @@ class Backend(ABC):
 
     @abstractmethod
     def stop(self) -> None:
-        """Disconnects, and leaves executors running."""
+        """Disconnects, and leaves executors running. It may follow `stand_by` alone."""
 
 
 class Plugin(Struct, frozen=True):

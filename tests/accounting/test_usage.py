@@ -15,7 +15,7 @@ from offerkit.model.runs import ExecutorState
 from offerkit.model.settings import Settings
 from offerkit.service import usage
 from offerkit.service.backfill import fill_in_usage
-from offerkit.service.database import MIGRATIONS, Database
+from offerkit.service.sqlite import MIGRATIONS, SqliteDatabase
 from tests.support.claims import claim, claiming, gpu, listing, request
 from tests.support.commands import ROOT
 from tests.support.pods import pod
@@ -169,9 +169,9 @@ def test_an_attempt_that_ends_during_a_read_counts_once(stored, monkeypatch):
 def opened(path, sample, version, equivalents=NO_EQUIVALENTS, change=("", "")):
     with closing(sqlite3.connect(path)) as database:
         database.executescript((ROOT / "tests/formats" / sample).read_text().replace(*change))
-    Database(path, MIGRATIONS[:version]).close()
-    Database(path).close()  # As if it was killed before it filled anything in.
-    database = Database(path)
+    SqliteDatabase(path, MIGRATIONS[:version]).close()
+    SqliteDatabase(path).close()  # As if it was killed before it filled anything in.
+    database = SqliteDatabase(path)
     for _ in range(2):
         fill_in_usage(database, equivalents)
     return database

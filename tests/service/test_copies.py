@@ -11,8 +11,8 @@ from offerkit.model.capabilities import Capabilities
 from offerkit.service.access import User
 from offerkit.service.api.copies import Copies
 from offerkit.service.api.questions import explain
-from offerkit.service.database import Database
 from offerkit.service.inbox import BusyError
+from offerkit.service.sqlite import SqliteDatabase
 from offerkit.service.status import Statuses
 from tests.support.world import World, app, nodes
 
@@ -105,7 +105,7 @@ def test_the_route_hands_its_forecast_the_deadline(tmp_path):
     service = SimpleNamespace(
         copies=copies,
         backend=SimpleNamespace(capabilities=Capabilities()),
-        statuses=Statuses(Database(tmp_path / "state.db")),
+        statuses=Statuses(SqliteDatabase(tmp_path / "state.db")),
     )
     assert b"in about 1m40s" in asyncio.run(explain("a1", service, ANN)).body
     assert b"the forecast stopped there" in asyncio.run(explain("a39", service, ANN)).body

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from offerkit.model.errors import OperationError
-from offerkit.service.database import Database
+from offerkit.service.sqlite import SqliteDatabase
 from tests.support.waiting import eventually
 
 PAGE = 4096
@@ -24,7 +24,7 @@ def read(database):
 
 @pytest.fixture
 def path(tmp_path):
-    with closing(Database(tmp_path / "state.db")) as database:
+    with closing(SqliteDatabase(tmp_path / "state.db")) as database:
         write(database, ROWS)
     return tmp_path / "state.db"
 
@@ -79,7 +79,7 @@ def test_damage_is_found_at_the_start_and_left_alone(path, damage):
     AT_START[damage](path)
     before = path.read_bytes()
     with pytest.raises(OperationError) as raised:
-        Database(path)
+        SqliteDatabase(path)
     assert_says_restore(str(raised.value), path)
     assert path.read_bytes() == before
 
@@ -87,7 +87,7 @@ def test_damage_is_found_at_the_start_and_left_alone(path, damage):
 @pytest.mark.parametrize("damage", ["emptied", "header overwritten", "page zeroed"])
 def test_the_log_of_a_crash_is_not_merged_into_a_damaged_file(path, tmp_path, damage):
     crashed = tmp_path / "crashed.db"
-    with closing(Database(path)) as database:
+    with closing(SqliteDatabase(path)) as database:
         write(database, ROWS[:1])
         write(database, [("a", "new", "")])
         for suffix in ("", "-wal"):
@@ -96,14 +96,14 @@ def test_the_log_of_a_crash_is_not_merged_into_a_damaged_file(path, tmp_path, da
     files = (crashed, tmp_path / "crashed.db-wal")
     before = [file.read_bytes() for file in files]
     with pytest.raises(OperationError, match="restore a backup"):
-        Database(crashed)
+        SqliteDatabase(crashed)
     assert [file.read_bytes() for file in files] == before
 
 
 @pytest.mark.parametrize("use", [read, lambda database: write(database, ROWS)], ids=["r", "w"])
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damage_while_open_is_reported_and_ends_all_writing(path, damage, use):
-    with closing(Database(path)) as database:
+    with closing(SqliteDatabase(path)) as database:
         # Another connection's write makes SQLite forget the pages that it has read.
         run_sql(path, "VACUUM")
         run_sql(path, "PRAGMA wal_checkpoint(TRUNCATE)")
@@ -119,25 +119,25 @@ def test_damage_while_open_is_reported_and_ends_all_writing(path, damage, use):
 
 def test_text_that_cannot_be_read_is_damage_and_is_not_quoted(path):
     overwrite(path, path.read_bytes().index(b"0400secret") + 20, b"\xff")
-    with closing(Database(path)) as database, pytest.raises(OperationError) as raised:
+    with closing(SqliteDatabase(path)) as database, pytest.raises(OperationError) as raised:
         read(database)
     assert_says_restore(str(raised.value), path)
 
 
 def test_a_first_start_that_fails_leaves_nothing_that_looks_damaged(tmp_path):
     with pytest.raises(OperationError, match="cannot open"):
-        Database(tmp_path / "state.db", ["not SQL"])
+        SqliteDatabase(tmp_path / "state.db", ["not SQL"])
     assert list(tmp_path.iterdir()) == []
 
 
 def test_closing_leaves_everything_in_the_one_file_whoever_has_read_it(path, tmp_path):
     with ThreadPoolExecutor(1) as other_thread, closing(sqlite3.connect(path)) as other_program:
-        with closing(Database(path)) as database:
+        with closing(SqliteDatabase(path)) as database:
             other_thread.submit(read, database).result()
             other_program.execute("SELECT * FROM entries").fetchall()
             write(database, [("z", "new", "")])
         shutil.copy(path, tmp_path / "copy.db")
-    with closing(Database(tmp_path / "copy.db")) as copy:
+    with closing(SqliteDatabase(tmp_path / "copy.db")) as copy:
         assert read(copy) == [*ROWS, ("z", "new", "")]
 
 

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from offerkit.model.errors import OperationError
-from offerkit.service.database import MIGRATIONS, Database
+from offerkit.service.sqlite import MIGRATIONS, SqliteDatabase
 from tests.labs.common import free_ports
 from tests.support.commands import ROOT
 from tests.support.waiting import eventually
@@ -136,26 +136,28 @@ def version(path):
 
 def test_a_migration_is_backed_up_first_and_a_newer_schema_is_refused(tmp_path):
     path, latest = tmp_path / "state.db", len(MIGRATIONS)
-    with closing(Database(path)) as database, database.transaction() as connection:
+    with closing(SqliteDatabase(path)) as database, database.transaction() as connection:
         connection.execute("INSERT INTO entries VALUES ('k', 'old', '')")
     rename = "UPDATE entries SET key = 'new'"
     with pytest.raises(OperationError, match="no such table"):
-        Database(path, [*MIGRATIONS, rename, "DROP TABLE missing"])
+        SqliteDatabase(path, [*MIGRATIONS, rename, "DROP TABLE missing"])
     assert version(path) == latest
 
-    assert Database(path, [*MIGRATIONS, rename]).query("SELECT key FROM entries") == [("new",)]
-    assert Database(tmp_path / f"state.db.v{latest}.backup").query("SELECT key FROM entries") == [
-        ("old",)
+    assert SqliteDatabase(path, [*MIGRATIONS, rename]).query("SELECT key FROM entries") == [
+        ("new",)
     ]
+    assert SqliteDatabase(tmp_path / f"state.db.v{latest}.backup").query(
+        "SELECT key FROM entries"
+    ) == [("old",)]
     with pytest.raises(OperationError, match="upgrade offerkit"):
-        Database(path)
+        SqliteDatabase(path)
 
 
 def test_a_damaged_state_is_reported_and_left_alone(tmp_path):
     path = tmp_path / "state.db"
     path.write_text("not a database " * 100)
     with pytest.raises(OperationError, match="not a database"):
-        Database(path)
+        SqliteDatabase(path)
     assert path.read_text() == "not a database " * 100
 
 

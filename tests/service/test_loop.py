@@ -11,8 +11,8 @@ from offerkit.model.requests import KillRun
 from offerkit.model.server_settings import ServerSettings
 from offerkit.model.settings import Settings
 from offerkit.service import inbox
-from offerkit.service.database import Database
 from offerkit.service.loop import Loop
+from offerkit.service.sqlite import SqliteDatabase
 from offerkit.service.store import RecordStore
 from offerkit.service.supervisor import Supervisor
 from offerkit_fake.backend import FakeBackend
@@ -24,7 +24,7 @@ from tests.support.world import app
 
 @pytest.fixture
 def loop(tmp_path):
-    backend, store = FakeBackend(FakeCluster([])), RecordStore(Database(tmp_path / "db"))
+    backend, store = FakeBackend(FakeCluster([])), RecordStore(SqliteDatabase(tmp_path / "db"))
     supervisor = Supervisor(store, Settings(), backend.capabilities, False, 0.0)
     settings = ServerSettings(check_invariants_every=0.01)
     return Loop(supervisor, backend, store, settings, SteadyClock())

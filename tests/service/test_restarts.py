@@ -6,7 +6,7 @@ from contextlib import closing
 import msgspec
 
 from offerkit.model.runs import new_run
-from offerkit.service.database import Database
+from offerkit.service.sqlite import SqliteDatabase
 from offerkit.service.status import Statuses
 from offerkit.service.store import RecordStore
 from tests.release.worlds import Story
@@ -92,7 +92,7 @@ def test_the_ended_pods_of_a_live_application_are_pruned(tmp_path):
 def test_a_run_that_was_stored_without_its_start_has_that_of_its_first_attempt(tmp_path):
     with closing(sqlite3.connect(tmp_path / "state.db")) as database:
         database.executescript((ROOT / "tests/formats/state-1-full.sql").read_text())
-    statuses = Statuses(Database(tmp_path / "state.db"))
+    statuses = Statuses(SqliteDatabase(tmp_path / "state.db"))
     status = statuses.full("lost", None, 2e9, None)
     first, second = (attempt["start"] for attempt in status["executors"][0]["attempts"])
     assert (status["started"], status["elapsed"]) == (first, 2e9 - first) and first < second
@@ -102,7 +102,7 @@ def test_a_run_that_was_stored_without_its_start_has_that_of_its_first_attempt(t
 def test_the_ended_pods_of_the_first_schema_are_pruned_too(tmp_path):
     with closing(sqlite3.connect(tmp_path / "state.db")) as database:
         database.executescript((ROOT / "tests/formats/state-1-full.sql").read_text())
-    store = RecordStore(Database(tmp_path / "state.db"))
+    store = RecordStore(SqliteDatabase(tmp_path / "state.db"))
 
     def pods():
         return {e.workload.id: e.state for e in store.load(0).executors if e.workload}

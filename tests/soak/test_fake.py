@@ -11,7 +11,7 @@ import pytest
 
 from offerkit.core.scheduler import Core
 from offerkit.model.requests import KillRun
-from offerkit.service.database import Database
+from offerkit.service.sqlite import SqliteDatabase
 from offerkit.service.store import RecordStore
 from offerkit_fake import Faults
 from tests.support.busy import NODES, QUEUES, random_application
@@ -99,7 +99,7 @@ def run_schedules(seeds):
     for seed in seeds:
         with (
             tempfile.TemporaryDirectory(dir=IN_MEMORY) as folder,
-            closing(Database(Path(folder) / "state.db")) as database,
+            closing(SqliteDatabase(Path(folder) / "state.db")) as database,
         ):
             try:
                 Schedule(seed, RecordStore(database)).run()

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from offerkit.model import journal
 from offerkit.model.requests import Retry, Submit
 from offerkit.service.binding import bind_again
-from offerkit.service.database import Database
+from offerkit.service.sqlite import SqliteDatabase
 from offerkit.service.store import RecordStore
 from offerkit.service.supervisor import Supervisor
 
@@ -14,7 +14,7 @@ class Supervised:
     """It stands in for the world's core."""
 
     def __init__(self, world, folder):
-        self.world, self.store = world, RecordStore(Database(folder / "state.db"))
+        self.world, self.store = world, RecordStore(SqliteDatabase(folder / "state.db"))
         self.supervisor = self._start()
         world.driver.core = self
 

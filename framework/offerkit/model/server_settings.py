@@ -1,7 +1,9 @@
 """The settings of the service, which no decision depends on."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+
+from annotated_types import Ge
 
 from offerkit.model.errors import FieldError
 from offerkit.model.fields import AbsolutePath, Period, Positive, Section, Text
@@ -34,6 +36,7 @@ class ServerSettings(Section):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     max_events: Positive = 100_000
     max_usage_rows: Positive = 200_000  # Of each precision: exact, by hour and by day.
+    lease_seconds: Annotated[Positive, Ge(3)] = 10  # Of the leader, on a shared database.
 
     def __post_init__(self) -> None:
         names = [ADMIN]

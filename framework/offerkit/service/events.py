@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Iterable
-from sqlite3 import Connection
 from typing import Any
 
 import msgspec
 
 from offerkit.model.errors import printable
 from offerkit.model.journal import Entry
-from offerkit.service.database import Database
+from offerkit.service.database import Connection, Database
 
 log = logging.getLogger(__name__)
 

@@ -20,12 +20,12 @@ from offerkit.service.access import Tokens
 from offerkit.service.api.app import make_app
 from offerkit.service.api.context import Context
 from offerkit.service.backfill import fill_in_usage
-from offerkit.service.database import Database
 from offerkit.service.folder import hold_folder, own_token, token_from_environment
 from offerkit.service.interpreter import tune_interpreter
 from offerkit.service.logs import start_logging
 from offerkit.service.loop import Loop
 from offerkit.service.reloading import Reloader
+from offerkit.service.sqlite import SqliteDatabase
 from offerkit.service.status import Statuses
 from offerkit.service.store import Keys, RecordStore
 from offerkit.service.supervisor import Supervisor
@@ -44,7 +44,7 @@ def serve(
         log.warning("%s", warning)
     with ExitStack() as stack:
         stack.enter_context(hold_folder(folder))
-        database = stack.enter_context(closing(Database(folder / "state.db")))
+        database = stack.enter_context(closing(SqliteDatabase(folder / "state.db")))
         store = RecordStore(database)
         try:
             store.claim(name)

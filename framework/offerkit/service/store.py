@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from sqlite3 import Connection
 from typing import TypeVar, get_args
 
 import msgspec
@@ -18,7 +17,7 @@ from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, WrittenOf
 from offerkit.model.state import VERSION, Note, NoteField, Record, State
 from offerkit.model.usage import Span
 from offerkit.service import events, usage
-from offerkit.service.database import DamagedError, Database
+from offerkit.service.database import Connection, DamagedError, Database
 from offerkit.service.history import History
 from offerkit.service.inbox import StorageError
 
@@ -28,6 +27,13 @@ T = TypeVar("T")
 
 _ON_NODE = "SELECT run FROM executors WHERE state IN ('starting', 'running')"
 _UNSETTLED = f"SELECT id FROM runs WHERE ended IS NULL UNION {_ON_NODE}"
+_PUT_RUN = """INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+    SET sequence = excluded.sequence, state = excluded.state, ended = excluded.ended,
+        record = excluded.record"""
+_PUT_EXECUTOR = """INSERT INTO executors VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (run, grp, idx)
+    DO UPDATE SET state = excluded.state, record = excluded.record, ended = excluded.ended"""
+_PUT_ENTRY = """INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT (kind, key) DO UPDATE
+    SET record = excluded.record"""
 _DELETE_EXECUTOR = "DELETE FROM executors WHERE run = ? AND grp = ? AND idx = ?"
 _KINDS = ("reservation", "promise", "cordon", "written off", *get_args(NoteField))
 # Rows per transaction, so that pruning never holds up the loop for long.
@@ -64,7 +70,7 @@ def _batches(rows: int) -> Iterator[int]:
 def _put(connection: Connection, kind: str, changes: Mapping[str, str | None]) -> None:
     kept = [(kind, key, value) for key, value in changes.items() if value is not None]
     gone = [(kind, key) for key, value in changes.items() if value is None]
-    connection.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", kept)
+    connection.executemany(_PUT_ENTRY, kept)
     connection.executemany("DELETE FROM entries WHERE kind = ? AND key = ?", gone)
 
 
@@ -102,8 +108,8 @@ class RecordStore:
             facts.write({"backend": backend})
         elif stored != backend:
             raise OperationError(
-                f"the state in {self._database.path.parent} is for the {stored} backend; "
-                "use another --state, or move that folder away"
+                f"the state in {self._database.place} is for the {stored} backend; "
+                "use another --state or --database, or move that state away"
             )
 
     @contextmanager
@@ -157,10 +163,8 @@ class RecordStore:
         for note in notes:
             entries[note.field][note.key] = None if note.value is None else _json(note.value)
         with self._transaction() as connection:
-            connection.executemany("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?)", runs)
-            connection.executemany(
-                "INSERT OR REPLACE INTO executors VALUES (?, ?, ?, ?, ?, ?)", executors
-            )
+            connection.executemany(_PUT_RUN, runs)
+            connection.executemany(_PUT_EXECUTOR, executors)
             connection.executemany(_DELETE_EXECUTOR, moved)
             for kind, changes in entries.items():
                 if changes:

@@ -7,12 +7,11 @@ are folded into hours; those into days, without their application; and those are
 import math
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from sqlite3 import Connection
 from typing import get_args
 
 from offerkit.model.runs import Executor, Run
 from offerkit.model.usage import By, Meter, Span, Sum
-from offerkit.service.database import Database
+from offerkit.service.database import Connection, Database
 
 PERIODS = EXACT, HOUR, DAY = 0, 3600, 86400
 OLDER = "(older)"  # In place of an application's name.

@@ -1,0 +1,1 @@
+"""The state on PostgreSQL. Only `address` can be imported without the extra `postgres`."""
