@@ -10,10 +10,10 @@ from tests.support.world import World
 class StoredWorld(World):
     """Its usage and events are read back from the real store."""
 
-    def __init__(self, folder, *node_lists, **settings):
+    def __init__(self, database, *node_lists, **settings):
         super().__init__(*node_lists, **settings)
-        self.store = Supervised(self, folder).store
-        self.database = self.store._database
+        self.store = Supervised(self, database).store
+        self.database = database
         self.wait(0)
 
     def rows(self, by="queue", since=0.0):
@@ -33,5 +33,5 @@ class StoredWorld(World):
 
 
 @pytest.fixture
-def stored(tmp_path):
-    return lambda *node_lists, **settings: StoredWorld(tmp_path, *node_lists, **settings)
+def stored(databases):
+    return lambda *node_lists, **settings: StoredWorld(databases(), *node_lists, **settings)

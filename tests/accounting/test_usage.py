@@ -1,7 +1,7 @@
 """Usage in virtual time and through the real store, with each figure worked out by hand."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 from msgspec.structs import replace
@@ -153,14 +153,20 @@ def test_an_attempt_that_ends_during_a_read_counts_once(stored, monkeypatch):
     world = stored(nodes("n", gpu=1))
     world.submit(app("job", gpu=1))
     world.wait(HOUR)
-    reader = world.database._readers[-1]
+    snapshot = world.database.snapshot
 
-    def end_between_the_queries(sql):
-        if "FROM executors" in sql:
-            reader.set_trace_callback(None)
-            world.kill("job")
+    @contextmanager
+    def ending_between_the_queries():
+        def ask(sql, *parameters):
+            if "FROM executors" in sql:
+                monkeypatch.undo()
+                world.kill("job")
+            return query(sql, *parameters)
 
-    reader.set_trace_callback(end_between_the_queries)
+        with snapshot() as query:
+            yield ask
+
+    monkeypatch.setattr(world.database, "snapshot", ending_between_the_queries)
     assert world.usage() == {"default": (1, 0)}
     assert world.run("job").state == "killed"
     assert world.usage() == {"default": (1, 0)}

@@ -7,6 +7,7 @@ import pytest
 
 from offerkit.model.errors import OperationError
 from offerkit.service.sqlite import SqliteDatabase
+from offerkit.service.tables import ENTRIES
 from tests.support.waiting import eventually
 
 PAGE = 4096
@@ -15,7 +16,7 @@ ROWS = [("k", f"{number:04}", "secret " * 30) for number in range(500)]
 
 def write(database, rows):
     with database.transaction() as connection:
-        connection.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
+        connection.put(ENTRIES, rows)
 
 
 def read(database):

@@ -16,9 +16,9 @@ from tests.support.supervised import Supervised
 from tests.support.world import World, app, nodes
 
 
-def test_a_restart_keeps_how_long_each_ask_has_waited(tmp_path, exclusive):
+def test_a_restart_keeps_how_long_each_ask_has_waited(database, exclusive):
     world = World(nodes("n", cpu=2), exclusive=exclusive, preemption={"delay": 100})
-    core = Supervised(world, tmp_path)
+    core = Supervised(world, database)
     world.submit(app("low", cpu=1), app("grows", cpu=1, priority=1))
     world.wait(500)
     world.scale("grows", 2)
@@ -29,9 +29,9 @@ def test_a_restart_keeps_how_long_each_ask_has_waited(tmp_path, exclusive):
     assert world.starts("grows") == [0, 600]
 
 
-def test_a_restart_keeps_a_pods_wait(tmp_path):
+def test_a_restart_keeps_a_pods_wait(database):
     world = World(nodes("n", cpu=1))
-    core = Supervised(world, tmp_path)
+    core = Supervised(world, database)
     world.cluster.create(pod("first", "job"))
     world.wait(10)
     world.cluster.create(pod("second", "job"))
@@ -40,7 +40,7 @@ def test_a_restart_keeps_a_pods_wait(tmp_path):
     assert world.explain("second").waiting[0].waited == 25
 
 
-def test_the_store_and_the_core_agree_on_the_state(tmp_path):
+def test_the_store_and_the_core_agree_on_the_state(databases):
     def compare(world):
         kept, stored = world.state(), core.store.load(world.now)
         for field in ("waiting_since", "rested", "failures", "set_aside", "blames"):
@@ -51,15 +51,14 @@ def test_the_store_and_the_core_agree_on_the_state(tmp_path):
 
     for seed in range(400, 406):
         story = Story(seed)
-        (tmp_path / str(seed)).mkdir()
-        core = Supervised(story.world, tmp_path / str(seed))
+        core = Supervised(story.world, databases())
         story.play(compare)
 
 
-def test_two_stored_live_runs_of_one_name_can_both_be_ended(tmp_path):
+def test_two_stored_live_runs_of_one_name_can_both_be_ended(database):
     """The first release could store that, when a pod took a name as it was being submitted."""
     world = World(nodes("n", cpu=2))
-    core = Supervised(world, tmp_path)
+    core = Supervised(world, database)
     core.store.save([new_run(f"a-{n}", app("a", cpu=1), n, 0.0) for n in (1, 2)], (), 0.0)
     core.restart()
     assert len(world.cluster.tasks) == 2
@@ -73,9 +72,9 @@ def pods_shown(database, name):
     return [e["workload"].removeprefix("default/") for e in status["executors"]], status["counts"]
 
 
-def test_the_ended_pods_of_a_live_application_are_pruned(tmp_path):
+def test_the_ended_pods_of_a_live_application_are_pruned(database):
     world = World(nodes("n", cpu=9))
-    store = Supervised(world, tmp_path).store
+    store = Supervised(world, database).store
     lives = {"early": 10, "late": 100, "for-ever": None}
     world.cluster.create(*(pod(name, "job", runs_for=time) for name, time in lives.items()))
     world.cluster.create(pod("withdrawn", "job", cpu=99))
@@ -83,10 +82,10 @@ def test_the_ended_pods_of_a_live_application_are_pruned(tmp_path):
     world.cluster.delete("withdrawn")
     world.wait(200)
     store.prune(ended_before=50, now=205)
-    shown = pods_shown(store._database, "job")
+    shown = pods_shown(database, "job")
     assert shown == (["late", "for-ever"], {"finished": 1, "running": 1})
     world.core.restart()
-    assert pods_shown(store._database, "job") == shown
+    assert pods_shown(database, "job") == shown
 
 
 def test_a_run_that_was_stored_without_its_start_has_that_of_its_first_attempt(tmp_path):

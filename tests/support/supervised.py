@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from offerkit.model import journal
 from offerkit.model.requests import Retry, Submit
 from offerkit.service.binding import bind_again
+from offerkit.service.database import Database
 from offerkit.service.sqlite import SqliteDatabase
 from offerkit.service.store import RecordStore
 from offerkit.service.supervisor import Supervisor
@@ -13,8 +14,10 @@ from offerkit.service.supervisor import Supervisor
 class Supervised:
     """It stands in for the world's core."""
 
-    def __init__(self, world, folder):
-        self.world, self.store = world, RecordStore(SqliteDatabase(folder / "state.db"))
+    def __init__(self, world, place):
+        """`place` is a database, or a folder for one."""
+        database = place if isinstance(place, Database) else SqliteDatabase(place / "state.db")
+        self.world, self.store = world, RecordStore(database)
         self.supervisor = self._start()
         world.driver.core = self
 

@@ -12,6 +12,7 @@ from offerkit.service.database import Database
 from offerkit.service.usage import add_spans
 
 _MARK = "entries WHERE kind = 'server' AND key = 'usage to fill in'"
+_EXECUTORS = "SELECT record FROM executors WHERE run = ?"
 _REWRITE = "UPDATE executors SET record = ? WHERE run = ? AND grp = ? AND idx = ?"
 
 
@@ -24,7 +25,7 @@ def fill_in_usage(database: Database, gpu_equivalents: GpuEquivalents) -> None:
         for (text,) in connection.execute("SELECT record FROM runs"):
             run = database.decode(text, Run)
             groups = {group.name: group for group in run.application.groups}
-            for (record,) in database.query("SELECT record FROM executors WHERE run = ?", run.id):
+            for (record,) in list(connection.execute(_EXECUTORS, (run.id,))):
                 executor = database.decode(record, Executor)
                 group = executor.workload.group if executor.workload else groups.get(executor.group)
                 if group is None:

@@ -8,10 +8,12 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from offerkit.model.errors import OperationError
+from offerkit.service.tables import Table
 
 T = TypeVar("T")
 
 Query = Callable[..., list[Any]]
+Row = Sequence[Any]
 
 
 class DamagedError(OperationError, OSError):
@@ -32,15 +34,45 @@ class InDoubtError(AwayError):
 class Connection(Protocol):
     """Within a transaction. SQL marks each parameter as `?` or `?N`."""
 
-    def execute(self, sql: str, parameters: Sequence[Any] = ..., /) -> Iterable[Any]: ...
+    def execute(self, sql: str, parameters: Row = ..., /) -> Iterable[Any]: ...
 
-    def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> object: ...
+    def put(self, table: Table, rows: Iterable[Row]) -> None:
+        """Each row has all the columns, and takes the place of any with its key."""
+
+    def delete(self, table: Table, keys: Iterable[Row], columns: Sequence[str] = ()) -> None:
+        """By the table's key, or by the first `columns` of that."""
+
+
+class Dialect(ABC):
+    """The SQL that the two kinds of database do not share.
+
+    A path leads into the JSON of the column `record`, and -1 is the last of a list. It is never a
+    user's text. What is not there is NULL.
+    """
+
+    @abstractmethod
+    def text_at(self, *path: str | int) -> str: ...
+
+    @abstractmethod
+    def number_at(self, *path: str | int) -> str: ...
+
+    @abstractmethod
+    def true_at(self, *path: str | int) -> str: ...
+
+    @abstractmethod
+    def items_at(self, *path: str | int) -> str:
+        """An object of texts, as a table with the columns `key` and `value`."""
+
+    @abstractmethod
+    def joined(self, text: str, order: str) -> str:
+        """The rows' texts with commas between. SQLite must already read them in that order."""
 
 
 class Database(ABC):
     """One writer at a time, and any number of readers, which the writer never waits for."""
 
     place: str  # For messages. It holds no secret.
+    dialect: Dialect
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[Connection]:

@@ -9,11 +9,10 @@ import msgspec
 from offerkit.model.errors import printable
 from offerkit.model.journal import Entry
 from offerkit.service.database import Connection, Database
+from offerkit.service.tables import EVENTS
 
 log = logging.getLogger(__name__)
 
-_ADD = """INSERT INTO events (time, application, run, preemptor, preemptor_run, nodes, record)
-    VALUES (?, ?, ?, ?, ?, ?, ?)"""
 _OF_NAME, _OF_ID = "? IN (application, preemptor)", "? IN (run, preemptor_run)"
 
 
@@ -25,9 +24,9 @@ def _lines(nodes: Iterable[str]) -> str:
 def add_entries(connection: Connection, entries: Iterable[Entry]) -> None:
     def row(e: Entry) -> tuple[object, ...]:
         whose = (e.application, e.run, e.preemptor, e.preemptor_run)
-        return (e.time, *whose, _lines(e.nodes), msgspec.json.encode(e).decode())
+        return (None, e.time, *whose, _lines(e.nodes), msgspec.json.encode(e).decode())
 
-    connection.executemany(_ADD, map(row, entries))
+    connection.put(EVENTS, map(row, entries))
 
 
 def log_entries(entries: Iterable[Entry]) -> None:

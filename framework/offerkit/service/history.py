@@ -5,16 +5,16 @@ from typing import Any
 from offerkit.model.errors import NotFoundError, quote
 from offerkit.model.run_ids import looks_like_run_id
 from offerkit.model.runs import Executor, Run
-from offerkit.service.database import Database
-
-# Each query gives one row per run: every further row would have to win the interpreter's lock
-# back from the loop.
-EXECUTORS = "SELECT '[' || coalesce(group_concat(record), '') || ']' FROM executors WHERE run = id"
+from offerkit.service.database import Database, Dialect
 
 _NEWEST = """sequence = coalesce(
     (SELECT max(sequence) FROM runs WHERE name = ?1), (SELECT sequence FROM runs WHERE id = ?1))"""
-_RECENT_NAMES = """SELECT json_group_array(DISTINCT name)
-    FROM (SELECT name FROM runs ORDER BY sequence DESC LIMIT 200)"""
+
+
+def executors_of_run(dialect: Dialect) -> str:
+    """One row for each run: every further row would have to win the interpreter's lock back."""
+    records = dialect.joined("record", "grp, idx")
+    return f"SELECT '[' || coalesce({records}, '') || ']' FROM executors WHERE run = id"
 
 
 class History:
@@ -25,6 +25,7 @@ class History:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._dialect = database.dialect
 
     def read(self, text: str, run_id: str | None, *queries: str) -> tuple[Run, list[Any]]:
         """A run, and the result of each query about its `id`, all as of one moment."""
@@ -53,7 +54,7 @@ class History:
 
     def with_executors(self, run: Run) -> tuple[Run, list[Executor]]:
         """A run as it is stored now, and those of its executors that have a record."""
-        run, [executors] = self.read(run.application.name, run.id, EXECUTORS)
+        run, [executors] = self.read(run.application.name, run.id, executors_of_run(self._dialect))
         return run, self._database.decode(executors, list[Executor])
 
     def executor(self, run: Run, group: str, index: int) -> Executor | None:
@@ -73,7 +74,8 @@ class History:
     def failed(self, run: Run, most: int) -> list[Executor]:
         """The first of its executors that ended by a failure."""
         rows = self._database.query(
-            "SELECT record FROM executors WHERE run = ? AND state IN ('failed', 'lost') LIMIT ?",
+            "SELECT record FROM executors WHERE run = ? AND state IN ('failed', 'lost') "
+            "ORDER BY grp, idx LIMIT ?",
             run.id,
             most,
         )
@@ -81,22 +83,25 @@ class History:
 
     def newest_of(self, owner: str, name: str) -> str | None:
         """The id of this owner's newest run of a name."""
+        whose = f"coalesce({self._dialect.text_at('owner')}, '')"
         rows = self._database.query(
-            "SELECT id FROM runs WHERE name = ? "
-            "AND coalesce(json_extract(record, '$.owner'), '') = ? ORDER BY sequence DESC LIMIT 1",
+            f"SELECT id FROM runs WHERE name = ? AND {whose} = ? ORDER BY sequence DESC LIMIT 1",
             name,
             owner,
         )
         return rows[0][0] if rows else None
 
     def recent_names(self) -> list[str]:
-        return self._database.decode(self._database.query(_RECENT_NAMES)[0][0], list[str])
+        rows = self._database.query("SELECT name FROM runs ORDER BY sequence DESC LIMIT 200")
+        return list(dict.fromkeys(name for (name,) in rows))
 
     def count_retried(self, run: Run) -> int:
         """How many executors a retry has reopened, even if some have since finished."""
+        removed = self._dialect.true_at("removed")
+        start = self._dialect.number_at("attempts", -1, "start")
         [[left_alone]] = self._database.query(
-            "SELECT count(*) FROM executors WHERE run = ? AND (json_extract(record, '$.removed') "
-            "OR state = 'finished' AND json_extract(record, '$.attempts[#-1].start') < ?)",
+            "SELECT count(*) FROM executors "
+            f"WHERE run = ? AND ({removed} OR state = 'finished' AND {start} < ?)",
             run.id,
             run.eligible,
         )

@@ -6,13 +6,11 @@ from typing import NamedTuple
 from offerkit.model.applications import DEFAULT_QUEUE
 from offerkit.model.errors import InputError, quote
 from offerkit.model.runs import RunState
+from offerkit.service.database import Dialect
 
 Condition = tuple[str, Sequence[object]]  # SQL, and a value for each of its question marks.
 
 _LIVE = {RunState.PENDING, RunState.RUNNING}
-_QUEUE = f"coalesce(json_extract(record, '$.application.queue'), '{DEFAULT_QUEUE}')"
-_LABEL = """EXISTS (SELECT 1 FROM json_each(record, '$.application.labels')
-    WHERE key = ? AND value = coalesce(?, value))"""
 _NAME = "(name = ? OR id = ? AND NOT EXISTS (SELECT 1 FROM runs WHERE name = ?))"
 
 
@@ -26,17 +24,17 @@ class RunFilter(NamedTuple):
     labels: Sequence[str] = ()  # Each `key=value`, or `key` for any value.
     ended_since: float | None = None
 
-    def shown(self) -> Condition:
+    def shown(self, dialect: Dialect) -> Condition:
         if self.ended_since is None:
-            return all_of(*self._conditions())
+            return all_of(*self._conditions(dialect))
         recent = _by_end("ended IS NULL OR ended >= ?", self.ended_since)
-        return all_of(recent, *self._conditions())
+        return all_of(recent, *self._conditions(dialect))
 
-    def too_old(self) -> Condition:
+    def too_old(self, dialect: Dialect) -> Condition:
         """What only `ended_since` keeps from being shown."""
-        return all_of(("ended < ?", [self.ended_since]), *self._conditions())
+        return all_of(("ended < ?", [self.ended_since]), *self._conditions(dialect))
 
-    def _conditions(self) -> Iterator[Condition]:
+    def _conditions(self, dialect: Dialect) -> Iterator[Condition]:
         """The cheapest first, as those that read the record have to parse it."""
         if states := set(self.states):
             yield f"state IN ({', '.join('?' * len(states))})", list(map(str, states))
@@ -45,14 +43,17 @@ class RunFilter(NamedTuple):
         if self.name is not None:
             yield _NAME, [self.name] * 3
         if self.owner is not None:
-            yield "json_extract(record, '$.owner') = ?", [self.owner]
+            yield f"{dialect.text_at('owner')} = ?", [self.owner]
         if self.queue is not None:
-            yield f"instr({_QUEUE} || '.', ?) = 1", [f"{self.queue}."]
+            queue = f"coalesce({dialect.text_at('application', 'queue')}, '{DEFAULT_QUEUE}')"
+            yield f"substr({queue} || '.', 1, length(?)) = ?", [f"{self.queue}."] * 2
+        labels = dialect.items_at("application", "labels")
+        has_label = f"EXISTS (SELECT 1 FROM {labels} WHERE key = ? AND value = coalesce(?, value))"
         for label in self.labels:
             key, equals, value = label.partition("=")
             if not key:
                 raise InputError(f"{quote(label)} is neither key=value nor key", "label")
-            yield _LABEL, [key, value if equals else None]
+            yield has_label, [key, value if equals else None]
 
 
 def _by_end(sql: str, *values: object) -> Condition:
@@ -62,4 +63,4 @@ def _by_end(sql: str, *values: object) -> Condition:
 
 def all_of(*conditions: Condition) -> Condition:
     values = [value for _, own in conditions for value in own]
-    return " AND ".join(sql for sql, _ in conditions) or "1", values
+    return " AND ".join(sql for sql, _ in conditions) or "TRUE", values

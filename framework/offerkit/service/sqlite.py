@@ -3,14 +3,15 @@
 import logging
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from offerkit.model.errors import OperationError
-from offerkit.service.database import DamagedError, Database, Query
+from offerkit.service.database import Connection, DamagedError, Database, Dialect, Query, Row
 from offerkit.service.folder import create_private
+from offerkit.service.tables import Table
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +64,50 @@ _COLUMNS = """SELECT t.name, c.name FROM sqlite_master AS t, pragma_table_info(t
     WHERE t.type = 'table'"""
 
 
+def _path(steps: Iterable[str | int]) -> str:
+    parts = (f".{s}" if isinstance(s, str) else f"[{'#' * (s < 0)}{s}]" for s in steps)
+    return f"'${''.join(parts)}'"
+
+
+class _Dialect(Dialect):
+    def text_at(self, *path: str | int) -> str:
+        return f"json_extract(record, {_path(path)})"
+
+    number_at = true_at = text_at
+
+    def items_at(self, *path: str | int) -> str:
+        return f"json_each(record, {_path(path)})"
+
+    def joined(self, text: str, order: str) -> str:
+        return f"group_concat({text})"
+
+
+class _Statements:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def execute(self, sql: str, parameters: Row = (), /) -> Iterable[Any]:
+        return self._connection.execute(sql, parameters)
+
+    def put(self, table: Table, rows: Iterable[Row]) -> None:
+        if rows := list(rows):
+            self._connection.executemany(
+                f"INSERT INTO {table.name} ({', '.join(table.columns)}) "
+                f"VALUES ({', '.join('?' * len(table.columns))}) "
+                f"ON CONFLICT ({', '.join(table.key)}) {table.on_conflict()}",
+                rows,
+            )
+
+    def delete(self, table: Table, keys: Iterable[Row], columns: Sequence[str] = ()) -> None:
+        if keys := list(keys):
+            same = " AND ".join(f"{column} = ?" for column in columns or table.key)
+            self._connection.executemany(f"DELETE FROM {table.name} WHERE {same}", keys)
+
+
 class SqliteDatabase(Database):
     """Once it has met damage it writes nothing more, so that the file can still be salvaged."""
+
+    dialect = _Dialect()
 
     def __init__(self, path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
         self.path, self.place = path, str(path)
@@ -160,14 +203,14 @@ class SqliteDatabase(Database):
             raise
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> Iterator[Connection]:
         """All or nothing. A full or failing disk raises `OSError`, and damage `DamagedError`."""
         try:
             with self._lock, self._noticing_damage(), self._writer:
                 if self._damage:
                     raise DamagedError(self.path, self._damage)
                 self._writer.execute("BEGIN IMMEDIATE")
-                yield self._writer
+                yield _Statements(self._writer)
         except sqlite3.OperationalError as error:
             raise OSError(str(error)) from None
 

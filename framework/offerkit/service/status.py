@@ -12,29 +12,38 @@ from offerkit.model.runs import Executor, ExecutorState, Run
 from offerkit.responses import Brief, Page, Status
 from offerkit.responses.applications import Topology
 from offerkit.service.access import User
-from offerkit.service.database import Database
+from offerkit.service.database import Database, Dialect
 from offerkit.service.executors import list_executors, unrecorded_state
-from offerkit.service.history import EXECUTORS, History
+from offerkit.service.history import History, executors_of_run
 from offerkit.service.run_filter import RunFilter, all_of
 
 HIDDEN = "(hidden)"
 
-_STATES = """SELECT json_group_object(state, n) FROM
-    (SELECT state, count(*) AS n FROM executors WHERE run = id GROUP BY state)"""
-# For the records from before `Run.started`. None of those has been retried.
-_FIRST_START = """SELECT CASE
-    WHEN coalesce(json_extract(record, '$.started'), json_extract(record, '$.eligible')) IS NULL
-    THEN (SELECT min(json_extract(record, '$.attempts[0].start')) FROM executors WHERE run = id)
-    END"""
+
+def _states(dialect: Dialect) -> str:
+    """How many of a run's executors are in each state, as JSON."""
+    items = dialect.joined("""'"' || state || '":' || n""", "state")
+    return f"""SELECT '{{' || coalesce({items}, '') || '}}' FROM
+        (SELECT state, count(*) AS n FROM executors WHERE run = id GROUP BY state) AS counts"""
+
+
+def _first_start(dialect: Dialect) -> str:
+    """For the records from before `Run.started`. None of those has been retried."""
+    at = dialect.number_at
+    return f"""SELECT CASE WHEN coalesce({at("started")}, {at("eligible")}) IS NULL
+        THEN (SELECT min({at("attempts", 0, "start")}) FROM executors WHERE run = id) END"""
 
 
 class Statuses:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.history = History(database)
+        self._states, self._first_start = _states(database.dialect), _first_start(database.dialect)
 
     def brief(self, text: str, run_id: str | None, now: float) -> Brief:
-        run, (states, first_start) = self.history.read(text, run_id, _STATES, _FIRST_START)
+        run, (states, first_start) = self.history.read(
+            text, run_id, self._states, self._first_start
+        )
         return _brief(run, states, first_start, now)
 
     def full(
@@ -46,7 +55,7 @@ class Statuses:
         listed: Collection[ExecutorState] = (),
     ) -> Status:
         """Only its owner sees what may be secret."""
-        queries = (_STATES, _FIRST_START, EXECUTORS)
+        queries = (self._states, self._first_start, executors_of_run(self._database.dialect))
         run, (states, first_start, records) = self.history.read(text, run_id, *queries)
         stored = self._database.decode(records, list[Executor])
         executors, counts, unlisted = list_executors(run, stored, now, listed)
@@ -64,14 +73,14 @@ class Statuses:
         """Newest first. `next` is the `before` of the following page."""
         query, decode = self._database.query, self._database.decode
         earlier = ("sequence < ?", [2**63 - 1 if before is None else before])
-        where, values = all_of(earlier, wanted.shown())
+        where, values = all_of(earlier, wanted.shown(self._database.dialect))
         rows = query(
-            f"SELECT sequence, record, ({_STATES}), ({_FIRST_START}) FROM runs "
+            f"SELECT sequence, record, ({self._states}), ({self._first_start}) FROM runs "
             f"WHERE {where} ORDER BY sequence DESC LIMIT ?",
             *values,
             limit + 1,
         )
-        where, values = wanted.too_old()
+        where, values = wanted.too_old(self._database.dialect)
         [[older]] = query(f"SELECT count(*) FROM runs WHERE {where}", *values)
         return {
             "applications": [_brief(decode(r[1], Run), r[2], r[3], now) for r in rows[:limit]],

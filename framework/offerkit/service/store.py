@@ -17,9 +17,10 @@ from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, WrittenOf
 from offerkit.model.state import VERSION, Note, NoteField, Record, State
 from offerkit.model.usage import Span
 from offerkit.service import events, usage
-from offerkit.service.database import Connection, DamagedError, Database
+from offerkit.service.database import Connection, DamagedError, Database, Query
 from offerkit.service.history import History
 from offerkit.service.inbox import StorageError
+from offerkit.service.tables import ENTRIES, EXECUTORS, RUNS
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +28,7 @@ T = TypeVar("T")
 
 _ON_NODE = "SELECT run FROM executors WHERE state IN ('starting', 'running')"
 _UNSETTLED = f"SELECT id FROM runs WHERE ended IS NULL UNION {_ON_NODE}"
-_PUT_RUN = """INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
-    SET sequence = excluded.sequence, state = excluded.state, ended = excluded.ended,
-        record = excluded.record"""
-_PUT_EXECUTOR = """INSERT INTO executors VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (run, grp, idx)
-    DO UPDATE SET state = excluded.state, record = excluded.record, ended = excluded.ended"""
-_PUT_ENTRY = """INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT (kind, key) DO UPDATE
-    SET record = excluded.record"""
-_DELETE_EXECUTOR = "DELETE FROM executors WHERE run = ? AND grp = ? AND idx = ?"
+_ENTRIES = "SELECT key, record FROM entries WHERE kind = ? ORDER BY key"
 _KINDS = ("reservation", "promise", "cordon", "written off", *get_args(NoteField))
 # Rows per transaction, so that pruning never holds up the loop for long.
 _PRUNED_RUNS, _PRUNED_PODS, _TRIMMED = 200, 5000, 1000
@@ -67,11 +61,11 @@ def _batches(rows: int) -> Iterator[int]:
     return (min(left, _TRIMMED) for left in range(rows, 0, -_TRIMMED))
 
 
-def _put(connection: Connection, kind: str, changes: Mapping[str, str | None]) -> None:
-    kept = [(kind, key, value) for key, value in changes.items() if value is not None]
-    gone = [(kind, key) for key, value in changes.items() if value is None]
-    connection.executemany(_PUT_ENTRY, kept)
-    connection.executemany("DELETE FROM entries WHERE kind = ? AND key = ?", gone)
+def _put(connection: Connection, changes: Mapping[str, Mapping[str, str | None]]) -> None:
+    """Changes entries, by kind and key. None deletes one."""
+    rows = [(kind, *item) for kind, of_kind in changes.items() for item in of_kind.items()]
+    connection.put(ENTRIES, [row for row in rows if row[2] is not None])
+    connection.delete(ENTRIES, [row[:2] for row in rows if row[2] is None])
 
 
 class Keys:
@@ -82,13 +76,11 @@ class Keys:
         self._kind = kind
 
     def read(self) -> dict[str, str]:
-        return dict(
-            self._database.query("SELECT key, record FROM entries WHERE kind = ?", self._kind)
-        )
+        return dict(self._database.query(_ENTRIES, self._kind))
 
     def write(self, changes: Mapping[str, str | None]) -> None:
         with self._database.transaction() as connection:
-            _put(connection, self._kind, changes)
+            _put(connection, {self._kind: changes})
 
 
 class RecordStore:
@@ -131,7 +123,7 @@ class RecordStore:
         # A few bytes may still fit on a disk that has just refused a step.
         padding = _PADDING if self.trouble else None
         with self._transaction() as connection:
-            _put(connection, "server", {"clock": _json(now), "padding": padding})
+            _put(connection, {"server": {"clock": _json(now), "padding": padding}})
 
     def damaged(self, cause: str) -> DamagedError:
         return self._database.damaged(cause)
@@ -163,21 +155,29 @@ class RecordStore:
         for note in notes:
             entries[note.field][note.key] = None if note.value is None else _json(note.value)
         with self._transaction() as connection:
-            connection.executemany(_PUT_RUN, runs)
-            connection.executemany(_PUT_EXECUTOR, executors)
-            connection.executemany(_DELETE_EXECUTOR, moved)
-            for kind, changes in entries.items():
-                if changes:
-                    _put(connection, kind, changes)
+            connection.put(RUNS, runs)
+            connection.put(EXECUTORS, executors)
+            connection.delete(EXECUTORS, moved)
+            _put(connection, entries)
             usage.add_spans(connection, spans)
             events.add_entries(connection, journal)
         events.log_entries(journal)
 
     def load(self, now: float) -> State:
         """What a core needs to go on: the runs that are live or still stopping."""
-        query, decode = self._database.query, self._database.decode
-        runs = query(f"SELECT record FROM runs WHERE id IN ({_UNSETTLED})")
-        executors = query(f"SELECT record FROM executors WHERE run IN ({_UNSETTLED})")
+        with self._database.snapshot() as query:
+            return self._state(query, now)
+
+    def _state(self, query: Query, now: float) -> State:
+        decode = self._database.decode
+
+        def entries(kind: str, of: type[T]) -> dict[str, T]:
+            return {key: decode(text, of) for key, text in query(_ENTRIES, kind)}
+
+        runs = query(f"SELECT record FROM runs WHERE id IN ({_UNSETTLED}) ORDER BY id")
+        executors = query(
+            f"SELECT record FROM executors WHERE run IN ({_UNSETTLED}) ORDER BY run, grp, idx"
+        )
         return State(
             version=VERSION,
             now=now,
@@ -185,28 +185,24 @@ class RecordStore:
             nodes=[],
             runs=[decode(text, Run) for (text,) in runs],
             executors=[decode(text, Executor) for (text,) in executors],
-            reservations=list(self._entries("reservation", Reservation).values()),
-            promises=list(self._entries("promise", Promise).values()),
-            cordons=list(self._entries("cordon", Cordon).values()),
-            written_off=list(self._entries("written off", WrittenOff).values()),
-            waiting_since=self._entries("waiting_since", float),
-            rested=self._entries("rested", float),
-            failures=self._entries("failures", list[float]),
-            set_aside=self._entries("set_aside", float),
-            under_limits=self._entries("under_limits", LimitReservation),
-            evictions=self._entries("evictions", list[float]),
-            finished=self._entries("finished", list[str]),
-            stalled=self._entries("stalled", float),
-            use=self._entries("use", Use),
-            leads=self._entries("leads", float),
-            last_turn=self._entries("last_turn", float),
-            last_gang=self._entries("last_gang", float),
-            blames=self._entries("blames", Blame),
+            reservations=list(entries("reservation", Reservation).values()),
+            promises=list(entries("promise", Promise).values()),
+            cordons=list(entries("cordon", Cordon).values()),
+            written_off=list(entries("written off", WrittenOff).values()),
+            waiting_since=entries("waiting_since", float),
+            rested=entries("rested", float),
+            failures=entries("failures", list[float]),
+            set_aside=entries("set_aside", float),
+            under_limits=entries("under_limits", LimitReservation),
+            evictions=entries("evictions", list[float]),
+            finished=entries("finished", list[str]),
+            stalled=entries("stalled", float),
+            use=entries("use", Use),
+            leads=entries("leads", float),
+            last_turn=entries("last_turn", float),
+            last_gang=entries("last_gang", float),
+            blames=entries("blames", Blame),
         )
-
-    def _entries(self, kind: str, of: type[T]) -> dict[str, T]:
-        entries = Keys(self._database, kind).read()
-        return {key: self._database.decode(text, of) for key, text in entries.items()}
 
     def prune(self, ended_before: float, now: float) -> bool:
         """Deletes a batch of old runs, and of live runs' old pods. Says whether more may wait."""
@@ -224,15 +220,15 @@ class RecordStore:
         )
         written_off = query(
             "SELECT key FROM entries WHERE kind = 'written off' "
-            "AND json_extract(record, '$.until') < ?",
+            f"AND {self._database.dialect.number_at('until')} < ?",
             now,
         )
         if runs or pods or written_off:
             with self._transaction() as connection:
-                connection.executemany("DELETE FROM executors WHERE run = ?", runs)
-                connection.executemany("DELETE FROM runs WHERE id = ?", runs)
-                connection.executemany(_DELETE_EXECUTOR, pods)
-                _put(connection, "written off", {key: None for (key,) in written_off})
+                connection.delete(EXECUTORS, runs, ["run"])
+                connection.delete(RUNS, runs)
+                connection.delete(EXECUTORS, pods)
+                connection.delete(ENTRIES, [("written off", key) for (key,) in written_off])
         return len(runs) == _PRUNED_RUNS or len(pods) == _PRUNED_PODS
 
     def trim(self, most_events: int, most_usage_rows: int) -> bool:

@@ -12,16 +12,13 @@ from typing import get_args
 from offerkit.model.runs import Executor, Run
 from offerkit.model.usage import By, Meter, Span, Sum
 from offerkit.service.database import Connection, Database
+from offerkit.service.tables import USAGE
 
 PERIODS = EXACT, HOUR, DAY = 0, 3600, 86400
 OLDER = "(older)"  # In place of an application's name.
 
-_KEY = "period, started, ended, queue, owner, application, model"
-_ADD = f"""INSERT INTO usage ({_KEY}, gpu_seconds, cpu_seconds) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
-    ON CONFLICT ({_KEY}) DO UPDATE SET gpu_seconds = usage.gpu_seconds + excluded.gpu_seconds,
-        cpu_seconds = usage.cpu_seconds + excluded.cpu_seconds"""
-_OLDEST = f"""SELECT {_KEY}, gpu_seconds, cpu_seconds FROM usage WHERE period = ?
-    ORDER BY ended LIMIT ?"""
+_OLDEST = f"""SELECT {", ".join(USAGE.columns)} FROM usage WHERE period = ?
+    ORDER BY {", ".join(USAGE.key)} LIMIT ?"""
 # This is `Span.after`, summed.
 _SUMS = {
     by: f"""SELECT {by}, model, sum(gpu_seconds * part), sum(cpu_seconds * part) FROM (
@@ -33,7 +30,7 @@ _SUMS = {
 
 
 def add_spans(connection: Connection, spans: Iterable[Span], period: int = EXACT) -> None:
-    connection.executemany(_ADD, [(period, *span) for span in spans])
+    connection.put(USAGE, [(period, *span) for span in spans])
 
 
 def read_sums(database: Database, by: By, since: float, now: float) -> list[Sum]:
@@ -60,10 +57,7 @@ def count_rows(database: Database, period: int) -> int:
 def fold_oldest(connection: Connection, period: int, count: int) -> None:
     """Moves so many rows into the next longer period, if there is one."""
     spans = [Span(*row[1:]) for row in connection.execute(_OLDEST, (period, count))]
-    connection.executemany(
-        f"DELETE FROM usage WHERE ({_KEY}) = (?, ?, ?, ?, ?, ?, ?)",
-        [(period, *span[:6]) for span in spans],
-    )
+    connection.delete(USAGE, [(period, s.ended, s.started, *s[2:6]) for s in spans])
     if period == EXACT:
         add_spans(connection, _widened(spans, HOUR), HOUR)
     elif period == HOUR:

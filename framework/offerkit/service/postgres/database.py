@@ -1,12 +1,9 @@
 """The state on PostgreSQL, for one term: every write passes the fence."""
 
 import logging
-import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from itertools import count
 from typing import Any
 
 import psycopg
@@ -24,39 +21,24 @@ from offerkit.service.postgres.address import Address
 from offerkit.service.postgres.lease import pass_fence, session_name
 from offerkit.service.postgres.link import Link, Session, cause_of
 from offerkit.service.postgres.schema import MIGRATIONS
+from offerkit.service.postgres.statements import PostgresDialect, Statements
 from offerkit.service.term import Term
 
 log = logging.getLogger(__name__)
 
 _MOST_READERS = 8
-# Should the next leader lack the right to disconnect a frozen one.
-_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'"
-
-
-@cache
-def _numbered(sql: str) -> str:
-    numbers = count(1)
-    return re.sub(r"\?([0-9]*)", lambda mark: f"${mark[1] or next(numbers)}", sql)
-
-
-class _Statements:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-
-    def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> list[Any]:
-        cursor = self._session.execute(_numbered(sql), parameters or None)
-        return cursor.fetchall() if cursor.description else []
-
-    def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> None:
-        if rows := list(rows):
-            self._session.cursor().executemany(_numbered(sql), rows)
-
-    def query(self, sql: str, *parameters: object) -> list[Any]:
-        return self.execute(sql, parameters)
+# The timeout is for a next leader that lacks the right to disconnect a frozen one. Every value of
+# `synchronous_commit` but "off" waits for the disk.
+_BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = '10s';
+    SELECT set_config('synchronous_commit', 'on', TRUE)
+    WHERE current_setting('synchronous_commit') = 'off'"""
 
 
 class PostgresDatabase(Database):
     """It reads at any time, and writes only during its term."""
+
+    dialect = PostgresDialect()
 
     def __init__(self, address: Address, term: Term) -> None:
         self.place = str(address)
@@ -70,12 +52,12 @@ class PostgresDatabase(Database):
         self._turns = threading.Semaphore(_MOST_READERS)
 
     def migrate(self, migrations: Sequence[str] = MIGRATIONS) -> None:
-        with self.transaction() as connection:
-            [[version]] = connection.execute("SELECT version FROM fence")
+        with self._transaction() as session:
+            [[version]] = session.execute("SELECT version FROM fence")
             for script in migrations[version:]:
-                connection.execute(script)
+                session.execute(script)
             if version < len(migrations):
-                connection.execute("UPDATE fence SET version = ?", (len(migrations),))
+                session.execute("UPDATE fence SET version = $1", (len(migrations),))
 
     def damaged(self, cause: str) -> DamagedError:
         error = DamagedError(self.place, cause)
@@ -86,6 +68,11 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
+        with self._transaction() as session:
+            yield Statements(session)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Session]:
         with self._lock:
             if self._damage:
                 raise DamagedError(self.place, self._damage)
@@ -93,7 +80,7 @@ class PostgresDatabase(Database):
             try:
                 with self._writer.session() as session, _rolled_back(session):
                     self._begin(session)
-                    yield _Statements(session)
+                    yield session
                     committing = True
                     session.execute("COMMIT")
             except AwayError as error:
@@ -104,21 +91,31 @@ class PostgresDatabase(Database):
 
     def _begin(self, session: Session) -> None:
         if self._term.left():
-            session.execute(_BEGIN)
+            self._use_utf8(session)
+            session.execute(_BEGIN, prepare=False)
             if pass_fence(session, self._term.holder, self._writes):
                 return
             self._term.end("the state in the database is not as this server left it")
         raise AwayError("this server does not lead")
 
+    def _use_utf8(self, session: Session) -> None:
+        if (encoding := session.info.parameter_status("server_encoding")) != "UTF8":
+            raise OperationError(
+                f"the database {self.place} has the encoding {encoding}; "
+                "create one with ENCODING 'UTF8'"
+            )
+        if session.info.parameter_status("client_encoding") != "UTF8":
+            session.execute(b"SET client_encoding = 'UTF8'")
+
     def query(self, sql: str, *parameters: object) -> list[Any]:
         with self._reading() as session:
-            return _Statements(session).execute(sql, parameters)
+            return Statements(session).execute(sql, parameters)
 
     @contextmanager
     def snapshot(self) -> Iterator[Query]:
         with self._reading() as session, _rolled_back(session):
             session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            yield _Statements(session).query
+            yield Statements(session).query
 
     @contextmanager
     def _reading(self) -> Iterator[Session]:
@@ -126,6 +123,7 @@ class PostgresDatabase(Database):
             link = self._idle.pop()
             try:
                 with link.session() as session:
+                    self._use_utf8(session)
                     yield session
             except psycopg.Error as error:
                 message = f"cannot read the state in {self.place}: {cause_of(error)}"
