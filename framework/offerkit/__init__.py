@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from offerkit.client.client import Client
-    from offerkit.client.errors import UnavailableError
+    from offerkit.client.errors import NoAnswerError, UnavailableError
     from offerkit.model.errors import (
         ConflictError,
         ForbiddenError,
@@ -20,6 +20,7 @@ __all__ = [
     "ConflictError",
     "ForbiddenError",
     "InputError",
+    "NoAnswerError",
     "NotFoundError",
     "OperationError",
     "UnavailableError",
@@ -28,6 +29,7 @@ __all__ = [
 
 _HOMES = dict.fromkeys(__all__, "model.errors") | {
     "Client": "client.client",
+    "NoAnswerError": "client.errors",
     "UnavailableError": "client.errors",
     "simulate": "simulation.simulate",
 }

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from offerkit.cli.lines import Lines
 from offerkit.cli.replays import Shown
 from offerkit.client.errors import UnavailableError
-from offerkit.client.patience import patiently
+from offerkit.client.patience import POLL_SECONDS, patiently
 from offerkit.model.errors import ForbiddenError, InputError, OperationError
 from offerkit.responses import Attempt
 
@@ -41,6 +41,11 @@ class AttemptLog:
     def goes_on(self) -> bool:
         return not self._over.is_set()
 
+    @property
+    def was_cut(self) -> bool:
+        """Whether the server has been out of reach."""
+        return self._last_outage > -math.inf
+
     def update(self, attempt: Attempt, follow: bool, abandoned: bool) -> None:
         exited = attempt["exit_code"] is not None and not attempt["reason"]
         self._ran = attempt["running_since"] is not None or exited
@@ -54,25 +59,40 @@ class AttemptLog:
             self.done.set()
         return stuck
 
-    def print(self) -> None:
-        """Reads it again and again, until one reading began after its attempt had ended."""
-        shown, pause = Shown(), _FIRST_PAUSE
+    def print(self, look: Callable[[], None] | None = None) -> None:
+        """Reads it again and again, until one reading began after its attempt had ended.
+
+        Where no other thread calls `update`, `look` does, between two readings.
+        """
+        shown, pause, was_read = Shown(), _FIRST_PAUSE, False
         while True:
             is_last = not self.goes_on
             trouble = patiently(lambda: self._read(shown))
             if trouble and time.monotonic() - self._last_outage < _RECONNECTS_WITHIN:
                 time.sleep(1)
+                if look:
+                    look()
                 continue
+            if look and trouble and not (shown or was_read):
+                raise OperationError(trouble)
+            was_read = True
             if is_last:
                 break
-            self._over.wait(pause)
+            self._rest(pause, look)
             pause = min(2 * pause, _LONGEST_PAUSE)
         self._take_turn()
         self._lines.end()
         # A pod that is stopped takes its log with it, which is no loss if that was followed.
-        if self._ran and (not shown or self._last_outage > -math.inf):
+        if self._ran and (not shown or self.was_cut):
             self.trouble = trouble
         self.done.set()
+
+    def _rest(self, seconds: float, look: Callable[[], None] | None) -> None:
+        until = time.monotonic() + seconds
+        while self.goes_on and time.monotonic() < until:
+            if look:
+                look()
+            self._over.wait(POLL_SECONDS)
 
     def _take_turn(self) -> None:
         if self._earlier:

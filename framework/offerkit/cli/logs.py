@@ -11,12 +11,14 @@ from offerkit.cli.connection import App, connect
 from offerkit.cli.lines import Lines
 from offerkit.cli.output import JsonOption, note
 from offerkit.client.patience import POLL_SECONDS, patiently
-from offerkit.model.errors import InputError, NotFoundError, quote, suggest
+from offerkit.model.errors import InputError, NotFoundError, OperationError, quote, suggest
 
 if TYPE_CHECKING:
     from offerkit.cli.streams import Streams
     from offerkit.client.client import Client
-    from offerkit.responses import Status
+    from offerkit.responses import Attempt, Executor, Status
+
+_ON_A_NODE = ("starting", "running")
 
 
 def logs(
@@ -43,6 +45,12 @@ def logs(
         if not everyone:
             meant = _once_begun(client, app, group, index) if follow and attempt is None else app
             lines = Lines(None, as_json)
+            if follow:
+                meant = client.status(meant, state=_ON_A_NODE)
+                own = _executor(meant, group, index)
+                if own and (live := _live_attempt(own, attempt)):
+                    _follow(client, meant, own, live, tail, lines)
+                    return
             for chunk in client.stream_logs(
                 meant, group, index, attempt=attempt, tail=tail, follow=follow
             ):
@@ -57,6 +65,42 @@ def logs(
         _print_all(Streams(client, run, follow, True, as_json), group, attempt, tail)
 
 
+def _executor(run: "Status", group: str | None, index: int | None) -> "Executor | None":
+    place = (group or next((each["name"] for each in run["groups"]), None), index or 0)
+    return next((e for e in run["executors"] if (e["group"], e["index"]) == place), None)
+
+
+def _live_attempt(executor: "Executor | None", number: int | None) -> "Attempt | None":
+    live = (each for each in (executor["attempts"] if executor else ()) if each["end"] is None)
+    return next((each for each in live if number in (None, each["number"])), None)
+
+
+def _follow(
+    client: "Client",
+    run: "Status",
+    executor: "Executor",
+    attempt: "Attempt",
+    tail: int | None,
+    lines: Lines,
+) -> None:
+    """Prints one attempt to its end, across a restart or a takeover."""
+    from offerkit.cli.attempt_log import AttemptLog
+
+    place, number = (executor["group"], executor["index"]), attempt["number"]
+    chunks = partial(client.stream_logs, run, *place, attempt=number, tail=tail)
+    log = AttemptLog(chunks, lines, None)
+
+    def look() -> None:
+        now = patiently(partial(client.status, run, state=_ON_A_NODE))
+        own = _executor(now, *place)
+        abandoned = bool(own and own["unreachable"] and now["ended"])
+        log.update(attempt, _live_attempt(own, number) is not None, abandoned)
+
+    log.print(look)
+    if log.trouble and log.was_cut:
+        raise OperationError(f"the end of the output may be missing: {log.trouble}")
+
+
 def _once_begun(client: "Client", app: str, group: str | None, index: int | None) -> "Status":
     """The run, once the executor no longer waits for its first attempt to begin."""
 
@@ -64,10 +108,9 @@ def _once_begun(client: "Client", app: str, group: str | None, index: int | None
         return client.status(name, state=("pending", "starting"))
 
     def waits(run: "Status") -> bool:
-        place = (group or next((each["name"] for each in run["groups"]), None), index or 0)
-        own = (e for e in run["executors"] if (e["group"], e["index"]) == place)
-        return run["ended"] is None and any(
-            e["state"] == "starting" or not e["attempts"] for e in own
+        own = _executor(run, group, index)
+        return bool(
+            own and not run["ended"] and (own["state"] == "starting" or not own["attempts"])
         )
 
     if waits(run := look(app)):

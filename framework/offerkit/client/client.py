@@ -11,7 +11,8 @@ from offerkit import responses
 from offerkit.client.errors import NoAnswerError, UnavailableError
 from offerkit.client.one_off import one_off
 from offerkit.client.patience import OUTLAST_RESTART, POLL_SECONDS, patiently
-from offerkit.client.transport import TIMEOUT, Transport, path_step
+from offerkit.client.transport import Transport, path_step
+from offerkit.client.wire import TIMEOUT
 from offerkit.model.applications import ONE_OFF_LABEL
 from offerkit.model.durations import parse_duration
 from offerkit.model.errors import InputError, quote
@@ -52,13 +53,13 @@ def _seconds(since: float | str | None) -> float | None:
 
 
 class Client:
-    """Calls an offerkit server. Threads may share one.
+    """Calls an offerkit server, or whichever of several leads. Threads may share one.
 
     What is left out comes from `OFFERKIT_SERVER` and `OFFERKIT_TOKEN`, or else is that of a server
     that runs on this machine with its defaults.
     """
 
-    def __init__(self, server: str | None = None, token: str | None = None) -> None:
+    def __init__(self, server: str | Sequence[str] | None = None, token: str | None = None) -> None:
         self._transport = Transport(server, token)
 
     def close(self) -> None:
@@ -71,7 +72,7 @@ class Client:
         self.close()
 
     def _call(self, method: str, path: str, body: object = None, **query: Any) -> Any:
-        return self._transport.send(method, path, body, **query)[1]
+        return self._transport.send(method, path, body, **query).json
 
     def _about(self, name: App, method: str, route: str, body: object = None, **query: Any) -> Any:
         path, run_id = _locate(name, route)
@@ -103,7 +104,7 @@ class Client:
             return list(submit_file(self, workload))
         if not isinstance(workload, Mapping):
             raise InputError("expected one application as a dict, or the path of a file")
-        code, run = self._transport.send("POST", "/v1/applications", dict(workload), brief=True)
+        code, run, _ = self._transport.send("POST", "/v1/applications", dict(workload), brief=True)
         return cast(Submitted, {"warnings": [], **run, "created": code == 201})
 
     def dry_run(self, workload: Document | Sequence[Document] | FilePath) -> responses.DryRun:
@@ -318,7 +319,8 @@ class Client:
 
     def dashboard(self) -> str:
         """A new link that signs in to the dashboard."""
-        return f"{self._transport.address}/#{self._call('POST', '/v1/sign-in-codes')['code']}"
+        answer = self._transport.send("POST", "/v1/sign-in-codes")
+        return f"{answer.address}/#{answer.json['code']}"
 
     def teardown(self) -> responses.TornDown:
         """Kills every application, removes the Mesos framework, and stops the server."""

@@ -1,50 +1,33 @@
-"""Finding the server and calling it, with each failure as an error of one line."""
+"""Getting a call through to the server that leads."""
 
-import os
-import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+import socket
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any, TypeVar
 from urllib.parse import quote as url_quote
 
 import httpx
 
-from offerkit.client.errors import NoAnswerError, UnavailableError
-from offerkit.model.errors import (
-    ConflictError,
-    ForbiddenError,
-    InputError,
-    NotFoundError,
-    OperationError,
-    quote,
+from offerkit.client.addresses import Address, Addresses
+from offerkit.client.errors import (
+    NoAnswerError,
+    SilenceError,
+    StandbyError,
+    UnavailableError,
+    UnreachableError,
 )
-from offerkit.service.folder import (
-    DEFAULT_ADDRESS,
-    TOKEN_FILE,
-    clean_token,
-    default_folder,
-    read_token,
-    token_from_environment,
-)
+from offerkit.client.leader import Leader
+from offerkit.client.patience import POLL_SECONDS
+from offerkit.client.wire import TIMEOUT, Answer, Call, Wire, translated
+from offerkit.model.errors import InputError, quote
 
-TIMEOUT = 60.0
-_CONNECT_TIMEOUT = 5.0
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
-_NOT_SENT = (
-    httpx.ConnectError,
-    httpx.ConnectTimeout,
-    httpx.ProxyError,
-    httpx.UnsupportedProtocol,
-)
-_FROM_A_PROXY = (502, 503, 504)  # While the server behind it restarts.
-_REFUSALS = {
-    400: InputError,
-    403: ForbiddenError,
-    404: NotFoundError,
-    409: ConflictError,
-    413: InputError,
-    422: InputError,
-}
+T = TypeVar("T")
+
+_OUTLAST_TAKEOVER = 20.0  # Seconds: twice the default lease.
+_CHANGE_NOTHING = ("/v1/dry-run", "/v1/sign-in-codes")  # Though they are POSTs.
+_START_ONE = "start one with `offerkit serve --backend fake --cluster FILE`, or set OFFERKIT_SERVER"
 
 
 def path_step(name: str) -> str:
@@ -54,97 +37,70 @@ def path_step(name: str) -> str:
     return url_quote(name, errors="replace").replace(".", "%2E")
 
 
-def _find_server(server: str | None) -> httpx.URL:
-    address = (server or os.environ.get("OFFERKIT_SERVER", "")).strip() or DEFAULT_ADDRESS
-    try:
-        return httpx.URL(address if "://" in address else f"http://{address}")
-    except httpx.InvalidURL as error:
-        raise InputError(f"{'server' if server else 'OFFERKIT_SERVER'}: {error}") from None
-
-
-def _find_token(token: str | None, local: bool) -> str | None:
-    if token:
-        return clean_token(token, "token")
-    stored = default_folder() / TOKEN_FILE
-    return token_from_environment() or (read_token(stored) if local and stored.exists() else None)
+def _hang_up(response: httpx.Response) -> None:
+    """Wakes a thread that is reading it, which closing alone would not."""
+    with suppress(OSError):
+        response.extensions["network_stream"].get_extra_info("socket").shutdown(socket.SHUT_RDWR)
 
 
 class Transport:
-    def __init__(self, server: str | None, token: str | None) -> None:
-        url = _find_server(server)
-        # The default server's token goes to no other machine, and through no proxy.
-        local = url.host in _LOOPBACK
-        token = _find_token(token, local)
-        self.address = str(url.copy_with(userinfo=b"")).rstrip("/")
-        self._http = httpx.Client(
-            base_url=url,
-            headers={"Authorization": f"Bearer {token}"} if token else None,
-            trust_env=not local,
-            verify=ssl.create_default_context(),
-            # Logs that are followed must not keep other calls waiting.
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
-        )
+    def __init__(self, server: str | Sequence[str] | None, token: str | None) -> None:
+        addresses = Addresses(server, token)
+        self._wire = Wire(addresses)
+        self._leader = Leader(addresses, self._wire)
 
     def close(self) -> None:
-        self._http.close()
-
-    @contextmanager
-    def _open(
-        self, method: str, path: str, body: object, timeout: float | None, query: dict[str, Any]
-    ) -> Iterator[httpx.Response]:
-        try:
-            request = self._http.build_request(
-                method,
-                path,
-                json=body,
-                params={name: value for name, value in query.items() if value is not None},
-                timeout=httpx.Timeout(timeout, connect=min(timeout or TIMEOUT, _CONNECT_TIMEOUT)),
-            )
-        except (TypeError, ValueError, httpx.InvalidURL) as error:
-            raise InputError(f"that cannot be sent: {error}") from None
-        try:
-            response = self._http.send(request, stream=True)
-            try:
-                if not response.is_success:
-                    response.read()
-                    raise self._refusal(response)
-                yield response
-            finally:
-                response.close()
-        except httpx.RequestError as error:
-            raise (UnavailableError if isinstance(error, _NOT_SENT) else NoAnswerError)(
-                f"no server at {self.address} ({error}); start one with "
-                "`offerkit serve --backend fake --cluster FILE`, or set OFFERKIT_SERVER"
-            ) from None
-
-    def stream(self, path: str, timeout: float | None, **query: Any) -> Iterator[bytes]:
-        with self._open("GET", path, None, timeout, query) as response:
-            yield from response.iter_bytes()
+        self._wire.close()
 
     def send(
         self, method: str, path: str, body: object = None, timeout: float = TIMEOUT, **query: Any
-    ) -> tuple[int, Any]:
-        """Returns the status code and the JSON of an answer."""
-        with self._open(method, path, body, timeout, query) as response:
-            response.read()
-            try:
-                return response.status_code, response.json()
-            except ValueError:
-                raise self._refusal(response) from None
+    ) -> Answer:
+        call = Call(method, path, body, timeout, query)
+        return self._deliver(call, self._wire.ask)[1]
 
-    def _refusal(self, response: httpx.Response) -> Exception:
-        code = response.status_code
-        try:
-            answer = response.json()
-            message, field = answer["message"], answer.get("field")
-        except (ValueError, KeyError, TypeError):
-            kind = NoAnswerError if code in _FROM_A_PROXY else OperationError
-            return kind(f"{self.address} answered {code}, and not as offerkit does")
-        if code == 401:
-            return ForbiddenError(
-                "the token is missing or wrong; set OFFERKIT_TOKEN to the server's, which is in "
-                "the file `token` of its state folder"
-            )
-        if code in _REFUSALS:
-            return _REFUSALS[code](message, field)
-        return (UnavailableError if code == 503 else OperationError)(message)
+    def stream(self, path: str, timeout: float | None, **query: Any) -> Iterator[bytes]:
+        call = Call("GET", path, None, timeout, query)
+        address, response = self._deliver(call, self._wire.open, httpx.Response.close)
+        read = partial(next, response.iter_bytes(), b"")
+        with translated(address), closing(response):
+            try:
+                while chunk := self._leader.watch(address, read):
+                    yield chunk
+            except NoAnswerError:
+                _hang_up(response)
+                raise
+
+    def _deliver(
+        self, call: Call, ask: Callable[[Address, Call], T], drop: Callable[[T], None] | None = None
+    ) -> tuple[Address, T]:
+        """Tries until a leader has answered, or for as long as a takeover should take."""
+        patience = min(call.timeout or TIMEOUT, _OUTLAST_TAKEOVER)
+        address = self._leader.presumed() or self._leader.find(time.monotonic() + patience)
+        deadline: float | None = None
+        while True:
+            try:
+                answer = self._leader.watch(address, partial(ask, address, call), drop)
+            except (NoAnswerError, StandbyError, UnreachableError) as failure:
+                self._raise_if_final(call, failure)
+                if deadline is None:
+                    deadline = time.monotonic() + patience
+                elif time.monotonic() < deadline:
+                    time.sleep(POLL_SECONDS)
+                else:
+                    raise
+                address = self._leader.find(deadline)
+            else:
+                self._leader.answered(address)
+                return address, answer
+
+    def _raise_if_final(self, call: Call, failure: UnavailableError) -> None:
+        is_change = call.method != "GET" and call.path not in _CHANGE_NOTHING
+        if isinstance(failure, NoAnswerError) and is_change:
+            raise NoAnswerError(f"{failure}; see whether the change was made before you repeat it")
+        if isinstance(failure, StandbyError):
+            return
+        if isinstance(failure, UnreachableError) and not self._leader.has_rivals:
+            raise UnavailableError(f"{failure}; {_START_ONE}")
+        # Silence has used up the call's time, with nobody taking over.
+        if isinstance(failure, SilenceError) or not self._leader.has_rivals:
+            raise failure
