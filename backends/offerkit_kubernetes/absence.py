@@ -17,7 +17,7 @@ class Absence:
     def __init__(self, api: Api, path: str) -> None:
         self._api = api
         self._path = path
-        self._absent = False
+        self.absent = False
         self.status = 0  # 403 or 404, whichever last showed it to be absent.
         self._watching = False  # Whether it was a watch that was refused, or a list.
         self._pause = _FIRST_PAUSE
@@ -26,14 +26,14 @@ class Absence:
     def begins(self, error: ApiError, watching: bool) -> bool:
         """Whether the error of a watch or a list shows that the kind is absent."""
         self._watching = watching
-        self._absent = error.status == 404 or (error.status == 403 and self._is_withheld())
-        if self._absent:
+        self.absent = error.status == 404 or (error.status == 403 and self._is_withheld())
+        if self.absent:
             self._log(error)
-        return self._absent
+        return self.absent
 
     def lasts(self) -> bool:
         """Looks for an absent kind. An outage changes nothing here: the other kinds report it."""
-        if not self._absent:
+        if not self.absent:
             return False
         if error := self._look():
             if error.status not in self._logged and (error.status != 403 or self._is_withheld()):
@@ -41,7 +41,7 @@ class Absence:
             return True
         if self._logged:
             log.info("%s can be read now", self._path)
-        self._absent, self._pause = False, _FIRST_PAUSE
+        self.absent, self._pause = False, _FIRST_PAUSE
         self._logged.clear()
         return False
 

@@ -3,8 +3,10 @@
 The client's own calls build a model of every object, which costs five times the CPU.
 """
 
+import math
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -16,7 +18,9 @@ from offerkit.model.errors import InputError, OperationError
 from offerkit.model.neighbours import DEFAULT_NAMESPACE
 from offerkit_kubernetes.credentials import Credentials
 from offerkit_kubernetes.decoding import decode
+from offerkit_kubernetes.fence import Fence, FencedError
 from offerkit_kubernetes.settings import KubernetesSettings
+from offerkit_kubernetes.wire import HeldBody, Sockets
 
 Raw = dict[str, Any]
 
@@ -24,6 +28,7 @@ NO_ANSWER = 0
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
+_FROM_A_PROXY = (502, 503, 504)  # The API server may still be at work on the request.
 _ANONYMOUS = re.compile(r'[^:]*forbidden: User "system:anonymous" cannot ')
 
 
@@ -37,6 +42,10 @@ class ApiError(OperationError):
     def in_doubt(self) -> bool:
         """A write may have been applied all the same."""
         return self.status == NO_ANSWER or self.status >= 500
+
+
+class _HeldBackError(ApiError):
+    """The fence let no body out, so another try does no harm."""
 
 
 def path_of(kind: str, namespace: str, *rest: str, api: str = "api/v1") -> str:
@@ -60,6 +69,20 @@ class Api:
         own = self._credentials.current().namespace
         self.namespace = settings.namespace or own or DEFAULT_NAMESPACE
         self.may_write: Callable[[], bool] = lambda: True  # A `Lease` puts its check here.
+        self.fence: Fence | None = None
+        self.sockets = Sockets()  # Known only behind a fence.
+
+    def put_behind(self, fence: Fence) -> None:
+        """Has all but reads pass it. This comes before the first request."""
+        self.fence = fence
+        self._credentials.equip(self.sockets)
+
+    def close(self) -> None:
+        """Behind a fence: waits for the writes that may yet land, and ends all other requests."""
+        if self.fence:
+            self.fence.close()
+            self.sockets.close()
+            self._credentials.close()
 
     def _request(
         self,
@@ -71,6 +94,8 @@ class Api:
         needs_lease: bool = False,
         **options: Any,
     ) -> Any:
+        if self.sockets.closed:
+            raise ApiError(NO_ANSWER, "not sent, as the backend has stopped")
         access = self._credentials.current()
         try:
             headers = access.headers()
@@ -81,20 +106,26 @@ class Api:
         # Last of all, since a 429 or a credential plugin may have taken longer than the lease.
         if needs_lease and not self.may_write():
             raise ApiError(NO_ANSWER, "not sent, as the lease has lapsed")
+        send: Callable[..., Any] = partial(
+            access.pool.urlopen,
+            method,
+            redirect=False,
+            headers=headers,
+            timeout=urllib3.Timeout(connect=5, read=timeout),
+            retries=False,
+            **options,
+        )
+        url = access.configuration.host + path
         try:
-            response = access.pool.urlopen(
-                method,
-                access.configuration.host + path,
-                False,
-                body=body,
-                headers=headers,
-                timeout=urllib3.Timeout(connect=5, read=timeout),
-                retries=False,
-                **options,
-            )
+            if self.fence and method != "GET":
+                response = _send_fenced(self.fence, send, url, body, timeout or math.inf)
+            else:
+                response = send(url, body=body)
             if response.status < 300:
                 return response
             error = _error_of(response)
+        except FencedError as refusal:
+            raise _HeldBackError(NO_ANSWER, f"not sent, as {refusal}") from None
         except (urllib3.exceptions.HTTPError, OSError) as failure:
             if isinstance(failure, urllib3.exceptions.SSLError):  # The CA may have been replaced.
                 self._credentials.renew(access)
@@ -109,8 +140,12 @@ class Api:
         not_processed = (401, 429) if patient else (401,)
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(
-                lambda error: isinstance(error, ApiError) and error.status in not_processed
+                lambda error: (
+                    isinstance(error, _HeldBackError)
+                    or (isinstance(error, ApiError) and error.status in not_processed)
+                )
             ),
+            sleep=self.fence.sleep if self.fence else tenacity.nap.sleep,
             wait=_pause,
             stop=_has_tried_enough,
             reraise=True,
@@ -154,6 +189,18 @@ class Api:
         """A urllib3 response that has not been read."""
         url = _with_query(path, query)
         return self._send("GET", url, None, "application/json", timeout, preload_content=False)
+
+
+def _send_fenced(
+    fence: Fence, send: Callable[..., Any], url: str, body: bytes | None, longest: float
+) -> Any:
+    write, seconds = object(), fence.timeout(longest)
+    # Without a body, there would be nothing to hold back.
+    held = HeldBody(body or b"{}", partial(fence.admit, write, seconds))
+    response = send(f"{url}{'&' if '?' in url else '?'}timeout={seconds}s", body=held)
+    if response.status not in _FROM_A_PROXY:
+        fence.settle(write)
+    return response
 
 
 def _with_query(path: str, query: dict[str, object]) -> str:

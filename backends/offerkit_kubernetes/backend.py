@@ -15,6 +15,7 @@ from offerkit.backend import (
     Backend,
     Bounds,
     Emit,
+    LeaseLeft,
     Logs,
     Store,
     instance_id,
@@ -25,15 +26,17 @@ from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import Command
 from offerkit.model.errors import NotFoundError
 from offerkit.model.runs import Attempt
+from offerkit_kubernetes import barrier
 from offerkit_kubernetes.admission import Admission
 from offerkit_kubernetes.api import Api, Raw, path_of
 from offerkit_kubernetes.attempts import attempt_of
 from offerkit_kubernetes.commands import Commands
+from offerkit_kubernetes.fence import Fence
 from offerkit_kubernetes.kinds import PODS, kinds
 from offerkit_kubernetes.lease import Lease
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shared import SELECTORS, Shared
-from offerkit_kubernetes.watch import Kind, Watch
+from offerkit_kubernetes.watch import CatchUp, Kind, Watch
 
 _LEASE = "lease"
 _TICK = 1.0
@@ -47,42 +50,89 @@ class KubernetesBackend(Backend):
         self._settings = settings
         self._api = Api(settings)
         self._inbox: queue.SimpleQueue[Sequence[Command]] = queue.SimpleQueue()
+        self._watches: dict[str, Watch] = {}
+        self._threads: list[threading.Thread] = []
+
+    def stand_by(self, lease_left: LeaseLeft) -> None:
+        self._api.put_behind(Fence(lease_left))
+        self._read(None, [])
+
+    def why_cold(self) -> str | None:
+        return self._shared.why_stale() if self._api.fence else None
 
     def start(self, emit: Emit, store: Store) -> None:
-        self._shared = shared = Shared(emit, self._settings)
-        self._lease = Lease(self._api, self._settings, store)
-        self._commands = Commands(self._api, shared, self._settings, instance_id(store))
-        self._admission = Admission(self._api, shared, self._settings, instance_id(store))
+        self._lease, instance = Lease(self._api, self._settings, store), instance_id(store)
+        if self._api.fence:
+            self._take_over(emit)
+        else:
+            self._read(emit, [_LEASE])  # No pod is told of before the lease is ours.
+        shared = self._shared
+        with shared.changing():
+            self._commands = Commands(self._api, shared, self._settings, instance)
+        self._admission = Admission(self._api, shared, self._settings, instance)
         shared.may_write = self._lease.valid
-        watched = kinds(shared.view, self._settings)
-        others = [kind.path for kind in watched if kind.path != PODS]
-        shared.expect([_LEASE, SELECTORS, PODS, *others])
-        for kind in watched:
-            # Pods are read against the rest, and none is told of before the lease is ours.
-            self._spawn(partial(self._watch, kind, [_LEASE, *others] if kind.path == PODS else []))
-        self._spawn(shared.judge)
-        self._spawn(self._take_commands)
         renew = partial(self._lease.run, shared.stopping, partial(shared.set_state, _LEASE))
-        self._writers = [self._spawn(shared.write) for _ in range(self._settings.writers)]
-        self._writers.append(self._spawn(renew))
+        self._writers = [self._spawn(renew)]
+        self._writers += [self._spawn(shared.write) for _ in range(self._settings.writers)]
+        self._spawn(self._take_commands)
 
     def _spawn(self, body: Callable[[], None]) -> threading.Thread:
-        return start_thread(body, self._shared.fail)
+        self._threads.append(thread := start_thread(body, self._shared.fail))
+        return thread
 
-    def _watch(self, kind: Kind, after: list[str]) -> None:
+    def _read(self, emit: Emit | None, before_pods: list[str]) -> None:
+        """Starts the threads that keep the view."""
+        self._shared = shared = Shared(emit, self._settings)
+        watched = kinds(shared.view, self._settings)
+        # Pods are read against the rest.
+        first = [*before_pods, *(kind.path for kind in watched if kind.path != PODS)]
+        shared.expect([SELECTORS, PODS, *first])
+        for kind in watched:
+            self._watches[kind.path] = watch = self._watch_of(kind)
+            self._spawn(partial(self._follow, watch, first if kind.path == PODS else []))
+        self._spawn(shared.judge)
+        if emit is None:
+            self._spawn(self._idle)
+
+    def _watch_of(self, kind: Kind) -> Watch:
         def locked(change: Callable[..., None], *arguments: Any) -> None:
             with shared.changing():
                 change(*arguments)
 
         shared = self._shared
-        shared.wait_until_fresh(after)
         on_state = partial(shared.set_state, kind.path)
         if_absent = partial(locked, kind.if_absent) if kind.if_absent else None
         kind = kind._replace(apply=partial(locked, kind.apply), if_absent=if_absent)
-        Watch(self._api, kind, shared.stopping, on_state).run()
+        return Watch(self._api, kind, shared.stopping, on_state)
+
+    def _follow(self, watch: Watch, after: list[str]) -> None:
+        self._shared.wait_until_fresh(after)
+        watch.run()
+
+    def _idle(self) -> None:
+        shared = self._shared
+        while not (shared.wait_until_telling(_TICK) or shared.stopping.is_set()):
+            with shared.changing() as view:
+                view.idle()
+                view.inventory.forget_unused(view.teller.rests_on)
+
+    def _take_over(self, emit: Emit) -> None:
+        """The core hears nothing until the view has all that the last leader wrote."""
+
+        def touch(kind: str) -> str | None:
+            shared.wait_until_fresh([_LEASE])
+            return barrier.touch(self._api, shared, kind)
+
+        shared = self._shared
+        sources = {kind: f"{kind} anew" for kind in barrier.WRITTEN}
+        shared.take_over(emit, [_LEASE, *sources.values()])
+        for kind, source in sources.items():
+            then = partial(shared.set_state, source, None)
+            self._watches[kind].catch_up(CatchUp(partial(touch, kind), then))
 
     def _take_commands(self) -> None:
         tick_at = 0.0
+        self._shared.wait_until_telling(None)
         while not self._shared.stopping.is_set():
             with suppress(queue.Empty):
                 self._commands.take(self._inbox.get(timeout=_TICK))
@@ -97,10 +147,14 @@ class KubernetesBackend(Backend):
 
     def stop(self) -> None:
         self._shared.stop()
-        deadline = time.monotonic() + 5
-        for thread in self._writers:
-            thread.join(max(deadline - time.monotonic(), 0))
-        self._lease.release()
+        if self._api.fence:
+            # The Lease stays: a successor takes it at once, and no other installation should.
+            self.send(())
+            self._api.close()
+            _join(self._threads, 0.5)  # One that is still connecting ends by itself.
+        else:
+            _join(self._writers, 5)
+            self._lease.release()
 
     def prepare(self, application: Application, bounds: Bounds) -> Application:
         return self._admission.prepare(application, bounds)
@@ -131,3 +185,9 @@ class KubernetesBackend(Backend):
 def _chunks(response: Any) -> Iterator[bytes]:
     with response, suppress(urllib3.exceptions.HTTPError):
         yield from (chunk for chunk in response.stream() if not _NO_LOG.fullmatch(chunk))
+
+
+def _join(threads: list[threading.Thread], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))

@@ -16,6 +16,7 @@ from offerkit.model.errors import InputError
 from offerkit_kubernetes.connections import make_pool
 from offerkit_kubernetes.credential_plugin import run_plugin
 from offerkit_kubernetes.settings import KubernetesSettings
+from offerkit_kubernetes.wire import Sockets, equip
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _BETWEEN_RENEWALS = 2.0  # Or every refused request would run the plugin.
@@ -52,8 +53,20 @@ class Credentials:
         self._settings = settings
         self._renewing = threading.Lock()
         self._renew_after = 0.0
+        self._sockets: Sockets | None = None
         self._access = _load(settings)
         self.trouble: str | None = None
+
+    def equip(self, sockets: Sockets) -> None:
+        """Has all connections made as in `wire`. It comes before the first request."""
+        self._sockets = sockets
+        equip(self._access.pool, sockets)
+
+    def close(self) -> None:
+        """Closes the idle connections, and the others as they come back."""
+        pools = self._access.pool.pools
+        for key in pools.keys():  # noqa: SIM118 - It cannot be iterated.
+            pools[key].close()
 
     def current(self) -> Access:
         access = self._access
@@ -66,7 +79,10 @@ class Credentials:
             if self._access is not spent or time.monotonic() < self._renew_after:
                 return
             try:
-                self._access, self.trouble = _load(self._settings), None
+                access = _load(self._settings)
+                if self._sockets:
+                    equip(access.pool, self._sockets)
+                self._access, self.trouble = access, None
             except InputError as error:
                 self.trouble = str(error)
             self._renew_after = time.monotonic() + _BETWEEN_RENEWALS

@@ -14,7 +14,8 @@ from offerkit_kubernetes.api import Api, ApiError, Raw, path_of
 from offerkit_kubernetes.settings import KubernetesSettings
 
 _API = "apis/coordination.k8s.io/v1"
-_HOLDER = "lease holder"
+_HOLDER = "lease holder"  # The last of this state to set about taking it.
+_EARLIER = "earlier lease holder"  # The one of this state that it was taking it from.
 
 
 class Lease:
@@ -26,8 +27,10 @@ class Lease:
         self._collection = path_of("leases", settings.lease_namespace, api=_API)
         self._path = path_of("leases", settings.lease_namespace, self._name, api=_API)
         self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
-        # The state folder is locked, so whoever last held the lease from it is dead.
-        self._predecessor = store.read().get(_HOLDER)
+        # Only one server at a time has the state, so those who held the lease from it are done.
+        stored = store.read()
+        self._predecessors = {stored.get(_HOLDER), stored.get(_EARLIER)}
+        self._recorded = False
         self._valid_until = 0.0
         self._other: tuple[Raw, float] | None = None  # Another's lease, and when it was first seen.
         api.may_write = self.valid
@@ -40,23 +43,31 @@ class Lease:
         while not stopping.is_set():
             try:
                 on_state(self._renew())
-            except (ApiError, OSError) as error:
+            except (OperationError, OSError) as error:
+                if self._is_deposed():  # Its successor may well hold the lease.
+                    return
+                if not isinstance(error, ApiError | OSError):
+                    raise
                 throttled = isinstance(error, ApiError) and error.status == 429
                 if not (throttled and self.valid()):
                     on_state(f"the lease: {error}")
             stopping.wait(min(self._seconds / 6, 2))
+
+    def _is_deposed(self) -> bool:
+        return self._api.fence is not None and not self._api.fence.left()
 
     def _renew(self) -> str | None:
         started, timeout = time.monotonic(), self._seconds / 3
         lease = self._api.find(self._path, timeout, patient=False)
         spec = lease["spec"] if lease else {}
         holder = spec.get("holderIdentity")
-        if (
-            holder
-            and holder not in (self._identity, self._predecessor)
-            and not self._has_lapsed(spec)
-        ):
+        is_own = holder == self._identity or holder in self._predecessors
+        if holder and not is_own and not self._has_lapsed(spec):
             return f"waiting for the lease of {holder} to lapse"
+        if not self._recorded:
+            # First, so that a successor knows the holder whether or not the write is made.
+            self._store.write({_HOLDER: self._identity, _EARLIER: holder if is_own else None})
+            self._recorded = True
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         ours = {
             "holderIdentity": self._identity,
@@ -68,9 +79,7 @@ class Lease:
         else:
             body = {"metadata": {"name": self._name}, "spec": ours}
             self._write("POST", self._collection, body, timeout)
-        if self._predecessor != self._identity:
-            self._store.write({_HOLDER: self._identity})
-            self._predecessor = self._identity
+        self._predecessors.clear()
         # Short of the whole term, so that we stop before anyone else may start.
         self._valid_until = started + self._seconds * 2 / 3
         return None

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from offerkit.backend import Emit
-from offerkit.model.events import Connected, Disconnected
+from offerkit.model.events import Connected, Disconnected, Event
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.view import View
 
@@ -31,18 +31,22 @@ def contained(what: str) -> Iterator[None]:
 
 
 class Shared:
-    def __init__(self, emit: Emit, settings: KubernetesSettings) -> None:
+    """Without `emit` it stands by: it keeps the view, and tells nothing until `take_over`."""
+
+    def __init__(self, emit: Emit | None, settings: KubernetesSettings) -> None:
         self.view = View(settings)
         self.stopping = threading.Event()
         self.may_write: Callable[[], bool] = lambda: False
         self.connected = False
+        self.telling = emit is not None  # Whether the core hears of each change.
         self._emit = emit
+        self._failure: str | None = None
         self._lock = threading.RLock()
         self._work = threading.Condition(self._lock)
         self._listed = threading.Condition(self._lock)
         self._to_judge = threading.Condition(self._lock)
-        self._stale: set[str] = set()
-        self._complained = False
+        self._stale: dict[str, str | None] = {}  # With its trouble, if any.
+        self._complained = self._opened = False
         self._jobs: deque[Job] = deque()
         self._chores: deque[Job] = deque(maxlen=_MOST_CHORES)
         self._running = {True: 0, False: 0}  # By whether the job is a chore.
@@ -52,39 +56,71 @@ class Shared:
         """The events of one change are emitted together, and in the order of the changes."""
         with self._lock:
             yield self.view
-            if (events := self.view.take_events()) and not self.stopping.is_set():
-                self._emit(events)
+            if (events := self.view.take_events()) and self.telling:
+                self._tell(events)
             if self._has_judging():
                 self._to_judge.notify()
 
+    def _tell(self, events: list[Event]) -> None:
+        if self._emit and not self.stopping.is_set():
+            self._emit(events)
+
     def expect(self, sources: list[str]) -> None:
         """Each is stale until it says otherwise."""
-        self._stale.update(sources)
+        self._stale.update(dict.fromkeys(sources))
         self.view.inventory.opening = SELECTORS in self._stale
+
+    def take_over(self, emit: Emit, sources: list[str]) -> None:
+        """Has the core told everything at once, when these and all the others are fresh."""
+        with self._lock:
+            self._emit, self._complained = emit, False
+            self._stale = dict.fromkeys([*sources, SELECTORS]) | self._stale
+            if self._failure:
+                emit([Disconnected(self._failure, fatal=True)])
+
+    def why_stale(self) -> str | None:
+        """It takes no lock, which a long list may hold for seconds."""
+        stale = self._stale.copy()
+        if trouble := self._failure or next(filter(None, stale.values()), None):
+            return trouble
+        unread = sorted({source.rpartition("/")[2] for source in stale})
+        return f"yet to read {', '.join(unread)}" if unread else None
 
     def set_state(self, source: str, trouble: str | None) -> None:
         with self.changing() as view:
-            self._stale.discard(source)
             if trouble:
-                self._stale.add(source)
+                self._stale[source] = trouble
                 if self.connected or not self._complained:
-                    view.events.append(Disconnected(trouble))
+                    self._tell([Disconnected(trouble)])
                     self._complained = True
-            elif not self._stale and not self.connected:
+            else:
+                self._stale.pop(source, None)
+            fresh = not self._stale and self._emit is not None
+            if fresh and not self.telling:
+                self._tell(view.retell())
+                self.telling = True
+            elif fresh and not self.connected:
                 view.events.append(Connected(view.teller.workloads()))
-            self.connected = not self._stale
+            self.connected = fresh
             self._work.notify_all()
             self._listed.notify_all()
 
     def wait_until_fresh(self, sources: list[str]) -> None:
         with self._lock:
-            self._listed.wait_for(lambda: self.stopping.is_set() or self._stale.isdisjoint(sources))
+            self._listed.wait_for(
+                lambda: self.stopping.is_set() or self._stale.keys().isdisjoint(sources)
+            )
+
+    def wait_until_telling(self, seconds: float | None) -> bool:
+        with self._lock:
+            self._listed.wait_for(lambda: self.stopping.is_set() or self.telling, seconds)
+            return self.telling
 
     def fail(self, reason: str) -> None:
-        with self.changing() as view:
-            self.connected = False
-            view.events.append(Disconnected(reason, fatal=True))
-        self.stop()
+        with self._lock:
+            self.connected, self._failure = False, self._failure or reason
+            self._tell([Disconnected(reason, fatal=True)])
+            self.stop()
 
     def stop(self) -> None:
         self.stopping.set()
@@ -94,7 +130,7 @@ class Shared:
             self._to_judge.notify()
 
     def _has_judging(self) -> bool:
-        return bool(self.view.inventory.matcher.due) or self._stale == {SELECTORS}
+        return bool(self.view.inventory.matcher.due) or self._stale.keys() == {SELECTORS}
 
     def judge(self) -> None:
         """The body of the thread that evaluates selectors, which it does without the lock."""
@@ -115,9 +151,13 @@ class Shared:
 
     def _open(self) -> None:
         with self.changing() as view:
-            view.inventory.open()
-            view.restock()
+            if not self._opened:
+                view.inventory.open()
+                view.restock()
+            if not self.telling:
+                view.teller.keep_none_back()
         if not view.inventory.matcher.due:
+            self._opened = True
             self.set_state(SELECTORS, None)
 
     def add(self, job: Job, chore: bool = False, urgent: bool = False) -> None:

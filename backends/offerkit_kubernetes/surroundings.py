@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from offerkit.model.events import ControllerChanged, ControllerRemoved, Event
 from offerkit.model.neighbours import Labels
+from offerkit.model.runs import RunState
 from offerkit_kubernetes.digests import merge
 from offerkit_kubernetes.keys import GROUP_APIS
 from offerkit_kubernetes.owners import Owner, Reference
@@ -50,11 +51,20 @@ class Surroundings:
                 return version, group
         return None
 
+    def _state_of(self, owner: Owner) -> RunState | None:
+        """Only the topmost owner's counts."""
+        return None if owner.parent and self.watches(owner.parent) else owner.state
+
+    def retell(self) -> list[Event]:
+        owners = (each for known in self._owners.values() for each in known.items())
+        states = ((uid, self._state_of(owner)) for uid, owner in owners)
+        return [ControllerChanged(uid, state) for uid, state in states if state]
+
     def apply_owners(self, kind: str, owners: dict[str, Any], complete: bool) -> list[Hashable]:
         known, changed = self._owners[kind], list[Hashable]()
         for uid, old in merge(known, owners, complete).items():
             new = known.get(uid)
-            state = new.state if new and not (new.parent and self.watches(new.parent)) else None
+            state = self._state_of(new) if new else None
             if state or (old and old.state):
                 self.events.append(
                     ControllerChanged(uid, state) if state else ControllerRemoved(uid)

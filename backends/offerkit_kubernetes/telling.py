@@ -109,6 +109,29 @@ class Teller:
             if self._news(self._pods[uid]) != self._told[uid].news:
                 self.tell(uid)
 
+    def keep_none_back(self) -> None:
+        """Tells of the new pods, as after a list. The core would take any others for gone."""
+        self._settling = dict.fromkeys(self._settling, 0.0)
+        self._line = OrderedDict.fromkeys(self._line, 0.0)
+        self.tick()
+
+    def retell(self) -> tuple[list[Event], list[Event]]:
+        """What a list of the pods would give, by age. The news of live attempts comes apart."""
+        events, live, pods = list[Event](), list[Event](), self._pods
+        for uid in sorted(self._told, key=lambda uid: pods[uid].created):
+            told = self._told[uid]
+            if told.occupant:
+                events.append(told.occupant)
+            if told.seen:
+                events.append(told.seen)
+            if news := told.news:
+                if not (told.seen or pods[uid].instance):
+                    events.append(WorkloadWithdrawn(uid))
+                (live if news.state in ON_NODE else events).append(news)
+            if told.finished:
+                events.append(told.finished)
+        return events, live
+
     def tell(self, uid: str, old: Pod | None = None, may_wait: bool = False) -> None:
         """`old` is the pod before this change. With `may_wait`, a new one can be kept back."""
         pod, was = self._pods.get(uid), self._told.pop(uid, _NOTHING)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from offerkit.model.events import (
     BudgetChanged,
     BudgetRemoved,
+    Connected,
     Event,
     NodeChanged,
     NodeRemoved,
@@ -55,7 +56,8 @@ class View:
         self._used: dict[str, dict[str, int]] = {}
         self._changed: dict[str, None] = {}
         self._attach_limits: dict[str, Limits] = {}  # A CSINode may come before its node.
-        self._budgets: set[str] = set()
+        self._budgets: dict[str, BudgetChanged] = {}
+        self._offers: dict[str, Offer] = {}  # The last of each node.
         self._numbers = count()
 
     def take_events(self) -> list[Event]:
@@ -64,7 +66,29 @@ class View:
         self.events.clear()
         self.around.events.clear()
         offers = [self._offer(self.nodes[name]) for name in changed if name in self.nodes]
+        self._offers.update((offer.node, offer) for offer in offers)
         return [*self.volumes.events(), *events, *offers]
+
+    def retell(self) -> list[Event]:
+        """All that still holds of the events so far, for a core that has had none of them."""
+        self.take_events()
+        pods, live = self.teller.retell()
+        return [
+            *map(NodeChanged, self.nodes.values()),
+            *self.volumes.retell(),
+            *self._budgets.values(),
+            *self.around.retell(),
+            *pods,
+            *self._offers.values(),
+            Connected(self.teller.workloads()),
+            *live,  # Here it answers what the core asks on connecting, within the same step.
+        ]
+
+    def idle(self) -> None:
+        """In place of a leader's tick: drops the notes for writers about what is gone."""
+        self.teller.tick()
+        self.claims.ended = {uid for uid in self.claims.ended if uid in self.pods}
+        self.around.stale_groups = set(filter(self.around.pod_group, self.around.stale_groups))
 
     def _follow_claims(self) -> None:
         nodes, keys = self.claims.take_changed()
@@ -129,6 +153,7 @@ class View:
                 self.nodes[name], self._changed[name] = node, None
             else:
                 del self.nodes[name]
+                self._offers.pop(name, None)
             self.events.append(NodeChanged(node) if node else NodeRemoved(name))
             if (old.devices if old else ()) != (node.devices if node else ()):
                 relisted.append(name)
@@ -143,7 +168,7 @@ class View:
         for name, budget in (
             dict.fromkeys(self._budgets) | budgets if complete else budgets
         ).items():
-            self._budgets.add(name) if budget else self._budgets.discard(name)
+            self._budgets.update({name: budget}) if budget else self._budgets.pop(name, None)
             self.events.append(budget or BudgetRemoved(name))
 
     def apply_pods(self, pods: dict[str, Pod | None], complete: bool) -> None:

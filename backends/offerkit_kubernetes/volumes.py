@@ -179,6 +179,9 @@ class Volumes:
             return VolumeChanged(name, spares=(*spares, Spare("", storage.node_terms)))
         return VolumeChanged(name, storage.node_terms)
 
+    def retell(self) -> list[Event]:
+        return list(self._told.values())
+
     def events(self) -> list[Event]:
         events: list[Event] = []
         names, self._changed = self._changed, set()

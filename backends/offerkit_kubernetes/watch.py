@@ -20,6 +20,7 @@ _PAGE = 1000
 _WATCH_SECONDS = 60
 _SILENCE = 90
 _GONE = 410
+_CATCH_UP_SECONDS = 3  # After which it lists instead.
 
 
 class Kind(NamedTuple):
@@ -77,6 +78,11 @@ def list_all(api: Api, kind: Kind, unreadable: set[str]) -> tuple[dict[str, Any]
             return digests, page["metadata"]["resourceVersion"]
 
 
+class CatchUp(NamedTuple):
+    touch: Callable[[], str | None]  # Changes an object, if it can, and gives its new version.
+    then: Callable[[], None]
+
+
 class Watch:
     """`on_state` hears of the trouble that makes the view stale, or `None` once it is fresh."""
 
@@ -96,6 +102,18 @@ class Watch:
         self._quiet = False  # Whether the last watch ran its course without a word.
         self._unreadable: set[str] = set()
         self._absence = Absence(api, kind.path)
+        self._catch_up: CatchUp | None = None
+        self._streaming: int | None = None  # Its thread, while that may be cut short.
+        self._lock = threading.Lock()
+
+    def catch_up(self, catch_up: CatchUp) -> None:
+        """From another thread. `then` is called once all that has happened so far is applied."""
+        with self._lock:
+            self._catch_up = catch_up
+            if self._streaming:  # Its connection may have stalled long ago.
+                self._api.sockets.cut(self._streaming)
+        if self._absence.absent:
+            catch_up.then()
 
     def run(self) -> None:
         retrying = tenacity.Retrying(
@@ -127,6 +145,8 @@ class Watch:
                 absent = self._kind.if_absent
                 absent(error.status) if absent else self._kind.apply({}, True)
                 self._on_state(None)
+                if self._catch_up:
+                    self._catch_up.then()
                 self._sleep(self._absence.pause())
                 return
             # After a restore of etcd, the version that we hold lies in the server's future.
@@ -137,9 +157,12 @@ class Watch:
 
     def _follow(self) -> None:
         quiet, self._quiet, version = self._quiet, False, self._version
+        if catch_up := self._catch_up:
+            self._overtake(catch_up)
+            return
         if self._fresh:
             try:
-                self._watch(_WATCH_SECONDS)
+                self._watch_until_cut()
                 self._quiet = self._version == version
                 return
             except ApiError as error:
@@ -148,24 +171,60 @@ class Watch:
                     raise
                 self._version = None
         if self._version is None:
-            digests, self._version = list_all(self._api, self._kind, self._unreadable)
-            self._kind.apply(digests, True)
+            self._list()
         else:
             # A short watch either catches up or says that it cannot.
             self._watch(1)
         self._fresh = True
         self._on_state(None)
 
-    def _watch(self, seconds: int) -> None:
+    def _list(self) -> None:
+        digests, self._version = list_all(self._api, self._kind, self._unreadable)
+        self._kind.apply(digests, True)
+
+    def _overtake(self, catch_up: CatchUp) -> None:
+        """Watches up to a change that it makes now, or else lists."""
+        goal, reached = catch_up.touch(), False
+        if goal and self._version:
+            with suppress(ApiError):
+                reached = self._watch(_CATCH_UP_SECONDS, goal)
+        if not reached:
+            self._list()
+        self._fresh, self._catch_up = True, None
+        self._on_state(None)
+        catch_up.then()
+
+    def _watch_until_cut(self) -> None:
+        with self._lock:
+            if self._catch_up:
+                return
+            self._streaming = threading.get_ident()
+        try:
+            self._watch(_WATCH_SECONDS)
+        except ApiError:
+            if not self._catch_up:
+                raise
+        finally:
+            with self._lock:
+                self._streaming = None
+
+    def _watch(self, seconds: int, goal: str | None = None) -> bool:
+        """Says whether it has come to the version `goal`, at which it ends early."""
         query = {"resourceVersion": self._version, "timeoutSeconds": seconds}
+        silence = seconds if goal else _SILENCE
         response = self._api.stream(
-            self._kind.path, _SILENCE, watch="true", allowWatchBookmarks="true", **query
+            self._kind.path, silence, watch="true", allowWatchBookmarks="true", **query
         )
         try:
+            if self._streaming and self._catch_up:  # The cut came before the request.
+                return False
             for events in _batches(response):
                 if self._stopping.is_set():
-                    return
+                    break
                 self._take(events)
+                if goal and any(e["object"]["metadata"]["resourceVersion"] == goal for e in events):
+                    return True
+            return False
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise ApiError(NO_ANSWER, f"the watch was dropped: {error}") from None
         finally:

@@ -3,6 +3,7 @@
 import json
 import ssl
 import threading
+import time
 from collections import Counter
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -45,12 +46,15 @@ class Relay:
     """Passes writes on one at a time, and keeps those that the API server has accepted.
 
     `before(write)` may change it, or return a status to answer with in place of the API server, and
-    `after(write)` one to answer with although the write has been applied.
+    `after(write)` one to answer with although the write has been applied. `holds(path)` says
+    whether to keep a watch's news back for now.
     """
 
     def __init__(self, kube):
         self.era, self._writes = 0, []
         self.before = self.after = lambda write: None
+        self.holds = lambda path: False
+        self.reads = []
         self._lock = threading.RLock()
         self._http = httpx.Client(
             base_url=kube.http.base_url,
@@ -72,7 +76,11 @@ class Relay:
             self.era += 1
 
     def pass_on(self, handler):
-        content = handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
+        content = handler.rfile.read(length := int(handler.headers.get("Content-Length", 0)))
+        if len(content) < length:
+            raise ConnectionAbortedError
+        if handler.command == "GET":
+            self.reads.append(handler.path)
         headers = {key: handler.headers[key] for key in ("Authorization", "Content-Type")}
         build = partial(self._http.build_request, handler.command, handler.path, headers=headers)
         if write := _as_write(handler.command, handler.path, content):
@@ -82,9 +90,15 @@ class Relay:
             return
         response = self._http.send(build(content=content), stream=True)
         try:
-            _answer(handler, response.status_code, response.iter_bytes())
+            _answer(handler, response.status_code, self._held(handler.path, response.iter_bytes()))
         finally:
             response.close()
+
+    def _held(self, path, chunks):
+        for chunk in chunks:
+            while "watch=true" in path and self.holds(path):
+                time.sleep(0.01)
+            yield chunk
 
     def _write(self, write, build, era):
         if not (status := 503 if era < self.era else self.before(write)):
@@ -135,6 +149,7 @@ def relaying(kube, folder):
         try:
             yield relay
         finally:
+            relay.holds = lambda path: False
             server.shutdown()
 
 
