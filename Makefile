@@ -11,9 +11,10 @@ APART := spark or soak or image or install
 K8S := .labs/kubernetes/env/bin/kube-apiserver
 MESOS := .labs/mesos/bin/mesos-executor
 POSTGRES := .labs/postgres/bin/postgres
+HELM := .labs/helm/bin/helm
 SPARK := .labs/spark/bin/spark-submit
 
-.PHONY: demo test test-quick test-spark test-image test-installs soak bench labs lint format schemas pins
+.PHONY: demo test test-quick test-spark test-image test-installs soak bench labs lint format schemas manifests pins
 
 demo: .venv/installed
 	$(BIN)/offerkit simulate --cluster config/cluster.yaml --workload config/workload.yaml
@@ -53,7 +54,7 @@ bench: labs
 
 # A lab that cannot be installed is no error here: its tests skip, and say what is missing.
 labs: .venv/installed-dev
-	-$(MAKE) --no-print-directory --keep-going $(K8S) $(MESOS) $(POSTGRES)
+	-$(MAKE) --no-print-directory --keep-going $(K8S) $(MESOS) $(POSTGRES) $(HELM)
 
 $(K8S):
 	tests/labs/kubernetes/k8s-lab install .labs/kubernetes
@@ -63,6 +64,9 @@ $(MESOS): tests/labs/mesos/executor.py tests/labs/mesos/launcher.cpp
 
 $(POSTGRES):
 	$(MAMBA) -p $(CURDIR)/.labs/postgres postgresql=18
+
+$(HELM):
+	$(MAMBA) -p $(CURDIR)/.labs/helm kubernetes-helm=4.2
 
 $(SPARK):
 	$(PYTHON) -m venv .labs/spark
@@ -80,6 +84,9 @@ format: .venv/installed-dev
 
 schemas: .venv/installed
 	for kind in cluster workload settings; do $(BIN)/offerkit schema $$kind >config/schemas/$$kind.json; done
+
+manifests: $(HELM)
+	docker/render-manifests $(HELM) docker/kubernetes
 
 pins: .venv/installed-dev
 	$(BIN)/python -m pip freeze --exclude-editable --exclude http-parser >requirements-dev.txt

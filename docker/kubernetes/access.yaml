@@ -1,3 +1,4 @@
+# Made from docker/chart by `make manifests`.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -6,7 +7,7 @@ metadata:
 ---
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: offerkit, namespace: offerkit}
+metadata: {name: offerkit, namespace: "offerkit"}
 ---
 # Scheduling other people's pods, in every namespace.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -56,25 +57,13 @@ rules:
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
   - {apiGroups: [ray.io], resources: [rayclusters], verbs: [list, watch]}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: offerkit-scheduler}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: offerkit-scheduler}
-subjects: [{kind: ServiceAccount, name: offerkit, namespace: offerkit}]
----
 # Making the claim of a pod whose extended resource, such as nvidia.com/gpu, a DeviceClass serves.
-# Leave these two out if no pod needs that, or bind the role only in the namespaces that do.
+# Leave out this role and its binding if no pod needs that, or bind it only where some do.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: offerkit-extended-resources}
 rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: offerkit-extended-resources}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: offerkit-extended-resources}
-subjects: [{kind: ServiceAccount, name: offerkit, namespace: offerkit}]
 ---
 # Running submitted applications and reading logs, only where a RoleBinding allows it.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -86,25 +75,37 @@ rules:
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
 ---
-# Repeat this for each namespace that a queue names.
 apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: offerkit-launcher, namespace: default}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: offerkit-launcher}
-subjects: [{kind: ServiceAccount, name: offerkit, namespace: offerkit}]
+kind: ClusterRoleBinding
+metadata: {name: offerkit-scheduler}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: offerkit-scheduler}
+subjects: [{kind: ServiceAccount, name: offerkit, namespace: "offerkit"}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: offerkit-extended-resources}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: offerkit-extended-resources}
+subjects: [{kind: ServiceAccount, name: offerkit, namespace: "offerkit"}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: offerkit-lease, namespace: kube-system}
+metadata: {name: offerkit-lease, namespace: "kube-system"}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [offerkit] # The scheduler name.
+    resourceNames: ["offerkit"] # The scheduler name.
     verbs: [get, update]
+---
+# Each namespace that a queue names needs one of these.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: offerkit-launcher, namespace: "default"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: offerkit-launcher}
+subjects: [{kind: ServiceAccount, name: offerkit, namespace: "offerkit"}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: offerkit-lease, namespace: kube-system}
+metadata: {name: offerkit-lease, namespace: "kube-system"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: offerkit-lease}
-subjects: [{kind: ServiceAccount, name: offerkit, namespace: offerkit}]
+subjects: [{kind: ServiceAccount, name: offerkit, namespace: "offerkit"}]

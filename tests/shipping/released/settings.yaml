@@ -1,0 +1,2 @@
+kubernetes:
+  namespace: default # Where submitted applications run, unless their queue names another.
