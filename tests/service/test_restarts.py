@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import msgspec
+import pytest
 
 from offerkit.model.runs import new_run
 from offerkit.service.sqlite import SqliteDatabase
@@ -40,6 +41,7 @@ def test_a_restart_keeps_a_pods_wait(database):
     assert world.explain("second").waiting[0].waited == 25
 
 
+@pytest.mark.both_stores
 def test_the_store_and_the_core_agree_on_the_state(databases):
     def compare(world):
         kept, stored = world.state(), core.store.load(world.now)

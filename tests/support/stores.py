@@ -1,4 +1,8 @@
-"""Both kinds of database, so that one test runs on each."""
+"""Both kinds of database, so that one test runs on each.
+
+A test that uses `database` or `databases` runs on both. With the mark `both_stores` so does one that
+starts servers, on PostgreSQL only in the soak unless that is `both_stores(soak=False)`.
+"""
 
 from contextlib import ExitStack, closing
 from itertools import count
@@ -29,13 +33,33 @@ def open_postgres(url):
     return database
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def pytest_generate_tests(metafunc):
+    mark = metafunc.definition.get_closest_marker("both_stores")
+    if "new_url" in metafunc.fixturenames and (mark or "databases" in metafunc.fixturenames):
+        soak = [pytest.mark.soak] if mark and mark.kwargs.get("soak", True) else []
+        kinds = ["sqlite", pytest.param("postgres", marks=[pytest.mark.postgres, *soak])]
+        metafunc.parametrize("new_url", kinds, indirect=True, scope="module")
+
+
+@pytest.fixture(scope="session")
+def new_schema(postgres):
+    """Makes the URL of an empty schema, which is much quicker than a database."""
+    name, numbers = postgres.new_database(), count()
+
+    def make():
+        schema = f"state_{next(numbers)}"
+        postgres.sql(f"CREATE SCHEMA {schema} AUTHORIZATION {name}", name)
+        return f"{postgres.url(name)}?options=-csearch_path%3D{schema}"
+
+    return make
+
+
+@pytest.fixture(scope="module")
 def new_url(request):
-    """Makes the URL of an empty database, or None where the test is to use SQLite."""
-    if request.param == "sqlite":
+    """Makes the URL of an empty state, or None where the test is to use SQLite."""
+    if getattr(request, "param", "sqlite") == "sqlite":
         return lambda: None
-    lab = request.getfixturevalue("postgres")
-    return lambda: lab.url(lab.new_database())
+    return request.getfixturevalue("new_schema")
 
 
 @pytest.fixture

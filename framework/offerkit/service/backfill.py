@@ -16,10 +16,10 @@ _EXECUTORS = "SELECT record FROM executors WHERE run = ?"
 _REWRITE = "UPDATE executors SET record = ? WHERE run = ? AND grp = ? AND idx = ?"
 
 
-def fill_in_usage(database: Database, gpu_equivalents: GpuEquivalents) -> None:
-    """Does nothing unless a migration has asked for it. It is all or nothing."""
+def fill_in_usage(database: Database, gpu_equivalents: GpuEquivalents) -> bool:
+    """Does nothing unless a migration has asked for it, and says if one has. All or nothing."""
     if not database.query(f"SELECT 1 FROM {_MARK}"):
-        return
+        return False
     meter = Meter()
     with database.transaction() as connection:
         for (text,) in connection.execute("SELECT record FROM runs"):
@@ -36,6 +36,7 @@ def fill_in_usage(database: Database, gpu_equivalents: GpuEquivalents) -> None:
                     connection.execute(_REWRITE, (charged, run.id, executor.group, executor.index))
             add_spans(connection, meter.take())
         connection.execute(f"DELETE FROM {_MARK}")
+    return True
 
 
 def _charge(

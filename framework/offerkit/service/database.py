@@ -1,7 +1,7 @@
 """What the service needs of a database, whether SQLite or PostgreSQL."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
@@ -36,6 +36,12 @@ class Connection(Protocol):
 
     def execute(self, sql: str, parameters: Row = ..., /) -> Iterable[Any]: ...
 
+    def stream(self, sql: str) -> Iterator[Row]:
+        """A query's rows, few of which are in memory at a time."""
+
+    def take_long(self) -> None:
+        """Lets the transaction last for any time."""
+
     def put(self, table: Table, rows: Iterable[Row]) -> None:
         """Each row has all the columns, and takes the place of any with its key."""
 
@@ -64,8 +70,8 @@ class Dialect(ABC):
         """An object of texts, as a table with the columns `key` and `value`."""
 
     @abstractmethod
-    def joined(self, text: str, order: str) -> str:
-        """The rows' texts with commas between. SQLite must already read them in that order."""
+    def joined(self, text: str) -> str:
+        """The rows' texts with commas between, in any order."""
 
 
 class Database(ABC):

@@ -1,5 +1,6 @@
 """Looking up stored runs, live or ended, by name or by id."""
 
+from operator import attrgetter
 from typing import Any
 
 from offerkit.model.errors import NotFoundError, quote
@@ -13,7 +14,7 @@ _NEWEST = """sequence = coalesce(
 
 def executors_of_run(dialect: Dialect) -> str:
     """One row for each run: every further row would have to win the interpreter's lock back."""
-    records = dialect.joined("record", "grp, idx")
+    records = dialect.joined("record")
     return f"SELECT '[' || coalesce({records}, '') || ']' FROM executors WHERE run = id"
 
 
@@ -54,8 +55,9 @@ class History:
 
     def with_executors(self, run: Run) -> tuple[Run, list[Executor]]:
         """A run as it is stored now, and those of its executors that have a record."""
-        run, [executors] = self.read(run.application.name, run.id, executors_of_run(self._dialect))
-        return run, self._database.decode(executors, list[Executor])
+        run, [records] = self.read(run.application.name, run.id, executors_of_run(self._dialect))
+        executors = self._database.decode(records, list[Executor])
+        return run, sorted(executors, key=attrgetter("group", "index"))
 
     def executor(self, run: Run, group: str, index: int) -> Executor | None:
         if not 0 <= index < run.sizes[group]:

@@ -78,7 +78,7 @@ class _Dialect(Dialect):
     def items_at(self, *path: str | int) -> str:
         return f"json_each(record, {_path(path)})"
 
-    def joined(self, text: str, order: str) -> str:
+    def joined(self, text: str) -> str:
         return f"group_concat({text})"
 
 
@@ -88,6 +88,12 @@ class _Statements:
 
     def execute(self, sql: str, parameters: Row = (), /) -> Iterable[Any]:
         return self._connection.execute(sql, parameters)
+
+    def stream(self, sql: str) -> Iterator[Row]:
+        return self._connection.execute(sql)
+
+    def take_long(self) -> None:
+        pass
 
     def put(self, table: Table, rows: Iterable[Row]) -> None:
         if rows := list(rows):
@@ -109,8 +115,8 @@ class SqliteDatabase(Database):
 
     dialect = _Dialect()
 
-    def __init__(self, path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
-        self.path, self.place = path, str(path)
+    def __init__(self, path: Path, migrations: Sequence[str] = MIGRATIONS, place: str = "") -> None:
+        self.path, self.place = path, place or str(path)
         self._lock = threading.Lock()
         self._readers: list[sqlite3.Connection] = []
         self._damage: str | None = None
@@ -120,7 +126,7 @@ class SqliteDatabase(Database):
         except DamagedError:
             raise
         except (sqlite3.Error, OSError) as error:
-            raise OperationError(f"cannot open the state in {path}: {error}") from None
+            raise OperationError(f"cannot open the state in {self.place}: {error}") from None
         self._serving = True
 
     def _open(self, migrations: Sequence[str]) -> None:
@@ -148,7 +154,7 @@ class SqliteDatabase(Database):
         [[version]] = self.query("PRAGMA user_version")
         if version > len(migrations):
             raise OperationError(
-                f"{self.path} has schema version {version}, and this offerkit reads up to "
+                f"{self.place} has schema version {version}, and this offerkit reads up to "
                 f"{len(migrations)}; upgrade offerkit, or restore a backup"
             )
         # SQLite pads a short last page with zeros. After a crash, the WAL may have all of it.
@@ -179,7 +185,7 @@ class SqliteDatabase(Database):
             writer.executescript(f"BEGIN; {scripts}; PRAGMA user_version = {latest}; COMMIT;")
 
     def damaged(self, cause: str) -> DamagedError:
-        error = DamagedError(self.path, cause)
+        error = DamagedError(self.place, cause)
         if self._serving and self._damage is None:
             log.error("%s", error)
         self._damage = self._damage or cause
@@ -208,7 +214,7 @@ class SqliteDatabase(Database):
         try:
             with self._lock, self._noticing_damage(), self._writer:
                 if self._damage:
-                    raise DamagedError(self.path, self._damage)
+                    raise DamagedError(self.place, self._damage)
                 self._writer.execute("BEGIN IMMEDIATE")
                 yield _Statements(self._writer)
         except sqlite3.OperationalError as error:
@@ -230,7 +236,7 @@ class SqliteDatabase(Database):
             with self._noticing_damage(), self._reader() as reader:
                 yield reader
         except sqlite3.OperationalError as error:
-            raise OperationError(f"cannot read the state in {self.path}: {error}") from None
+            raise OperationError(f"cannot read the state in {self.place}: {error}") from None
 
     @contextmanager
     def _reader(self) -> Iterator[sqlite3.Connection]:

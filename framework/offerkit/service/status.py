@@ -22,7 +22,7 @@ HIDDEN = "(hidden)"
 
 def _states(dialect: Dialect) -> str:
     """How many of a run's executors are in each state, as JSON."""
-    items = dialect.joined("""'"' || state || '":' || n""", "state")
+    items = dialect.joined("""'"' || state || '":' || n""")
     return f"""SELECT '{{' || coalesce({items}, '') || '}}' FROM
         (SELECT state, count(*) AS n FROM executors WHERE run = id GROUP BY state) AS counts"""
 
@@ -90,7 +90,7 @@ class Statuses:
 
 
 def _brief(run: Run, states: str, first_start: float | None, now: float) -> Brief:
-    counts = Counter[str](msgspec.json.decode(states))
+    counts = Counter(dict(sorted(msgspec.json.decode(states, type=dict[str, int]).items())))
     if not run.outside:
         counts[unrecorded_state(run).value] += run.size - counts.total()
     started = first_start if run.started is None else run.started

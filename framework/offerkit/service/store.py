@@ -1,8 +1,10 @@
 """The core's records and the backend's keys in the database."""
 
 import logging
+import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import TypeVar, get_args
 
 import msgspec
@@ -17,7 +19,7 @@ from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, WrittenOf
 from offerkit.model.state import VERSION, Note, NoteField, Record, State
 from offerkit.model.usage import Span
 from offerkit.service import events, usage
-from offerkit.service.database import Connection, DamagedError, Database, Query
+from offerkit.service.database import AwayError, Connection, DamagedError, Database, Query
 from offerkit.service.history import History
 from offerkit.service.inbox import StorageError
 from offerkit.service.tables import ENTRIES, EXECUTORS, RUNS
@@ -28,11 +30,11 @@ T = TypeVar("T")
 
 _ON_NODE = "SELECT run FROM executors WHERE state IN ('starting', 'running')"
 _UNSETTLED = f"SELECT id FROM runs WHERE ended IS NULL UNION {_ON_NODE}"
-_ENTRIES = "SELECT key, record FROM entries WHERE kind = ? ORDER BY key"
+_ENTRIES = "SELECT key, record FROM entries WHERE kind = ?"
 _KINDS = ("reservation", "promise", "cordon", "written off", *get_args(NoteField))
 # Rows per transaction, so that pruning never holds up the loop for long.
 _PRUNED_RUNS, _PRUNED_PODS, _TRIMMED = 200, 5000, 1000
-_PADDING = "." * (256 << 10)
+_PADDING = 256 << 10  # Bytes.
 
 
 def _json(value: object) -> str:
@@ -68,6 +70,46 @@ def _put(connection: Connection, changes: Mapping[str, Mapping[str, str | None]]
     connection.delete(ENTRIES, [row[:2] for row in rows if row[2] is None])
 
 
+def load_state(query: Query, database: Database, now: float) -> State:
+    """What a core needs to go on: the runs that are live or still stopping."""
+    decode = database.decode
+
+    def entries(kind: str, of: type[T]) -> dict[str, T]:
+        return {key: decode(text, of) for key, text in sorted(query(_ENTRIES, kind))}
+
+    # Sorted here, where it is quicker than in PostgreSQL, which would do it on disk.
+    rows = query(f"SELECT record FROM runs WHERE id IN ({_UNSETTLED})")
+    runs = sorted((decode(text, Run) for (text,) in rows), key=attrgetter("id"))
+    rows = query(f"SELECT record FROM executors WHERE run IN ({_UNSETTLED})")
+    executors = [decode(text, Executor) for (text,) in rows]
+    executors.sort(key=attrgetter("run", "group", "index"))
+    return State(
+        version=VERSION,
+        now=now,
+        sequence=query("SELECT coalesce(max(sequence), 0) FROM runs")[0][0],
+        nodes=[],
+        runs=runs,
+        executors=executors,
+        reservations=list(entries("reservation", Reservation).values()),
+        promises=list(entries("promise", Promise).values()),
+        cordons=list(entries("cordon", Cordon).values()),
+        written_off=list(entries("written off", WrittenOff).values()),
+        waiting_since=entries("waiting_since", float),
+        rested=entries("rested", float),
+        failures=entries("failures", list[float]),
+        set_aside=entries("set_aside", float),
+        under_limits=entries("under_limits", LimitReservation),
+        evictions=entries("evictions", list[float]),
+        finished=entries("finished", list[str]),
+        stalled=entries("stalled", float),
+        use=entries("use", Use),
+        leads=entries("leads", float),
+        last_turn=entries("last_turn", float),
+        last_gang=entries("last_gang", float),
+        blames=entries("blames", Blame),
+    )
+
+
 class Keys:
     """One kind of entry, as a key-value store."""
 
@@ -76,7 +118,7 @@ class Keys:
         self._kind = kind
 
     def read(self) -> dict[str, str]:
-        return dict(self._database.query(_ENTRIES, self._kind))
+        return dict(sorted(self._database.query(_ENTRIES, self._kind)))
 
     def write(self, changes: Mapping[str, str | None]) -> None:
         with self._database.transaction() as connection:
@@ -120,8 +162,10 @@ class RecordStore:
 
     def probe(self, now: float) -> None:
         """Stores the time, so that an idle server too finds out whether it can write."""
-        # A few bytes may still fit on a disk that has just refused a step.
-        padding = _PADDING if self.trouble else None
+        # A few bytes may still fit on a disk that has just refused a step. These are random,
+        # as PostgreSQL compresses what it can.
+        refused = self.trouble and not isinstance(self.trouble, AwayError)
+        padding = secrets.token_hex(_PADDING // 2) if refused else None
         with self._transaction() as connection:
             _put(connection, {"server": {"clock": _json(now), "padding": padding}})
 
@@ -164,45 +208,8 @@ class RecordStore:
         events.log_entries(journal)
 
     def load(self, now: float) -> State:
-        """What a core needs to go on: the runs that are live or still stopping."""
         with self._database.snapshot() as query:
-            return self._state(query, now)
-
-    def _state(self, query: Query, now: float) -> State:
-        decode = self._database.decode
-
-        def entries(kind: str, of: type[T]) -> dict[str, T]:
-            return {key: decode(text, of) for key, text in query(_ENTRIES, kind)}
-
-        runs = query(f"SELECT record FROM runs WHERE id IN ({_UNSETTLED}) ORDER BY id")
-        executors = query(
-            f"SELECT record FROM executors WHERE run IN ({_UNSETTLED}) ORDER BY run, grp, idx"
-        )
-        return State(
-            version=VERSION,
-            now=now,
-            sequence=query("SELECT coalesce(max(sequence), 0) FROM runs")[0][0],
-            nodes=[],
-            runs=[decode(text, Run) for (text,) in runs],
-            executors=[decode(text, Executor) for (text,) in executors],
-            reservations=list(entries("reservation", Reservation).values()),
-            promises=list(entries("promise", Promise).values()),
-            cordons=list(entries("cordon", Cordon).values()),
-            written_off=list(entries("written off", WrittenOff).values()),
-            waiting_since=entries("waiting_since", float),
-            rested=entries("rested", float),
-            failures=entries("failures", list[float]),
-            set_aside=entries("set_aside", float),
-            under_limits=entries("under_limits", LimitReservation),
-            evictions=entries("evictions", list[float]),
-            finished=entries("finished", list[str]),
-            stalled=entries("stalled", float),
-            use=entries("use", Use),
-            leads=entries("leads", float),
-            last_turn=entries("last_turn", float),
-            last_gang=entries("last_gang", float),
-            blames=entries("blames", Blame),
-        )
+            return load_state(query, self._database, now)
 
     def prune(self, ended_before: float, now: float) -> bool:
         """Deletes a batch of old runs, and of live runs' old pods. Says whether more may wait."""

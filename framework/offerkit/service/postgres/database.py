@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakSet
 
 import psycopg
 
@@ -27,6 +28,8 @@ from offerkit.service.term import Term
 log = logging.getLogger(__name__)
 
 _MOST_READERS = 8
+# Compiling a list's query takes longer than running it.
+_SET_UP = b"SET client_encoding = 'UTF8'; SET jit = off"
 # The timeout is for a next leader that lacks the right to disconnect a frozen one. Every value of
 # `synchronous_commit` but "off" waits for the disk.
 _BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
@@ -49,10 +52,11 @@ class PostgresDatabase(Database):
         self._writer = Link(address, session_name(term.holder))
         self._readers = [Link(address, "offerkit reader") for _ in range(_MOST_READERS)]
         self._idle = self._readers[:]
+        self._known: WeakSet[Session] = WeakSet()
         self._turns = threading.Semaphore(_MOST_READERS)
 
     def migrate(self, migrations: Sequence[str] = MIGRATIONS) -> None:
-        with self._transaction() as session:
+        with self._transaction() as (session, _):
             [[version]] = session.execute("SELECT version FROM fence")
             for script in migrations[version:]:
                 session.execute(script)
@@ -68,11 +72,11 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        with self._transaction() as session:
-            yield Statements(session)
+        with self._transaction() as (_, statements):
+            yield statements
 
     @contextmanager
-    def _transaction(self) -> Iterator[Session]:
+    def _transaction(self) -> Iterator[tuple[Session, Statements]]:
         with self._lock:
             if self._damage:
                 raise DamagedError(self.place, self._damage)
@@ -80,9 +84,10 @@ class PostgresDatabase(Database):
             try:
                 with self._writer.session() as session, _rolled_back(session):
                     self._begin(session)
-                    yield session
+                    statements = Statements(session)
+                    yield session, statements
                     committing = True
-                    session.execute("COMMIT")
+                    statements.send("COMMIT")
             except AwayError as error:
                 raise (InDoubtError(str(error)) if committing else error) from None
             except psycopg.Error as error:
@@ -91,21 +96,23 @@ class PostgresDatabase(Database):
 
     def _begin(self, session: Session) -> None:
         if self._term.left():
-            self._use_utf8(session)
+            self._set_up(session)
             session.execute(_BEGIN, prepare=False)
             if pass_fence(session, self._term.holder, self._writes):
                 return
             self._term.end("the state in the database is not as this server left it")
         raise AwayError("this server does not lead")
 
-    def _use_utf8(self, session: Session) -> None:
+    def _set_up(self, session: Session) -> None:
+        if session in self._known:
+            return
         if (encoding := session.info.parameter_status("server_encoding")) != "UTF8":
             raise OperationError(
                 f"the database {self.place} has the encoding {encoding}; "
                 "create one with ENCODING 'UTF8'"
             )
-        if session.info.parameter_status("client_encoding") != "UTF8":
-            session.execute(b"SET client_encoding = 'UTF8'")
+        session.execute(_SET_UP)
+        self._known.add(session)
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
         with self._reading() as session:
@@ -123,7 +130,7 @@ class PostgresDatabase(Database):
             link = self._idle.pop()
             try:
                 with link.session() as session:
-                    self._use_utf8(session)
+                    self._set_up(session)
                     yield session
             except psycopg.Error as error:
                 message = f"cannot read the state in {self.place}: {cause_of(error)}"

@@ -22,7 +22,7 @@ MIGRATIONS: Sequence[str] = (
         name TEXT COLLATE "C" NOT NULL, state TEXT COLLATE "C" NOT NULL, ended FLOAT8,
         record TEXT COLLATE "C" NOT NULL
     );
-    CREATE INDEX runs_by_name ON runs USING spgist (name);  -- This kind takes any length.
+    CREATE INDEX runs_by_name ON runs (name, sequence);
     CREATE INDEX runs_by_end ON runs (ended);
     CREATE TABLE executors (
         run TEXT COLLATE "C" NOT NULL, grp TEXT COLLATE "C" NOT NULL, idx BIGINT NOT NULL,
@@ -30,6 +30,7 @@ MIGRATIONS: Sequence[str] = (
     );
     CREATE UNIQUE INDEX executors_by_key ON executors (run, idx, bounded(grp));
     CREATE INDEX executors_by_end ON executors (ended) WHERE ended IS NOT NULL;
+    CREATE INDEX executors_on_node ON executors (run) WHERE state IN ('starting', 'running');
     CREATE TABLE entries (
         kind TEXT COLLATE "C" NOT NULL, key TEXT COLLATE "C" NOT NULL,
         record TEXT COLLATE "C" NOT NULL
