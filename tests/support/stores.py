@@ -1,7 +1,7 @@
 """Both kinds of database, so that one test runs on each.
 
-A test that uses `database` or `databases` runs on both. With the mark `both_stores` so does one that
-starts servers, on PostgreSQL only in the soak unless that is `both_stores(soak=False)`.
+A test that uses `database` or `databases` runs on both. With the mark `both_stores` so does one
+that starts servers, on PostgreSQL only in the soak unless that is `both_stores(soak=False)`.
 """
 
 from contextlib import ExitStack, closing
