@@ -40,6 +40,7 @@ from offerkit_kubernetes.watch import CatchUp, Kind, Watch
 
 _LEASE = "lease"
 _TICK = 1.0
+_FINISH_LAUNCHES_WITHIN = 0.4
 # What a kubelet sends in place of a log, with status 200, once it has removed the container.
 _NO_LOG = re.compile(rb"(unable to retrieve container logs|failed to try resolving symlinks) .*")
 
@@ -49,16 +50,18 @@ class KubernetesBackend(Backend):
         self.capabilities = Capabilities(shows_demand=settings.demand_pods, lists_devices=True)
         self._settings = settings
         self._api = Api(settings)
-        self._inbox: queue.SimpleQueue[Sequence[Command]] = queue.SimpleQueue()
+        self._inbox = queue.Queue[Sequence[Command]]()
+        self._standing_by = False
         self._watches: dict[str, Watch] = {}
         self._threads: list[threading.Thread] = []
 
     def stand_by(self, lease_left: LeaseLeft) -> None:
         self._api.put_behind(Fence(lease_left))
         self._read(None, [])
+        self._standing_by = True
 
     def why_cold(self) -> str | None:
-        return self._shared.why_stale() if self._api.fence else None
+        return self._shared.why_stale() if self._standing_by else "yet to read the cluster"
 
     def start(self, emit: Emit, store: Store) -> None:
         self._lease, instance = Lease(self._api, self._settings, store), instance_id(store)
@@ -121,9 +124,9 @@ class KubernetesBackend(Backend):
 
         def touch(kind: str) -> str | None:
             shared.wait_until_fresh([_LEASE])
-            return barrier.touch(self._api, shared, kind)
+            return barrier.touch(api, shared, kind)
 
-        shared = self._shared
+        api, shared = self._api, self._shared
         sources = {kind: f"{kind} anew" for kind in barrier.WRITTEN}
         shared.take_over(emit, [_LEASE, *sources.values()])
         for kind, source in sources.items():
@@ -136,6 +139,7 @@ class KubernetesBackend(Backend):
         while not self._shared.stopping.is_set():
             with suppress(queue.Empty):
                 self._commands.take(self._inbox.get(timeout=_TICK))
+                self._inbox.task_done()
             if time.monotonic() >= tick_at:
                 tick_at = time.monotonic() + _TICK
                 self._commands.tick()
@@ -146,15 +150,28 @@ class KubernetesBackend(Backend):
         self._inbox.put(commands)
 
     def stop(self) -> None:
-        self._shared.stop()
-        if self._api.fence:
+        if fence := self._api.fence:
+            self._finish_launches(fence)
+            self._shared.stop()
             # The Lease stays: a successor takes it at once, and no other installation should.
             self.send(())
             self._api.close()
             _join(self._threads, 0.5)  # One that is still connecting ends by itself.
         else:
+            self._shared.stop()
             _join(self._writers, 5)
             self._lease.release()
+
+    def _finish_launches(self, fence: Fence) -> None:
+        """Gives them a moment, since a successor has to roll back a gang that is half sent."""
+        deadline = time.monotonic() + _FINISH_LAUNCHES_WITHIN
+        while self._shared.connected and fence.left() and time.monotonic() < deadline:
+            with self._shared.changing():
+                flights = self._commands.launcher.flights.values()
+                unsent = any(not (each.sent or each.parked_until) for each in flights)
+                if not (unsent or self._inbox.unfinished_tasks):
+                    return
+            time.sleep(0.005)
 
     def prepare(self, application: Application, bounds: Bounds) -> Application:
         return self._admission.prepare(application, bounds)

@@ -2,13 +2,16 @@
 
 import gc
 import threading
+import time
 import weakref
+from collections import deque
 from contextlib import suppress
 
 import psutil
 import pytest
 
-from offerkit.model.commands import Reconcile
+from offerkit.backend import Bounds
+from offerkit.model.commands import Accept, Reconcile
 from offerkit.model.events import (
     Connected,
     Disconnected,
@@ -25,8 +28,9 @@ from offerkit_kubernetes.settings import KubernetesSettings
 from tests.kubernetes.access import cluster_of, rule, write_kubeconfig
 from tests.kubernetes.devices import allocate, claim, claiming, publish_gpus, result
 from tests.labs.kubernetes.lab import node, pod
-from tests.support.probe import MemoryStore, Probe
+from tests.support.probe import MemoryStore, Probe, make_launch
 from tests.support.waiting import eventually
+from tests.support.world import app
 
 pytestmark = pytest.mark.kubernetes
 
@@ -224,6 +228,58 @@ def test_a_standby_says_what_it_cannot_read(kube, account, standby, tmp_path):
     eventually(lambda: "cannot list resource" in one.backend.why_cold())
     account.allow(rule("*"))
     one.warm()
+
+
+def entries(root):
+    """How many there are in all the containers that the backend's own objects hold."""
+    seen, left, total = set(), [root], 0
+    while left:
+        each = left.pop()
+        is_container = isinstance(each, dict | set | list | tuple | deque)
+        if id(each) not in seen and (is_container or "offerkit" in type(each).__module__):
+            seen.add(id(each))
+            total += len(each) if is_container else 0
+            left += gc.get_referents(each)
+    return total
+
+
+def test_a_standby_keeps_nothing_of_what_has_come_and_gone(kube, standby):
+    def come_and_go(name):
+        furnish(kube, name)
+        group = {"scheduling.x-k8s.io/pod-group": name}
+        kube.create("pods", pod(name, gpu=1, labels=group, nodeName=f"n{name}"))
+        mapping = {"containerName": "main", "resourceName": "nvidia.com/gpu", "requestName": "r"}
+        extended = {"resourceClaimName": "c", "requestMappings": [mapping]}
+        kube.set_phase(name, "Succeeded", extendedResourceClaimStatus=extended)
+        eventually(lambda: view.claims.ended)
+        kube.clear()
+
+    def settled():
+        sizes = set()
+        for _ in range(5):
+            with shared.changing():
+                sizes.add(entries(view))
+            time.sleep(0.05)
+        return len(sizes) == 1 and sizes.pop()
+
+    shared = standby().warm().backend._shared
+    view = shared.view
+    come_and_go("x1")
+    eventually(lambda: not view.claims.ended)
+    before = eventually(settled)
+    come_and_go("x2")
+    eventually(lambda: 0 < settled() <= before, 10)
+
+
+def test_a_stop_finishes_the_launches_in_hand_and_keeps_the_lease(kube, standby, monkeypatch):
+    monkeypatch.setattr("offerkit_kubernetes.backend._FINISH_LAUNCHES_WITHIN", 30)
+    kube.create("nodes", node("n", cpu=64))
+    probe = standby().warm().lead()
+    application = probe.backend.prepare(app("a", cpu=1), Bounds())
+    probe.send(Accept("n", (), tuple(make_launch(application, "n") for _ in range(20))))
+    probe.backend.stop()
+    assert list(kube.placements().values()) == ["n"] * 20
+    assert holder(kube)
 
 
 def test_nothing_of_a_backend_outlasts_its_stop(kube):
