@@ -33,6 +33,7 @@ from offerkit_kubernetes.attempts import attempt_of
 from offerkit_kubernetes.commands import Commands
 from offerkit_kubernetes.fence import Fence
 from offerkit_kubernetes.kinds import PODS, kinds
+from offerkit_kubernetes.leader_label import LeaderLabel
 from offerkit_kubernetes.lease import Lease
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shared import SELECTORS, Shared
@@ -52,6 +53,7 @@ class KubernetesBackend(Backend):
         self._api = Api(settings)
         self._inbox = queue.Queue[Sequence[Command]]()
         self._standing_by = False
+        self._label = LeaderLabel(self._api)
         self._watches: dict[str, Watch] = {}
         self._threads: list[threading.Thread] = []
 
@@ -78,6 +80,7 @@ class KubernetesBackend(Backend):
         self._writers = [self._spawn(renew)]
         self._writers += [self._spawn(shared.write) for _ in range(self._settings.writers)]
         self._spawn(self._take_commands)
+        self._spawn(partial(self._label.keep, shared.stopping))
 
     def _spawn(self, body: Callable[[], None]) -> threading.Thread:
         self._threads.append(thread := start_thread(body, self._shared.fail))
