@@ -14,6 +14,7 @@ from offerkit.backend import (
     Backend,
     Bounds,
     Emit,
+    LeaseLeft,
     Logs,
     Store,
     each_group,
@@ -38,6 +39,7 @@ from offerkit_mesos.users import default_user
 log = logging.getLogger(__name__)
 
 _FRAMEWORK = "framework id"
+_RIVAL_WITHIN = 10.0  # Displaced twice within so many seconds, it has a rival that means to stay.
 _CAPABILITIES = ("GPU_RESOURCES", "MULTI_ROLE", "PARTITION_AWARE", "RESERVATION_REFINEMENT")
 
 
@@ -56,6 +58,18 @@ class MesosBackend(Backend):
         self._subscribed = False
         self._trouble = ""
         self._troubles = Troubles()
+        self._threads: list[threading.Thread] = []
+        self._lease_left: LeaseLeft | None = None
+        self._displaced_at: float | None = None
+
+    def stand_by(self, lease_left: LeaseLeft) -> None:
+        """Nothing can be warm, as only the one subscriber hears of offers and tasks."""
+        self._lease_left = lease_left
+
+    def _must_lead(self) -> None:
+        """A call that is late all the same is refused by the master, once another subscribes."""
+        if self._lease_left and not self._lease_left():
+            raise MesosError("this server no longer leads")
 
     def start(self, emit: Emit, store: Store) -> None:
         self._emit, self._store = emit, store
@@ -68,6 +82,8 @@ class MesosBackend(Backend):
         self._inbox.put(commands)
 
     def stop(self) -> None:
+        if not self._threads:
+            return
         self._inbox.put(None)
         self._threads[1].join(5)
         self._halt()
@@ -125,6 +141,7 @@ class MesosBackend(Backend):
                 self._framework_info(), self._masters.next(), self._credentials
             )
             self._subscription = subscription
+            self._must_lead()
             try:
                 subscription.run(self._on_events, self._settings.silence_timeout)
             finally:
@@ -171,6 +188,10 @@ class MesosBackend(Backend):
             message += "; its tasks are gone, and the next start registers a new framework"
         elif "failed over" in message:
             message += "; another scheduler has subscribed with this framework id"
+            earlier, self._displaced_at = self._displaced_at, time.monotonic()
+            # A leader that froze as it subscribed does so once more when it wakes, and gives up.
+            if self._lease_left and (not earlier or self._displaced_at > earlier + _RIVAL_WITHIN):
+                raise MesosError(f"the Mesos master says: {message}")
         raise OperationError(f"the Mesos master says: {message}")
 
     def _read_agents(self, master: str) -> None:
@@ -211,6 +232,7 @@ class MesosBackend(Backend):
 
     def _make_call(self, subscription: Subscription, kind: str, body: Raw | None) -> bool:
         try:
+            self._must_lead()
             subscription.call(kind, body)
         except MesosError as error:
             if not (error.status == 400 and kind == "ACCEPT" and body):

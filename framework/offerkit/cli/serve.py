@@ -1,5 +1,7 @@
 """`offerkit serve`."""
 
+import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,18 +24,53 @@ def serve(
     paused: Annotated[
         bool, typer.Option("--paused", help="Reconcile and launch nothing, as after a restore.")
     ] = False,
+    database: Annotated[
+        str | None,
+        typer.Option(
+            help="Keep the state in PostgreSQL, where other servers can stand by.",
+            metavar="URL",
+            envvar="OFFERKIT_DATABASE",
+        ),
+    ] = None,
+    database_password_file: Annotated[
+        Path | None, typer.Option(help="Or set OFFERKIT_DATABASE_PASSWORD.")
+    ] = None,
+    advertise: Annotated[
+        str | None,
+        typer.Option(
+            help="Where standbys send callers while this server leads.",
+            metavar="URL",
+            show_default="from --listen",
+        ),
+    ] = None,
 ) -> None:
     """Run the scheduler and its API."""
     from offerkit.backend import load_plugin
     from offerkit.files.clusters import read_cluster
     from offerkit.files.settings import read_settings
-    from offerkit.service.server import serve as run
+    from offerkit.service.postgres.address import Address
+    from offerkit.service.server import serve_alone, serve_in_turns
 
+    if database is None and (database_password_file or advertise):
+        raise InputError("--database-password-file and --advertise need --database")
+    address = None if database is None else Address(database, database_password_file)
+    advertise = advertise and _checked(advertise)
     plugin, settings = load_plugin(backend), read_settings(config)
     own = with_flags(backend, settings.backends[backend], kubeconfig=kubeconfig, master=master)
     nodes = read_cluster(cluster, settings.backends, settings.warnings.append) if cluster else None
+    create, folder = partial(plugin.create, own, nodes), state or default_folder()
     with settings.naming_lines():
-        run(backend, plugin.create(own, nodes), settings, state or default_folder(), listen, paused)
+        if address:
+            serve_in_turns(backend, create, settings, folder, listen, paused, address, advertise)
+        else:
+            serve_alone(backend, create(), settings, folder, listen, paused)
+
+
+def _checked(advertise: str) -> str:
+    """Anyone may read it from a standby, so it cannot hold a user or a password."""
+    if not re.fullmatch(r"https?://[-\w.:\[\]]+(/[-\w.~%/]*)?", advertise, re.ASCII):
+        raise InputError("--advertise is not a URL such as https://host:9080")
+    return advertise.rstrip("/")
 
 
 def with_flags(backend: str, settings: Any, **flags: str | None) -> Any:

@@ -15,7 +15,8 @@ from offerkit.model.requests import Request, Retry, Scale, Submit
 from offerkit.model.run_ids import looks_like_run_id, new_run_id, with_run_id
 from offerkit.model.runs import Run, new_run
 from offerkit.service.binding import bind_again, bind_new
-from offerkit.service.inbox import Change, Rerun, StorageError, Submission
+from offerkit.service.database import InDoubtError
+from offerkit.service.inbox import Change, Rerun, Submission, refusal_for
 from offerkit.service.store import RecordStore
 
 Calls = list[tuple[Request, Future[Any]]]
@@ -67,7 +68,7 @@ class Admission:
                 self._store.save([*runs, *map(journal.submitted, runs)], (), self._now)
         except OSError as error:
             for _, future in (*receipts, *retries):  # A retry may be bound to one of the new.
-                future.set_exception(StorageError(error))
+                future.set_exception(refusal_for(error, isinstance(error, InDoubtError)))
             return [], others
         for receipt, future in receipts:
             if not receipt.created:

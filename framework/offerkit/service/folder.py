@@ -57,10 +57,16 @@ def token_from_environment() -> str | None:
     return clean_token(text, "OFFERKIT_TOKEN") if text else None
 
 
-def own_token(folder: Path) -> str:
-    """The folder's token, which is made on first use."""
+def admin_token(folder: Path) -> str:
+    """The environment's, or else the folder's, which is made on first use."""
+    if token := token_from_environment():
+        return token
     path = folder / TOKEN_FILE
-    create_private(path)
-    if not path.stat().st_size:
-        path.write_text(secrets.token_urlsafe(32) + "\n")
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        create_private(path)
+        if not path.stat().st_size:
+            path.write_text(secrets.token_urlsafe(32) + "\n")
+    except OSError as error:
+        raise OperationError(f"cannot write to the state folder {folder}: {error}") from None
     return read_token(path)

@@ -11,12 +11,13 @@ from offerkit.model.errors import OperationError
 from offerkit.model.events import Event
 from offerkit.model.requests import Request
 from offerkit.model.runs import Run
-from offerkit.service.database import DamagedError
+from offerkit.service.database import AwayError, DamagedError, InDoubtError
 
 T = TypeVar("T")
 
 MAX_EVENTS = 100_000
 MAX_CALLS = 2000
+_CLOSED = "the server is stopping, or no longer leads"
 
 
 class BusyError(OperationError):
@@ -28,9 +29,17 @@ class StorageError(OperationError):
 
     def __init__(self, cause: OSError, *more: str) -> None:
         full = f"the state cannot be written ({cause}); free some disk space"
-        super().__init__(
-            "; ".join([str(cause) if isinstance(cause, DamagedError) else full, *more])
-        )
+        said = isinstance(cause, DamagedError | AwayError)
+        super().__init__("; ".join([str(cause) if said else full, *more]))
+
+
+def refusal_for(cause: OSError, taken: bool) -> OperationError:
+    """What a caller is told of a failed write. A request that was `taken` may yet take effect."""
+    if not isinstance(cause, AwayError):
+        return StorageError(cause, *["the request waits for that"] * taken)
+    if taken:
+        return InDoubtError(f"{cause}; the request may have taken effect")
+    return AwayError(str(cause))
 
 
 class Submission(NamedTuple):
@@ -77,7 +86,7 @@ class Inbox:
         future.set_running_or_notify_cancel()  # A client that hangs up cannot take it back.
         with self._condition:
             if self.closed or len(calls) >= MAX_CALLS:
-                raise BusyError("the server is stopping" if self.closed else "the server is busy")
+                raise BusyError(_CLOSED if self.closed else "the server is busy")
             calls.append((item, future))
             self._condition.notify_all()
         return future
@@ -103,7 +112,7 @@ class Inbox:
         with self._condition:
             self.closed = True
             for _, future in [*_drain(self._changes), *_drain(self._looks)]:
-                future.set_exception(BusyError("the server is stopping"))
+                future.set_exception(BusyError(_CLOSED))
             self._condition.notify_all()
 
 

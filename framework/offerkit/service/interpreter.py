@@ -2,6 +2,8 @@
 
 import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # A request needs the interpreter's lock a dozen times, and by default would wait 5 ms for a busy
 # loop each time.
@@ -13,3 +15,13 @@ def tune_interpreter() -> None:
     sys.setswitchinterval(_SWITCH_INTERVAL)
     gc.freeze()  # Collections then skip the libraries' objects.
     gc.set_threshold(_COLLECT_AFTER)
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """For building much that is kept, which each collection would go through in vain."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from offerkit.backend import Backend
@@ -14,14 +15,15 @@ from offerkit.model.requests import Submit
 from offerkit.model.runs import Run
 from offerkit.model.server_settings import ServerSettings
 from offerkit.service.admission import Admission, Calls, Receipt
-from offerkit.service.inbox import Change, Inbox, Look, StorageError
+from offerkit.service.database import InDoubtError
+from offerkit.service.inbox import BusyError, Change, Inbox, Look, StorageError, refusal_for
 from offerkit.service.metrics import Metrics
 from offerkit.service.store import RecordStore
 from offerkit.service.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
-_LONGEST_SLEEP = 0.25
+_LONGEST_SLEEP = 0.1  # So long a handover may wait for the loop.
 _STUCK_AFTER = 60.0
 _PRUNE_EVERY = 60.0
 _PROBE_EVERY = 2.0
@@ -38,12 +40,15 @@ class Loop:
         store: RecordStore,
         settings: ServerSettings,
         clock: SteadyClock,
+        leads: Callable[[], bool] = lambda: True,
     ) -> None:
         self.inbox = Inbox()
         self.metrics = Metrics(lambda: supervisor.failures)
         self.steps = 0
         self.settings = settings
         self.clock = clock
+        self.leads = leads
+        self.torn_down = False
         self._supervisor = supervisor
         self._backend = backend
         self._store = store
@@ -52,10 +57,16 @@ class Loop:
         self._check_at = self._prune_at = self._probe_at = 0.0
         self._checked_steps = 0
         self._sound = True
-        self._ready = self._stopping = self._torn_down = False
+        self._ready = self._stopping = False
+
+    def stuck(self) -> bool:
+        return time.monotonic() - self._turned > _STUCK_AFTER
+
+    def store_trouble(self) -> OSError | None:
+        return self._store.trouble
 
     def unhealthy(self) -> str | None:
-        if time.monotonic() - self._turned > _STUCK_AFTER:
+        if self.stuck():
             return "the loop is not turning"
         return None if self._sound else "an invariant does not hold; see the log"
 
@@ -69,13 +80,17 @@ class Loop:
         self._stopping = True
 
     def run(self) -> None:
-        """Serves until `stop`. A fatal backend error raises `OperationError`."""
-        while not self._stopping:
+        """Serves until `stop` or the term's end. A fatal backend error raises `OperationError`."""
+        while not self._stopping and self.leads():
             wait = _LONGEST_SLEEP if self._wake_at is None else self._wake_at - self.clock.now()
             events, changes, looks = self.inbox.take(min(wait, _LONGEST_SLEEP))
             self._turned, now = time.monotonic(), self.clock.now()
-            if events or changes or (self._wake_at is not None and self._wake_at <= now):
-                self._step(events, changes, now)
+            try:
+                if events or changes or (self._wake_at is not None and self._wake_at <= now):
+                    self._step(events, changes, now)
+            except Exception:
+                _abandon(changes, looks)
+                raise
             self._serve(looks)
             self._keep_house()
 
@@ -95,18 +110,18 @@ class Loop:
                 future.set_exception(reply)
             else:
                 future.set_result(Receipt(request.run, True) if type(request) is Submit else reply)
-        if step.commands:
+        if step.commands and self.leads():
             self._backend.send(step.commands)
         self._ready = self._supervisor.core.view.ready
         self._wake_at = min(filter(None, (step.wake_at, step.renew_at)), default=None)
-        self._torn_down |= TearDown() in step.replies
+        self.torn_down |= TearDown() in step.replies
         self._report(step)
 
     def _store_step(self, step: Step, calls: Calls, now: float) -> bool:
         """Stores a step however long that takes, and meanwhile takes no event and sends nothing.
 
         Callers that would have to wait are answered, and taken out of `calls`. Returns `False` if
-        the server stops first.
+        the loop ends first.
         """
         while step.records or step.notes:
             try:
@@ -114,13 +129,13 @@ class Loop:
                 break
             except OSError as error:
                 while calls:
-                    calls.pop()[1].set_exception(StorageError(error, "the request waits for that"))
-                if self._stopping:
+                    calls.pop()[1].set_exception(refusal_for(error, taken=True))
+                if self._stopping or not self.leads():
                     return False
                 _, changes, looks = self.inbox.take(_STORE_AGAIN_AFTER, events=False)
                 self._turned = time.monotonic()
                 for _, future in changes:
-                    future.set_exception(StorageError(error))
+                    future.set_exception(refusal_for(error, taken=False))
                 self._serve(looks)
         return True
 
@@ -169,7 +184,16 @@ class Loop:
             if isinstance(event, Connected):
                 log.info("connected to the cluster")
             elif isinstance(event, Disconnected):
-                if event.fatal and not self._torn_down:
+                if event.fatal and not self.torn_down:
                     raise OperationError(event.reason)
                 self._stopping |= event.fatal
                 log.warning("disconnected from the cluster: %s", event.reason)
+
+
+def _abandon(changes: list[Change], looks: list[Look]) -> None:
+    """Answers the callers of a step that has ended the loop."""
+    for _, future in changes:
+        if not future.done():
+            future.set_exception(InDoubtError("the server stopped leading during the request"))
+    for _, future in looks:
+        future.set_exception(BusyError("the server no longer leads"))

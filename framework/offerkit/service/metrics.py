@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from offerkit.core.scheduler import ClusterView, Step
@@ -17,7 +17,6 @@ class Metrics:
     def __init__(self, failures: Callable[[], int]) -> None:
         self._failures = failures
         self._registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
         self.cycle = Histogram(
             "offerkit_cycle_seconds",
             "One step of the core.",

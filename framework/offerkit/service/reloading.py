@@ -7,16 +7,18 @@ from pathlib import Path
 from stat import S_ISREG
 from traceback import extract_tb
 
-from offerkit.files.settings import SettingsFile, read_settings
+from offerkit.files.settings import read_settings
 from offerkit.model.errors import InputError, OperationError
 from offerkit.model.requests import Reload
 from offerkit.service.access import Tokens
-from offerkit.service.api.context import Context
+from offerkit.service.api.front import Front
+from offerkit.service.database import AwayError
+from offerkit.service.inbox import BusyError
 
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY = 0.5
-_NEED_RESTART = ("tls_certificate", "tls_key", "log_format", "log_level")
+_NEED_RESTART = ("tls_certificate", "tls_key", "log_format", "log_level", "lease_seconds")
 
 
 def _origin(error: Exception) -> str:
@@ -27,10 +29,9 @@ def _origin(error: Exception) -> str:
 
 
 class Reloader:
-    def __init__(self, settings: SettingsFile, context: Context, admin_token: str) -> None:
-        self._started_with = settings
-        self._context = context
-        self._admin_token = admin_token
+    def __init__(self, front: Front) -> None:
+        self._started_with = front.settings
+        self._front = front
         self._loaded: object = self._stamps()
 
     def force(self) -> None:
@@ -40,7 +41,7 @@ class Reloader:
         stamps: dict[object, tuple[int, int, int]] = {}
         for path in (
             self._started_with.path,
-            *(user.token_file for user in self._context.settings.users),
+            *(user.token_file for user in self._front.settings.server.users),
         ):
             with suppress(OSError):
                 if path and Path(path).is_file():
@@ -56,6 +57,8 @@ class Reloader:
             if seen == earlier and seen != self._loaded and self._started_with.path in seen:
                 try:
                     self._reload()
+                except (AwayError, BusyError):
+                    continue  # It is tried again, in the next term if need be.
                 except (InputError, OperationError) as error:
                     log.error("the old settings stay in force: %s", error)
                 except Exception as error:
@@ -63,7 +66,7 @@ class Reloader:
                 self._loaded = seen
 
     def _reload(self) -> None:
-        first, context = self._started_with, self._context
+        first, front = self._started_with, self._front
         settings = read_settings(first.path)
         for path in (Path(user.token_file) for user in settings.server.users):
             # Reading a pipe or a device might never end. `Tokens` reports a missing file.
@@ -71,10 +74,12 @@ class Reloader:
                 if not S_ISREG(path.stat().st_mode):
                     raise InputError(f"{path}: only a regular file's token can be reloaded")
         with settings.naming_lines():
-            tokens = Tokens(self._admin_token, settings.server)
-        context.loop.inbox.change(Reload(settings.core)).result()
-        context.settings = context.loop.settings = settings.server
-        context.tokens = tokens
+            tokens = Tokens(front.admin_token, settings.server)
+        with front.changing:
+            if context := front.context:
+                context.loop.inbox.change(Reload(settings.core)).result()
+                context.loop.settings = settings.server
+            front.settings, front.tokens = settings, tokens
         log.info("reloaded the settings")
         for warning in settings.warnings:
             log.warning("%s", warning)

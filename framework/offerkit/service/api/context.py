@@ -16,11 +16,11 @@ from offerkit.files.validation import validate
 from offerkit.model.applications import Application
 from offerkit.model.queues import QueueSettings
 from offerkit.model.server_settings import ServerSettings
-from offerkit.service.access import Tokens, User
+from offerkit.service.access import User
 from offerkit.service.api.copies import Copies
+from offerkit.service.api.front import Front
 from offerkit.service.database import Database
 from offerkit.service.loop import Loop
-from offerkit.service.sign_in import SignIn
 from offerkit.service.status import Statuses
 
 T = TypeVar("T")
@@ -28,21 +28,25 @@ T = TypeVar("T")
 
 @dataclass
 class Context:
+    """The parts of one term."""
+
+    front: Front
     loop: Loop
     backend: Backend
     backend_name: str
     database: Database
     statuses: Statuses
-    settings: ServerSettings
-    tokens: Tokens
     check: Callable[[Application], None]
     queue: Callable[[str], QueueSettings]
-    sign_in: SignIn = field(default_factory=SignIn)
     copies: Copies = field(init=False)
     _cluster: tuple[int, ClusterView] | None = None
 
     def __post_init__(self) -> None:
         self.copies = Copies(self.loop)
+
+    @property
+    def settings(self) -> ServerSettings:
+        return self.front.settings.server
 
     def cluster(self) -> ClusterView:
         """The cluster as of the last step. Readers share one view until the next."""
@@ -52,17 +56,22 @@ class Context:
         return last[1]
 
 
+async def front_of(request: Request) -> Front:
+    front: Front = request.app.state.front
+    return front
+
+
 async def _context(request: Request) -> Context:
-    context: Context = request.app.state.context
-    return context
+    return (await front_of(request)).must_lead()
 
 
+AnyServer = Annotated[Front, Depends(front_of)]
 Service = Annotated[Context, Depends(_context)]
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 async def _user(service: Service, bearer: _Bearer) -> User:
-    if bearer and (user := service.tokens.user(bearer.credentials)):
+    if bearer and (user := service.front.tokens.user(bearer.credentials)):
         return user
     message = "the token is wrong" if bearer else "send the header Authorization: Bearer TOKEN"
     raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
@@ -71,7 +80,7 @@ async def _user(service: Service, bearer: _Bearer) -> User:
 async def reader(service: Service, bearer: _Bearer) -> User | None:
     """Nobody, with the dashboard's pass, or with no token where the settings allow that."""
     anonymous = (
-        service.sign_in.is_pass(bearer.credentials) if bearer else service.settings.open_reads
+        service.front.sign_in.is_pass(bearer.credentials) if bearer else service.settings.open_reads
     )
     return None if anonymous else await _user(service, bearer)
 

@@ -45,13 +45,13 @@ def part(name: str) -> Response:
 @router.post("/v1/sign-in-codes", responses=gives(SignInCode))
 def new_code(service: Service, user: Caller) -> Response:
     """A code for the link `/#CODE`."""
-    return reply({"code": service.sign_in.new_code()})
+    return reply({"code": service.front.sign_in.new_code()})
 
 
 @router.post("/v1/sign-in", openapi_extra=takes(CodeEntry), responses=gives(Pass, fails=[401]))
 async def sign_in(request: Request, service: Service) -> Response:
     """Trades a code for a pass, which works as a token on the read-only routes."""
     entry = await read_body(request, service, CodeEntry, _MOST_SIGN_IN_BYTES)
-    if found := service.sign_in.pass_for(entry.code):
+    if found := service.front.sign_in.pass_for(entry.code):
         return reply({"pass": found})
     raise HTTPException(401, "the link has expired; `offerkit dashboard` prints a new one")

@@ -23,7 +23,8 @@ _ERRORS = {
     413: "The body is too large.",
     422: "A parameter or the body cannot be used.",
     502: "The cluster, the stored state or the scheduler failed.",
-    503: "Try again.",
+    503: "It was not carried out. Try again, at `leader` if that is given.",
+    504: "The database went away meanwhile, and it may have been carried out.",
     507: "The state cannot be written.",
 }
 
@@ -53,6 +54,8 @@ def gives(
 
 
 def _common_errors(operation: Document) -> Iterable[int]:
+    if "507" in operation["responses"]:
+        yield 504
     if "security" in operation:
         yield from (401, 502, 503)
     if "parameters" in operation:

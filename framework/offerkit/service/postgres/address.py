@@ -1,6 +1,7 @@
 """Where the database is, and its password, which no message shows."""
 
 import os
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,6 +11,7 @@ INSTALL = 'pip install ".[postgres]"'
 _SCHEMES = ("postgresql://", "postgres://")
 _DEFAULTS = {
     "connect_timeout": "3",
+    "target_session_attrs": "read-write",  # Of several hosts, the primary.
     # A peer that has vanished is noticed within half a minute, not the kernel's two hours.
     "keepalives_idle": "10",
     "keepalives_interval": "5",
@@ -37,6 +39,12 @@ class Address:
             raise InputError(
                 "the database is not a URL such as postgresql://USER@HOST/NAME"
             ) from None
+        # What follows such a character would be taken for the host or the name, and be shown.
+        if "@" in str(self) or not re.fullmatch("[0-9,]*", self._options.get("port", "")):
+            raise InputError(
+                "the database's URL is not postgresql://USER:PASSWORD@HOST:PORT/NAME; "
+                "in a password, write @ as %40 and / as %2F"
+            )
         self._password_file = password_file
         self.options()
 
@@ -48,10 +56,27 @@ class Address:
         """For a new connection. The file is read each time, so the password can be changed."""
         options = _DEFAULTS | self._options
         if self._password_file:
-            try:
-                options["password"] = self._password_file.read_text("utf-8-sig").strip("\r\n")
-            except OSError as error:
-                raise InputError(f"{self._password_file}: {error.strerror}") from None
+            options["password"] = _read_password(self._password_file)
         elif password := os.environ.get("OFFERKIT_DATABASE_PASSWORD"):
             options.setdefault("password", password)
         return options
+
+    def answers(self) -> bool:
+        """Whether PostgreSQL takes connections there, from this user or not."""
+        from psycopg import pq
+        from psycopg.conninfo import make_conninfo
+
+        options = _DEFAULTS | self._options | {"target_session_attrs": "any"}
+        return pq.PGconn.ping(make_conninfo(**options).encode()) == pq.Ping.OK
+
+
+def _read_password(path: Path) -> str:
+    try:
+        password = path.read_text("utf-8-sig").strip()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        password = ""
+    if not (password and password.isprintable()):
+        raise InputError(f"{path}: a password is one line of UTF-8 text")
+    return password

@@ -22,6 +22,12 @@ def cause_of(error: psycopg.Error) -> str:
     return " ".join(str(error).partition("\n")[0].split()) or type(error).__name__
 
 
+class BrokenLinkError(AwayError):
+    def __init__(self, address: Address, cause: str) -> None:
+        super().__init__(f"the database {address} is away ({cause})")
+        self.cause = cause
+
+
 class Link:
     """For one thread at a time, apart from `cut` and `close`. SQL marks parameters as `$N`."""
 
@@ -43,8 +49,7 @@ class Link:
         except psycopg.Error as error:
             if self._session and not self._session.closed:
                 raise
-            cause = cause_of(error)
-            raise AwayError(f"the database {self._address} is away ({cause})") from None
+            raise BrokenLinkError(self._address, cause_of(error)) from None
         finally:
             with self._lock:
                 self._in_use = False

@@ -1,0 +1,143 @@
+"""Winning the lease, keeping it, and giving it up.
+
+No two clocks are compared. The leader trusts a renewal for a little less than the lease's length
+from when it sent it, and a standby waits for all of that length from when it first saw it.
+"""
+
+import logging
+import time
+from hashlib import sha256
+
+from offerkit.model.errors import OperationError
+from offerkit.service.api.front import Front
+from offerkit.service.database import AwayError
+from offerkit.service.postgres.address import Address
+from offerkit.service.postgres.lease import Candidate, Lease, Sighting
+from offerkit.service.postgres.link import BrokenLinkError
+from offerkit.service.postgres.schema import MIGRATIONS
+from offerkit.service.term import Term, ticks
+
+log = logging.getLogger(__name__)
+
+_LOOK_EVERY = 0.1
+_LOOK_EVERY_WHILE_AWAY = 0.5
+_TRUSTED = 0.9  # Of the lease. The rest allows for clocks that run at different rates.
+_OTHERS_FIRST = 1.0  # Seconds after a term that went wrong, as the fault may be this server's.
+
+
+class Election:
+    """It tells the `Front` who leads, and whether the database answers."""
+
+    def __init__(self, address: Address, front: Front) -> None:
+        self._address = address
+        self._front = front
+        self._seconds = front.settings.server.lease_seconds
+        self._lease = Lease(address, patience=min(self._seconds / 3, 5))
+        self._token_digest = sha256(front.admin_token.encode()).hexdigest()[:8]
+        self._seen: Sighting | None = None
+        self._seen_since = 0.0
+        self._last_holder: str | None = None  # Of this server's last term.
+
+    def first_look(self) -> Sighting | None:
+        """`None` if the database is away. One that is there and refuses this server is an error."""
+        try:
+            return self._look()
+        except AwayError as error:
+            if not self._address.answers():
+                self._note_trouble(error)
+                return None
+        try:
+            return self._look()  # It may have just come up.
+        except BrokenLinkError as error:
+            message = f"cannot use the database {self._address}: {error.cause}"
+            raise OperationError(message) from None
+
+    def win(self, term: Term, advertised: str) -> bool:
+        """Waits until it has begun the term. Returns `False` if the server is to stop first."""
+        candidate = Candidate(self._seconds, advertised, self._token_digest)
+        not_before = ticks() + (_OTHERS_FIRST if self._last_holder else 0)
+        while not self._front.stopping:
+            try:
+                seen = self._look(term.holder)
+                sent = ticks()
+                won = (
+                    sent >= not_before
+                    and self._is_free(seen, term)
+                    and self._lease.take(seen, term.holder, candidate)
+                )
+            except _NewerSchemaError:
+                raise
+            except OperationError as error:
+                self._note_trouble(error)
+                time.sleep(_LOOK_EVERY_WHILE_AWAY)
+                continue
+            if won:
+                term.extend(sent + self._seconds * _TRUSTED)
+                self._last_holder, self._front.leader = term.holder, None
+                return True
+            time.sleep(_LOOK_EVERY)
+        return False
+
+    def _is_free(self, seen: Sighting, term: Term) -> bool:
+        # It may hold the lease itself, from an attempt whose answer was lost.
+        unheld = seen.holder in (None, self._last_holder, term.holder)
+        lapsed = ticks() - self._seen_since >= seen.seconds
+        return (unheld or lapsed) and not self._front.stopping
+
+    def _look(self, own_holder: str | None = None) -> Sighting:
+        earlier, seen = self._seen, self._lease.read()
+        self._note_trouble(None)
+        if seen != earlier:
+            self._seen, self._seen_since = seen, ticks()
+        if seen.version > len(MIGRATIONS):
+            raise _NewerSchemaError(
+                f"{self._address} has schema version {seen.version}, and this offerkit reads up "
+                f"to {len(MIGRATIONS)}; upgrade offerkit, or restore a backup"
+            )
+        if seen.torn_down and earlier and seen != earlier:
+            log.info("the leader has been torn down")
+            self._front.stop()
+        another = seen.holder not in (None, self._last_holder, own_holder)
+        self._front.leader = seen.address if another else None
+        if another and seen.address and not (earlier and earlier.holder == seen.holder):
+            log.info("the leader is %s", seen.address)
+            if seen.token_digest != self._token_digest:
+                log.warning("the leader has another admin token; give all the same OFFERKIT_TOKEN")
+        return seen
+
+    def keep(self, term: Term) -> None:
+        """Renews the lease, and returns once the term is over."""
+        while term.wait(min(self._seconds / 10, 1)):
+            if (context := self._front.context) and context.loop.stuck():
+                term.end("the loop is not turning")
+                return
+            sent = ticks()
+            try:
+                if self._lease.renew(term.holder):
+                    term.extend(sent + self._seconds * _TRUSTED)
+                else:
+                    term.end("another server has taken the lease")
+                self._note_trouble(None)
+            except OperationError as error:
+                self._note_trouble(error)
+
+    def release(self, term: Term, torn_down: bool) -> None:
+        """Lets a standby take over at once. If that fails, the lease runs out."""
+        try:
+            self._lease.release(term.holder, torn_down)
+        except OperationError as error:
+            self._note_trouble(error)
+
+    def _note_trouble(self, error: OperationError | None) -> None:
+        if error and not self._front.database_trouble:
+            log.error("%s", error)
+        elif self._front.database_trouble and not error:
+            log.info("the database answers again")
+        self._front.database_trouble = str(error) if error else None
+
+    def close(self) -> None:
+        self._lease.close()
+
+
+class _NewerSchemaError(OperationError):
+    """Waiting does not mend it."""
