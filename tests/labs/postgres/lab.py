@@ -70,10 +70,13 @@ class Postgres:
         self.stop(crash=True)
         shutil.rmtree(self.folder)
 
-    def sql(self, text, database="postgres"):
+    def connect(self, database="postgres"):
         """As the superuser."""
         url = f"postgresql://postgres:{PASSWORD}@127.0.0.1:{self.port}/{database}"
-        with psycopg.connect(url, autocommit=True) as session:
+        return psycopg.connect(url, autocommit=True)
+
+    def sql(self, text, database="postgres"):
+        with self.connect(database) as session:
             cursor = session.execute(text)
             return cursor.fetchall() if cursor.description else []
 
