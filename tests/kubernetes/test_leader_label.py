@@ -60,6 +60,24 @@ def test_a_late_write_of_the_last_leader_is_undone(kube, monkeypatch):
         eventually(lambda: labelled(kube) == {"own", "far"})
 
 
+def test_a_replica_set_ends_the_leader_last(kube, monkeypatch):
+    labels = {"app.kubernetes.io/name": "a", "set": "many"}
+    template = pod("", scheduler="none", labels=labels)
+    spec = {"replicas": 12, "selector": {"matchLabels": labels}, "template": template}
+    kube.create("replicasets", {"metadata": {"name": "many"}, "spec": spec})
+
+    def members(count):
+        names = list(kube.placements(labelSelector="set=many"))
+        return len(names) == count and names
+
+    own = eventually(lambda: members(12))[0]
+    monkeypatch.setenv("OFFERKIT_SERVER_POD", f"default/{own}")
+    with keeping(shipped_api(kube)):
+        eventually(lambda: labelled(kube) == {own, "far"})
+    kube.patch("replicasets", "many", {"spec": {"replicas": 1}})
+    assert eventually(lambda: members(1)) == [own]
+
+
 def test_nothing_is_written_once_the_lease_has_lapsed(kube, caplog):
     api, answers = shipped_api(kube), iter([True])
     api.may_write = lambda: next(answers, False)

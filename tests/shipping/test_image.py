@@ -182,7 +182,8 @@ def test_two_replicas_hand_over_the_lead_and_the_service(cluster, postgres):
         [name] = eventually(lambda: len(now := release.selected()) == 1 and now - {besides}, 60)
         every = release.selected("-metrics")
         assert len(every) == 2
-        assert [each for each in every if "offerkit_leader 1.0" in release.metrics(each)] == [name]
+        eventually(lambda: "offerkit_leader 1.0" in release.metrics(name))
+        assert "offerkit_leader 0.0" in release.metrics(*every - {name})
         return name
 
     def long_job():
