@@ -48,6 +48,7 @@ bench: labs
 	$(BIN)/python -m benchmarks.core $(TRACES)
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.service
+	$(BIN)/python -m benchmarks.failover
 	$(BIN)/python -m benchmarks.kubernetes
 	$(BIN)/python -m benchmarks.mesos
 	$(BIN)/python -m benchmarks.multi_node $(TRACES)

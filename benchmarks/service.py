@@ -22,6 +22,14 @@ NODES, APPLICATIONS, EXECUTORS = 5000, 500, 100
 SHAPE = {"cpu": 2, "memory": "8Gi", "count": EXECUTORS}
 
 
+def write_cluster(folder):
+    cluster = Path(folder) / "cluster.yaml"
+    cluster.write_text(
+        f"nodes: [{{name: n, count: {NODES}, resources: {{cpu: 32, memory: 256Gi, gpu: 8}}}}]"
+    )
+    return cluster
+
+
 def churn(server, stop):
     """Submits short applications as fast as the server takes them."""
     server.http = server.client(TOKEN)
@@ -78,11 +86,7 @@ def main():
         times.append(time.perf_counter() - start)
     print(f"--help: {np.median(times):.2f} s")
     with tempfile.TemporaryDirectory() as folder:
-        cluster = Path(folder) / "cluster.yaml"
-        cluster.write_text(
-            f"nodes: [{{name: n, count: {NODES}, resources: {{cpu: 32, memory: 256Gi, gpu: 8}}}}]"
-        )
-        server = Server(folder, "--backend", "fake", "--cluster", cluster)
+        server = Server(folder, "--backend", "fake", "--cluster", write_cluster(folder))
         try:
             measure(server.start())
         finally:

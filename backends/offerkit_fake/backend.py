@@ -33,6 +33,7 @@ class FakeBackend(Backend):
         self._inbox: queue.SimpleQueue[Sequence[Command] | None] = queue.SimpleQueue()
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
+        self._stored: set[str] = set()  # Tasks, which do not change while they run.
 
     def prepare(self, application: Application, bounds: Bounds) -> Application:
         """A job of `offerkit run` has no `runs_for`, and would never end."""
@@ -98,6 +99,7 @@ class FakeBackend(Backend):
                 machine = self._cluster.machines.get(task.node)
                 if machine and not machine.refusal(task):
                     self._cluster.run(task)
+                    self._stored.add(task.id)
         return ended
 
     def _changes(self, commands: Sequence[Command], events: list[Event]) -> dict[str, str | None]:
@@ -110,9 +112,13 @@ class FakeBackend(Backend):
             if not isinstance(news, ExecutorChanged):
                 continue
             if news.receipt:
+                self._stored.discard(news.attempt)
                 changes[_TASK + news.attempt] = None
                 changes.setdefault(_ENDED + news.attempt, msgspec.json.encode(news).decode())
-            elif task := self._cluster.tasks.get(news.attempt):
+            elif news.attempt not in self._stored and (
+                task := self._cluster.tasks.get(news.attempt)
+            ):
+                self._stored.add(task.id)
                 changes[_TASK + task.id] = msgspec.json.encode(task).decode()
         return changes
 

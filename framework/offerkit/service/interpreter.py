@@ -18,10 +18,16 @@ def tune_interpreter() -> None:
 
 
 @contextmanager
-def without_collections() -> Iterator[None]:
-    """For building much that is kept, which each collection would go through in vain."""
+def building_to_keep() -> Iterator[None]:
+    """Has collections skip what is built here, until `collect_all`."""
     gc.disable()
     try:
         yield
     finally:
+        gc.freeze()
         gc.enable()
+
+
+def collect_all() -> None:
+    gc.unfreeze()
+    gc.collect()

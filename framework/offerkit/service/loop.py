@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_SLEEP = 0.1  # So long a handover may wait for the loop.
 _STUCK_AFTER = 60.0
+_FIRST_CHECK_AFTER = 10.0  # Not in the midst of a takeover.
 _PRUNE_EVERY = 60.0
 _PROBE_EVERY = 2.0
 _STORE_AGAIN_AFTER = 0.5
@@ -54,7 +55,8 @@ class Loop:
         self._store = store
         self._wake_at: float | None = None
         self._turned = time.monotonic()
-        self._check_at = self._prune_at = self._probe_at = 0.0
+        self._check_at = self._turned + min(settings.check_invariants_every, _FIRST_CHECK_AFTER)
+        self._prune_at = self._probe_at = 0.0
         self._checked_steps = 0
         self._sound = True
         self._ready = self._stopping = False

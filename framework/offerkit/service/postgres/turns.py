@@ -3,7 +3,6 @@
 So a term that ends in any way is like a crash, and the next one starts from what is stored.
 """
 
-import gc
 import logging
 import threading
 from collections.abc import Callable, Mapping
@@ -14,7 +13,7 @@ from offerkit.backend import Backend
 from offerkit.model.errors import OperationError
 from offerkit.service.api.front import Front
 from offerkit.service.database import AwayError
-from offerkit.service.interpreter import without_collections
+from offerkit.service.interpreter import building_to_keep, collect_all
 from offerkit.service.leading import lead, restore
 from offerkit.service.postgres.address import Address
 from offerkit.service.postgres.database import PostgresDatabase
@@ -63,7 +62,7 @@ class Turns:
             if self._front.stopping or self._torn_down:
                 return
             self._backend = self._create()
-            gc.collect()  # A core is full of cycles.
+            collect_all()  # A core is full of cycles.
 
     def _take_turn(self, advertised: str) -> None:
         term, backend = Term(), self._backend
@@ -95,7 +94,7 @@ class Turns:
         front, backend = self._front, self._backend
         database.migrate()
         RecordStore(database).claim(self._name)
-        with front.changing, without_collections():
+        with front.changing, building_to_keep():
             context = restore(
                 front, self._name, backend, database, self._paused, lambda: term.left() > 0
             )
