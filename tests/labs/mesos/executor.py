@@ -51,7 +51,9 @@ class Executor:
                 self.last_uuid = key
             # If this fails, it goes out again with the next SUBSCRIBE.
             with suppress(OSError, http.client.HTTPException):
-                post("UPDATE", {"status": status}).read()
+                # An agent that is recovering takes a SUBSCRIBE, but no update yet.
+                while post("UPDATE", {"status": status}).status == 503:
+                    time.sleep(0.2)
 
     def launch(self, task):
         self.task, command = task, task["command"]
