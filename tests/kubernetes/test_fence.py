@@ -3,6 +3,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from offerkit_kubernetes.api import MERGE_PATCH, Api, ApiError, path_of
 from offerkit_kubernetes.fence import Fence
 from offerkit_kubernetes.settings import KubernetesSettings
+from tests.kubernetes.access import write_kubeconfig
 from tests.labs.kubernetes.lab import node, pod
 from tests.support.waiting import eventually
 
@@ -51,14 +53,16 @@ def landed(kube):
 def send_all(kube, make_lease):
     """Each with a lease of its own. Gives the errors."""
 
-    def send(write):
+    def send(api, write):
         try:
-            fenced(kube.lab.shipped, make_lease()).call(*write)
+            api.call(*write)
         except ApiError as error:
             return error
 
+    # The official client cannot load a kubeconfig in several threads at once.
+    apis = [fenced(kube.lab.shipped, make_lease()) for _ in WRITES]
     with ThreadPoolExecutor(len(WRITES)) as pool:
-        return list(pool.map(send, WRITES.values()))
+        return list(pool.map(send, apis, WRITES.values()))
 
 
 def test_every_kind_of_write_passes_within_the_term(kube, landed):
@@ -101,6 +105,30 @@ def test_a_refusal_ahead_of_the_body_does_not_spoil_the_next_write(kube):
     with pytest.raises(ApiError, match="forbidden"):
         api.call("POST", path_of("pods", "kube-system"), pod("p"))
     assert api.call("POST", PODS, pod("p"))["metadata"]["name"] == "p"
+
+
+def test_a_connection_that_is_owed_a_body_is_not_used_again(tmp_path):
+    """The API server closes such a connection itself, and a proxy need not."""
+
+    class Proxy(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def handle_expect_100(self):
+            ports.append(self.client_address[1])
+            self.wfile.write(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+            return False
+
+    ports = []
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        cluster = {"server": f"http://127.0.0.1:{server.server_port}"}
+        api = fenced(write_kubeconfig(tmp_path, cluster, {}), lambda: 60)
+        for _ in range(2):
+            with pytest.raises(ApiError, match="403"):
+                api.call("POST", PODS, pod("p"))
+        api.close()
+        server.shutdown()
+    assert len(set(ports)) == 2
 
 
 def test_a_write_is_not_tried_again_after_a_429_once_the_term_is_over(kube, relay):

@@ -167,7 +167,7 @@ def last_words(events):
     return words
 
 
-def test_a_takeover_lists_nothing_and_tells_what_a_restart_would(kube, relay, standby):
+def test_a_takeover_lists_nothing_and_tells_what_a_restart_would(kube, relay, standby, monkeypatch):
     furnish(kube, "1")
     one, store = standby(relay.kubeconfig).warm(), MemoryStore()
     furnish(kube, "2")
@@ -184,6 +184,7 @@ def test_a_takeover_lists_nothing_and_tells_what_a_restart_would(kube, relay, st
     assert relay.writes == []
 
     relay.reads.clear()
+    monkeypatch.setattr("offerkit_kubernetes.watch._CATCH_UP_SECONDS", 30)
     probe = one.lead(store)
     eventually(lambda: last_words(probe.events) == last_words(expected))
     assert len({sort for sort, _ in last_words(expected)}) == 10
@@ -195,14 +196,16 @@ def test_a_takeover_lists_nothing_and_tells_what_a_restart_would(kube, relay, st
 def test_a_standby_that_lags_catches_up_before_it_says_anything(
     kube, relay, standby, held, monkeypatch
 ):
-    monkeypatch.setattr("offerkit_kubernetes.watch._CATCH_UP_SECONDS", 1)
+    lists = held == "all watches"
+    monkeypatch.setattr("offerkit_kubernetes.watch._CATCH_UP_SECONDS", 1 if lists else 30)
     publish_gpus(kube, "n", 2)
     mark = {"annotations": {"offerkit/allocation": "offerkit/0"}}
     kube.create("resourceclaims", claim("c") | {"metadata": {"name": "c"} | mark})
     [early] = kube.create("pods", claiming("early", ["c"]))
     one = standby(relay.kubeconfig).warm()
     eventually(lambda: any(path.startswith("/api/v1/pods?watch") for path in relay.reads))
-    relay.holds = lambda path: held == "all watches" or "timeoutSeconds=60" in path
+    relay.holds = lambda path: lists or "timeoutSeconds=60" in path
+    relay.reads.clear()
     # What the last leader did last, and a pod whose claim is yet to be made.
     attempt = f"{early['metadata']['uid']}.0.0"
     allocate(kube, "c", "n", result("n", "gpu-0"), users=[early])
@@ -220,6 +223,7 @@ def test_a_standby_that_lags_catches_up_before_it_says_anything(
     assert offer.counted == {attempt}
     assert [g.device[-5:] for holding in offer.holdings for g in holding.grants] == ["gpu-0"]
     assert not probe.of(Disconnected)
+    assert ("/api/v1/pods?limit=1000" in relay.reads) == lists
 
 
 def test_a_standby_says_what_it_cannot_read(kube, account, standby, tmp_path):
