@@ -12,6 +12,7 @@ K8S := .labs/kubernetes/env/bin/kube-apiserver
 MESOS := .labs/mesos/bin/mesos-executor
 POSTGRES := .labs/postgres/bin/postgres
 HELM := .labs/helm/bin/helm
+PROMTOOL := .labs/prometheus/usr/bin/promtool
 SPARK := .labs/spark/bin/spark-submit
 
 .PHONY: demo test test-quick test-spark test-image test-installs soak bench labs lint format schemas manifests pins
@@ -55,7 +56,7 @@ bench: labs
 
 # A lab that cannot be installed is no error here: its tests skip, and say what is missing.
 labs: .venv/installed-dev
-	-$(MAKE) --no-print-directory --keep-going $(K8S) $(MESOS) $(POSTGRES) $(HELM)
+	-$(MAKE) --no-print-directory --keep-going $(K8S) $(MESOS) $(POSTGRES) $(HELM) $(PROMTOOL)
 
 $(K8S):
 	tests/labs/kubernetes/k8s-lab install .labs/kubernetes
@@ -68,6 +69,12 @@ $(POSTGRES):
 
 $(HELM):
 	$(MAMBA) -p $(CURDIR)/.labs/helm kubernetes-helm=4.2
+
+# From Debian, unpacked and not installed, since conda-forge's build lacks promtool.
+$(PROMTOOL):
+	mkdir -p .labs/prometheus
+	cd .labs/prometheus && apt-get download -qq prometheus $$(apt-cache pkgnames promtool) \
+		&& for each in *.deb; do dpkg --extract $$each . && rm $$each; done
 
 $(SPARK):
 	$(PYTHON) -m venv .labs/spark

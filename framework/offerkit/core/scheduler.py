@@ -11,7 +11,8 @@ from offerkit.core.engine import checkpoint
 from offerkit.core.engine.cluster_view import ClusterView
 from offerkit.core.engine.containment import Containment, arguments
 from offerkit.core.engine.engine import Engine, Step
-from offerkit.core.engine.views import QueueView, Views
+from offerkit.core.engine.queue_view import QueueView
+from offerkit.core.engine.views import Views
 from offerkit.core.explain.explanation import Explainer
 from offerkit.core.explain.forecast import Projection, ShouldStop, offer_of
 from offerkit.core.explain.what_if import Question

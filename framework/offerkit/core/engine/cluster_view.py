@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
+from offerkit.core.engine.queue_view import Waiting, queue_views
 from offerkit.core.engine.wiring import Wiring
 from offerkit.core.state.asks import Allocation
 from offerkit.core.state.reasons import OWN_REASONS
@@ -61,8 +62,11 @@ class ClusterView:
             record, met_by = group.records[node], group.met_by(cluster.clock.now)
             where = (record.application, record.group, record.node, record.start, record.score)
             self.reservations.append(ReservationView(*where, len(record.members), met_by))
-        waiting = [len(ask.pending) for each in wiring.pending for ask in each.asks]
-        self.pending_asks, self.pending_executors = len(waiting), sum(waiting)
+        waiting = Waiting(wiring)
+        self.now = cluster.clock.now  # Of the last step.
+        self.pending_asks, self.pending_executors = waiting.asks, waiting.executors
+        self.waiting_since = min(waiting.since_in.values(), default=None)
+        self.queues = queue_views(wiring, waiting)
         self.live_executors = len(self._allocations)
         self.strays = len(wiring.statuses.strays)
         self.accepted = wiring.offers.accepted

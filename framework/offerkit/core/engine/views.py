@@ -1,17 +1,15 @@
 """What the service and the simulator may read. No read changes a decision."""
 
-from collections import Counter
 from collections.abc import Iterator
 from copy import copy
 from heapq import nlargest
 from operator import attrgetter
-from typing import NamedTuple
 
 from offerkit.core.engine import checkpoint
 from offerkit.core.engine.cluster_view import ClusterView
 from offerkit.core.engine.invariants import Violation, violations
+from offerkit.core.engine.queue_view import QueueView, Waiting, queue_views
 from offerkit.core.engine.wiring import Wiring
-from offerkit.core.state.queues import dominant_share
 from offerkit.model.commands import Launch
 from offerkit.model.queues import QueueSettings
 from offerkit.model.reasons import Decline, Wait
@@ -19,17 +17,6 @@ from offerkit.model.resources import GPU
 from offerkit.model.runs import Run
 from offerkit.model.settings import Settings
 from offerkit.model.state import State
-
-
-class QueueView(NamedTuple):
-    path: str
-    settings: QueueSettings
-    used: dict[str, int]
-    share: float  # Its largest share of any resource.
-    fair_share: float  # Its part of the weights of the queues that have or want anything.
-    running_applications: int
-    pending_executors: int
-    recent_share: float  # As `share`, but with the use that `fairness.half_life` remembers.
 
 
 class Views:
@@ -110,31 +97,4 @@ class Views:
         return dict(self._wiring.ledger.totals)
 
     def queues(self) -> list[QueueView]:
-        queues, totals = list(self._cluster.queues.by_path.values()), self._cluster.table.shared
-        pending: Counter[str] = Counter()
-        for equivalents in self._wiring.pending:
-            waiting = sum(len(ask.pending) for ask in equivalents.asks)
-            pending.update({queue.path: waiting for queue in equivalents.asks[0].run.queue.chain})
-        active = [queue for queue in queues if pending[queue.path] or any(queue.usage.values())]
-        views = []
-        for queue in queues:
-            fair_share = float(queue in active)
-            for level in queue.chain if queue in active else ():
-                siblings = (other for other in active if other.chain[:-1] == level.chain[:-1])
-                fair_share *= level.settings.weight / sum(each.settings.weight for each in siblings)
-            used = {name: queue.usage.get(name, 0) for name in self._cluster.table.totals | totals}
-            shares = (dominant_share(queue.usage, totals), fair_share)
-            counts = (len(queue.running), pending[queue.path])
-            half_life = self._cluster.settings.fairness.half_life
-            recent = self._cluster.fairness.counted(queue, queue.usage, half_life)
-            views.append(
-                QueueView(
-                    queue.path,
-                    queue.settings,
-                    used,
-                    *shares,
-                    *counts,
-                    dominant_share(recent, totals),
-                )
-            )
-        return views
+        return queue_views(self._wiring, Waiting(self._wiring))

@@ -1,0 +1,76 @@
+"""Each queue of the settings at one moment. A queue's figures include those of the queues in it."""
+
+from collections import Counter, defaultdict
+from operator import attrgetter
+from typing import NamedTuple
+
+from offerkit.core.engine.wiring import Wiring
+from offerkit.core.state.asks import Ask
+from offerkit.core.state.queues import Queue, dominant_share
+from offerkit.model.queues import QueueSettings
+
+_PENDING, _SINCE = attrgetter("pending"), attrgetter("waiting_since")
+
+
+class QueueView(NamedTuple):
+    path: str
+    settings: QueueSettings
+    used: dict[str, int]
+    share: float  # Its largest share of any resource.
+    fair_share: float  # Its part of the weights of the queues that have or want anything.
+    running_applications: int
+    pending_executors: int
+    recent_share: float  # As `share`, but with the use that `fairness.half_life` remembers.
+    waiting_since: float | None  # Of the ask that has waited longest.
+
+
+class Waiting:
+    """The sums of all that needs a place, by the queue's path and in all."""
+
+    def __init__(self, wiring: Wiring) -> None:
+        self.asks = self.executors = 0
+        self.executors_in: Counter[str] = Counter()
+        self.since_in: dict[str, float] = {}
+        by_queue: dict[Queue, list[Ask]] = defaultdict(list)
+        for equivalents in wiring.pending:
+            by_queue[equivalents.queue] += equivalents.asks
+        for leaf, asks in by_queue.items():
+            count, since = sum(map(len, map(_PENDING, asks))), min(map(_SINCE, asks))
+            self.asks += len(asks)
+            self.executors += count
+            for queue in leaf.chain:
+                self.executors_in[queue.path] += count
+                self.since_in[queue.path] = min(since, self.since_in.get(queue.path, since))
+
+
+def _fair_shares(active: list[Queue]) -> dict[Queue, float]:
+    """`active` has each queue after its parent."""
+    weights: dict[Queue | None, float] = defaultdict(float)
+    for queue in active:
+        weights[queue.parent] += queue.settings.weight
+    shares: dict[Queue, float] = {}
+    for queue in active:
+        above = shares.get(queue.parent, 0.0) if queue.parent else 1.0
+        shares[queue] = above * (queue.settings.weight / weights[queue.parent])
+    return shares
+
+
+def queue_views(wiring: Wiring, waiting: Waiting) -> list[QueueView]:
+    cluster, pending = wiring.cluster, waiting.executors_in
+    queues, totals = cluster.queues.numbered, cluster.table.shared
+    fair_shares = _fair_shares([q for q in queues if pending[q.path] or any(q.usage.values())])
+    names, half_life = cluster.table.totals | totals, cluster.settings.fairness.half_life
+    return [
+        QueueView(
+            queue.path,
+            queue.settings,
+            {name: queue.usage.get(name, 0) for name in names},
+            dominant_share(queue.usage, totals),
+            fair_shares.get(queue, 0.0),
+            len(queue.running),
+            pending[queue.path],
+            dominant_share(cluster.fairness.counted(queue, queue.usage, half_life), totals),
+            waiting.since_in.get(queue.path),
+        )
+        for queue in queues
+    ]
