@@ -110,7 +110,7 @@ def test_the_reference_has_every_key_command_route_and_metric(servers):
     metrics = set(
         re.findall(r"# TYPE (offerkit_\w+(?<!_created)) ", server.http.get("/metrics").text)
     )
-    assert set(re.findall(r"`(offerkit_\w+)`", PAGES["operations.md"])) == metrics
+    assert set(re.findall(r"`(offerkit_\w+)`", PAGES["monitoring.md"])) == metrics
 
 
 def test_links_lead_somewhere():

@@ -82,7 +82,7 @@ def metrics(front: AnyServer) -> Response:
     of_the_leader = b""
     if service := front.leading():
         try:
-            of_the_leader = service.loop.metrics.render(service.cluster())
+            of_the_leader = service.loop.metrics.render(service.cluster(), service.loop.clock.now())
         except BusyError:
             if front.leading():
                 raise
