@@ -1,5 +1,6 @@
 """The service's SQL and values, as PostgreSQL takes them."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -12,6 +13,9 @@ from offerkit.service.postgres.link import Session
 from offerkit.service.postgres.schema import UNBOUNDED
 from offerkit.service.postgres.values import TYPES, Array, ArrayDumper, escaped, unescaped
 from offerkit.service.tables import Table
+
+# It warns of a pipeline's second error, with details that may quote a row.
+logging.getLogger("psycopg").setLevel(logging.ERROR)
 
 _FETCHED = 1000  # Rows at a time.
 _MOST_WAITING = 4 << 20  # Bytes.
