@@ -32,13 +32,15 @@ def exclusive(request):
 
 
 @pytest.fixture
-def servers(tmp_path):
+def servers(tmp_path, new_url):
     """Makes servers that are not yet started, and ends them after the test."""
     from tests.support.server import Server
 
     made = []
 
     def make(*backend, **settings):
+        if url := new_url():
+            backend = (*backend, "--database", url)
         made.append(Server(tmp_path / f"server-{len(made)}", *backend, **settings))
         return made[-1]
 

@@ -23,6 +23,7 @@ def approximately(gpu_hours, cpu_hours):
     return {"gpu_hours": gpu, "cpu_hours": cpu, "gpu_hours_by_model": {"H100": gpu}}
 
 
+@pytest.mark.both_stores
 def test_usage_and_events_outlast_sigkill_and_pruning(servers, tmp_path):
     (tmp_path / "cluster.yaml").write_text(json.dumps(CLUSTER))
     (tmp_path / "ada").write_text("the-token-of-ada")

@@ -18,9 +18,9 @@ def server(fake):
 
 
 @pytest.fixture(scope="module")
-def team(tmp_path_factory):
+def team(tmp_path_factory, new_url):
     """One server for a module, whose tests each use names of their own."""
-    server = Team(tmp_path_factory.mktemp("team"))
+    server = Team(tmp_path_factory.mktemp("team"), new_url())
     yield server.start()
     server.crash()
     assert "Traceback" not in server.log, server.log

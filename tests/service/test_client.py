@@ -17,12 +17,14 @@ from tests.support.server import TOKEN, Server
 from tests.support.waiting import eventually
 from tests.support.world import app_document
 
+pytestmark = pytest.mark.both_stores
+
 TEAM = "the-token-of-the-team"
 BAD = {"runs_for": 0, "retries": 0, "fake": {"exit_code": 3}}
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def server(tmp_path_factory, new_url):
     folder = tmp_path_factory.mktemp("client")
     (folder / "team").write_text(TEAM)
     closed = "  - {name: closed, resources: {cpu: 1}, schedulable: false}\n"
@@ -34,6 +36,8 @@ def server(tmp_path_factory):
         queues=[{"name": "default"}, {"name": "a"}],
         failures={"backoff": 0.1, "max_backoff": "1h"},
     )
+    if url := new_url():
+        server.arguments += ["--database", url]
     yield server.start()
     server.crash()
     assert "Traceback" not in server.log

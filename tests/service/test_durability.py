@@ -17,6 +17,7 @@ from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize("offers", ["kubernetes", "mesos"])
+@pytest.mark.both_stores
 def test_sigkill_in_a_burst_loses_no_acknowledged_application_and_runs_nothing_twice(fake, offers):
     server, moments, numbers, acknowledged = (
         fake(fake={"offers": offers}),
@@ -48,6 +49,7 @@ def test_sigkill_in_a_burst_loses_no_acknowledged_application_and_runs_nothing_t
     assert server.metric("offerkit_unknown_executors") == 0
 
 
+@pytest.mark.both_stores
 def test_a_restart_adopts_what_runs_and_requeues_what_was_lost(fake, tmp_path):
     cluster = tmp_path / "cluster.yaml"
     cluster.write_text("nodes: [{name: n, count: 2, resources: {gpu: 1}}]")
@@ -71,6 +73,7 @@ def test_a_restart_adopts_what_runs_and_requeues_what_was_lost(fake, tmp_path):
     assert server.states("b") == ["pending"]
 
 
+@pytest.mark.both_stores
 def test_a_reservation_keeps_its_room_over_a_restart(fake):
     server = fake(reservations={"delay": "200ms"}).start()
     server.submit("a", gpu=6, count=2)
@@ -121,6 +124,7 @@ def test_a_state_folder_stays_with_its_backend(server):
     assert server.start().status("kept")["name"] == "kept"
 
 
+@pytest.mark.both_stores
 def test_finished_applications_are_pruned(fake):
     server = fake(server={"keep_finished": "500ms"}).start()
     server.submit("live", cpu=1)

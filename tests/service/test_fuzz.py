@@ -5,7 +5,11 @@ import random
 from collections import Counter
 from urllib.parse import quote
 
+import pytest
+
 from tests.support.world import app_document
+
+pytestmark = pytest.mark.both_stores
 
 JUNK = [
     *(None, True, 0, -1, 3, 1.5, 2**31, 2**63, 10**30, 1e308, float("nan"), [], {}, [[]], [None]),

@@ -16,6 +16,8 @@ from tests.support.server import TOKEN, Server
 from tests.support.waiting import eventually
 from tests.support.world import app_document
 
+pytestmark = pytest.mark.both_stores
+
 APPLICATIONS = "/v1/applications"
 CPU = {"cpu": 1000}
 SHARED = Device(
@@ -39,12 +41,14 @@ NODES = [
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def server(tmp_path_factory, new_url):
     """The release's scene of pods, gangs and failures, and devices, a sweep and a pipeline."""
     made = []
 
     def make(*backend, **settings):
         settings["server"] = settings["server"] | {"max_body_bytes": 50_000}
+        if url := new_url():
+            backend = (*backend, "--database", url)
         made.append(Server(tmp_path_factory.mktemp("scene"), *backend, **settings))
         return made[0]
 

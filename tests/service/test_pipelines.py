@@ -2,9 +2,13 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support.team import BROKEN, QUICK
 from tests.support.waiting import eventually
 from tests.support.world import app_document
+
+pytestmark = pytest.mark.both_stores
 
 
 def after(status):

@@ -1,6 +1,10 @@
 """Soft rules tell two applications apart, though fingerprints leave them out."""
 
+import pytest
+
 from tests.core.test_soft_rules import APART, evenly
+
+pytestmark = pytest.mark.both_stores
 
 
 def test_changed_soft_rules_clash_unless_the_live_run_has_none(fake):

@@ -7,6 +7,8 @@ import pytest
 from tests.support.waiting import eventually
 from tests.support.world import app_document
 
+pytestmark = pytest.mark.both_stores
+
 
 def test_sending_a_live_application_again_is_harmless_and_another_is_a_conflict(server):
     with ThreadPoolExecutor(8) as pool:

@@ -8,6 +8,8 @@ from tests.support.team import BROKEN, QUICK
 from tests.support.waiting import eventually
 from tests.support.world import app_document, group
 
+pytestmark = pytest.mark.both_stores(soak=False)
+
 
 @pytest.fixture(scope="module")
 def reused(team):

@@ -3,6 +3,8 @@ import pytest
 from tests.support.waiting import eventually
 from tests.support.world import app_document
 
+pytestmark = pytest.mark.both_stores
+
 CALLERS = ("nobody", "other", "owner", "admin")
 QUEUES = [{"name": "red", "max_priority": 5, "queues": [{"name": "x"}]}, {"name": "blue"}]
 OPEN, READ = (200, 200, 200, 200), (401, 200, 200, 200)

@@ -254,3 +254,19 @@ def test_a_dump_that_is_restored_as_the_docs_say_opens(folder, postgres, tmp_pat
             assert state == RecordStore(leader).load(0.0) and state.executors
             store.save(state.executors, (), 0.0)
             assert store.load(0.0) == state
+
+
+@pytest.mark.soak
+def test_a_server_on_the_copy_goes_on_with_what_runs(servers, url):
+    fake = ("--backend", "fake", "--cluster", ROOT / "config/cluster.yaml")
+    old, new, back = servers(*fake).start(), servers(*fake, "--database", url), servers(*fake)
+    old.submit("job", cpu=1, count=2)
+    running = old.until("job", "running", "running")
+    for server, source, target, successor in (
+        (old, old.state, url, new),
+        (new, url, back.state, back),
+    ):
+        assert "server is using" in offerkit("copy-state", source, target, status=1).stderr
+        server.stop()
+        offerkit("copy-state", source, target)
+        assert successor.start().status("job")["executors"] == running

@@ -48,8 +48,9 @@ class Member:
 
 
 class Team(Server):
-    def __init__(self, folder):
+    def __init__(self, folder, database=None):
         super().__init__(folder, "--backend", "fake", "--cluster", CONFIG / "cluster.yaml")
+        self.arguments += ["--database", database] if database else []
         for name in ("ann", "bob"):
             (self.folder / name).write_text(f"the-token-of-{name}")
         self.configure()
