@@ -133,12 +133,18 @@ def test_standbys_that_name_each_other_end_in_an_error(stubs, monkeypatch):
     one = stubs(None)
     two = stubs(standby(one.url))
     one.answer = standby(two.url)
-    with offerkit.Client(f"http://u:secret@{one.host}") as client:
-        for one.probe in (None, LEADS):
-            with pytest.raises(offerkit.UnavailableError, match="stands by") as failure:
-                client.cordon("a")
-            assert "secret" not in str(failure.value)
-            assert not isinstance(failure.value, offerkit.NoAnswerError)
+    client = offerkit.Client(f"http://u:secret@{one.host}")
+    with client, pytest.raises(offerkit.UnavailableError, match="no server leads") as failure:
+        client.cordon("a")
+    assert "secret" not in str(failure.value)
+    assert not isinstance(failure.value, offerkit.NoAnswerError)
+
+
+def test_a_server_that_claims_to_lead_and_refuses_ends_in_an_error(stubs, monkeypatch):
+    monkeypatch.setattr("offerkit.client.transport._OUTLAST_TAKEOVER", 0.5)
+    client = offerkit.Client(stubs(standby(None), LEADS).url)
+    with client, pytest.raises(offerkit.UnavailableError):
+        client.cordon("a")
 
 
 @pytest.mark.parametrize("answer", [(504, {"message": "in mid-commit"}), (502, "a proxy's page")])

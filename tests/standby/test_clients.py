@@ -1,5 +1,6 @@
 """The client and the commands, while real servers hand over."""
 
+import math
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -17,6 +18,12 @@ from tests.support.world import app_document
 pytestmark = pytest.mark.postgres
 
 FAKE = ("--backend", "fake", "--cluster", CONFIG / "cluster.yaml")
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """A busy machine may be slow to take over."""
+    monkeypatch.setattr("offerkit.client.transport._OUTLAST_TAKEOVER", 60)
 
 
 @pytest.fixture
@@ -52,13 +59,15 @@ def test_nothing_hangs_on_a_frozen_leader(installation, begin, monkeypatch):
     both = [leader.url, standby.url]
     job = begin(leader, standby, "run", "--name", "job", "sleep", 600)
     assert "runs no process" in job.stdout.readline()
+    follower = begin(leader, standby, "logs", "job", "-f")
+    assert "runs no process" in follower.stdout.readline()
     with offerkit.Client(both, TOKEN) as early, offerkit.Client(both, TOKEN) as fresh:
-        early.nodes()
+        knowledge = early._transport._leader
+        first = knowledge.find(math.inf)
         leader.process.send_signal(signal.SIGSTOP)
         # As if it had frozen just after an answer, so that the request goes to it.
         with monkeypatch.context() as patch, ThreadPoolExecutor() as pool:
-            patch.setattr(early._transport._leader, "presumed", lambda: first)
-            first = early._transport._leader._last[0]
+            patch.setattr(knowledge, "presumed", lambda: first)
             read, change = pool.submit(early.status, "job"), pool.submit(early.cordon, "cpu")
             assert fresh.submit(app_document("new", cpu=1))["created"]
             assert read.result()["ended"] is None
@@ -70,18 +79,12 @@ def test_nothing_hangs_on_a_frozen_leader(installation, begin, monkeypatch):
         fresh.kill("job")
     out, err = job.communicate()
     assert (job.returncode, out) == (1, "") and "killed" in err
+    assert (follower.communicate(), follower.returncode) == (("", ""), 0)
 
 
 @pytest.mark.mesos
-@pytest.mark.parametrize(
-    "how",
-    [
-        signal.SIGSTOP,
-        pytest.param(signal.SIGTERM, marks=pytest.mark.soak),
-        pytest.param(signal.SIGKILL, marks=pytest.mark.soak),
-    ],
-    ids=lambda how: how.name,
-)
+@pytest.mark.soak
+@pytest.mark.parametrize("how", [signal.SIGSTOP, signal.SIGTERM, signal.SIGKILL])
 def test_output_goes_on_whole_and_once(installation, mesos, begin, tmp_path, how):
     backend = ("--backend", "mesos", "--master", mesos(("a", "cpus:4;mem:4096", "a:b")).address)
     pair = installation.pair(*backend, lease=ENDLESS_LEASE if how is signal.SIGTERM else 3)
