@@ -72,3 +72,15 @@ def test_a_submission_whose_commit_gets_no_answer_is_a_504_and_runs_once(install
     leader.cable.cut = False
     follows(leader, standby)
     assert [len(each) for each in attempts(standby, "doubtful")] == [1]
+
+
+def test_a_submission_that_is_stored_never_gets_a_503(installation):
+    server = installation.server(*FAKE, lease=ENDLESS_LEASE).start()
+    sql, name = installation.postgres.sql, installation.name
+    sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+    sql(f"""SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity
+        WHERE datname = '{name}' AND application_name = 'offerkit reader'""")
+    assert server.post("stored", cpu=1).status_code == 504
+    assert server.http.get("/v1/applications/stored").status_code == 503
+    sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    server.until("stored", "running")

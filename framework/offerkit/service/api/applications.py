@@ -17,7 +17,15 @@ from offerkit.model.errors import NotFoundError
 from offerkit.model.requests import KillRun, Scale
 from offerkit.model.runs import ExecutorState, RunState
 from offerkit.responses import Accepted, Brief, BriefAccepted, BriefRetried, Page, Retried, Status
-from offerkit.service.api.context import Caller, Reader, Service, read_body, reply, takes
+from offerkit.service.api.context import (
+    Caller,
+    Reader,
+    Service,
+    after_a_change,
+    read_body,
+    reply,
+    takes,
+)
 from offerkit.service.api.openapi import gives
 from offerkit.service.api.runs import IsBrief, OwnRun, RunId, describe
 from offerkit.service.api.submissions import check_retry, to_submission, warnings
@@ -57,7 +65,8 @@ async def submit(
         status = describe(service, run.id, run.id, user, brief)
         return reply({**status, "warnings": doubts}, 201 if created else 200)
 
-    return await run_in_threadpool(answer)
+    with after_a_change():
+        return await run_in_threadpool(answer)
 
 
 @router.get("", responses=gives(Page))
@@ -107,7 +116,8 @@ def kill(run: OwnRun, service: Service, user: Caller, brief: IsBrief = False) ->
     """Killing an application that has ended changes nothing."""
     with suppress(NotFoundError):
         service.loop.inbox.change(KillRun(run.application.name, run.id, user.name)).result()
-    return reply(describe(service, run.id, run.id, user, brief))
+    with after_a_change():
+        return reply(describe(service, run.id, run.id, user, brief))
 
 
 @router.post(
@@ -124,7 +134,9 @@ async def scale(
         raise NotFoundError(f"{name} ({run.id}) has ended, so it cannot be scaled")
     change = Scale(name, entry.group, entry.count, tuple(entry.remove), run.id, by=user.name)
     await wrap_future(service.loop.inbox.change(change))
-    return await run_in_threadpool(lambda: reply(describe(service, run.id, run.id, user, brief)))
+    with after_a_change():
+        status = await run_in_threadpool(describe, service, run.id, run.id, user, brief)
+    return await run_in_threadpool(reply, status)
 
 
 @router.post("/{name}/retry", responses=gives(Retried, BriefRetried, fails=(403, 404, 409, 507)))
@@ -132,5 +144,6 @@ def retry(run: OwnRun, service: Service, user: Caller, brief: IsBrief = False) -
     """Has an ended run go on, under its own id, with the executors that did not finish."""
     check_retry(service, run, user)
     run = service.loop.inbox.change(Rerun(run, user.name)).result()
-    retried = service.statuses.history.count_retried(run)
-    return reply({**describe(service, run.id, run.id, user, brief), "retried": retried})
+    with after_a_change():
+        retried = service.statuses.history.count_retried(run)
+        return reply({**describe(service, run.id, run.id, user, brief), "retried": retried})

@@ -1,6 +1,7 @@
 """What the routes share: the service's parts, who is calling, and how bodies come and go."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
 
@@ -19,7 +20,8 @@ from offerkit.model.server_settings import ServerSettings
 from offerkit.service.access import User
 from offerkit.service.api.copies import Copies
 from offerkit.service.api.front import Front
-from offerkit.service.database import Database
+from offerkit.service.database import AwayError, Database, InDoubtError
+from offerkit.service.inbox import BusyError
 from offerkit.service.loop import Loop
 from offerkit.service.status import Statuses
 
@@ -87,6 +89,15 @@ async def reader(service: Service, bearer: _Bearer) -> User | None:
 
 Caller = Annotated[User, Depends(_user)]
 Reader = Annotated[User | None, Depends(reader)]
+
+
+@contextmanager
+def after_a_change() -> Iterator[None]:
+    """For making the answer, when a 503 would wrongly say that nothing was done."""
+    try:
+        yield
+    except (AwayError, BusyError) as error:
+        raise InDoubtError(f"the request was carried out, and then: {error}") from None
 
 
 async def read_body(

@@ -8,7 +8,7 @@ from offerkit.model.commands import TearDown
 from offerkit.model.nodes import Cordon
 from offerkit.model.requests import Signed
 from offerkit.responses import NodeChange, TornDown
-from offerkit.service.api.context import Caller, Service, reply
+from offerkit.service.api.context import Caller, Service, after_a_change, reply
 from offerkit.service.api.openapi import gives
 from offerkit.service.nodes import why_closed
 
@@ -23,7 +23,8 @@ def change_node(
     user.must_be_admin()
     cordon = Cordon(name, closed=action != "uncordon", drain=action == "drain")
     service.loop.inbox.change(Signed(cordon, user.name)).result()
-    why = None if cordon.closed else why_closed(service.cluster(), name)
+    with after_a_change():
+        why = None if cordon.closed else why_closed(service.cluster(), name)
     return reply(NodeChange(node=name, closed=cordon.closed, drain=cordon.drain, still_closed=why))
 
 

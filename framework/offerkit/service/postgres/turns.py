@@ -62,6 +62,7 @@ class Turns:
             if self._front.stopping or self._torn_down:
                 return
             self._backend = self._create()
+            self._front.why_cold = self._backend.why_cold  # The old one's would keep its view.
             collect_all()  # A core is full of cycles.
 
     def _take_turn(self, advertised: str) -> None:
