@@ -44,7 +44,9 @@ class FakeCluster:
     def __init__(
         self, nodes: Sequence[Node], exclusive: bool = False, faults: Faults | None = None
     ) -> None:
-        self.capabilities = Capabilities(gpu_shares=True, exclusive_offers=exclusive)
+        self.capabilities = Capabilities(
+            gpu_shares=True, exclusive_offers=exclusive, tells_finishes=True
+        )
         self.faults = faults or Faults()
         # A snapshot of Mesos may have parts, and here there are no pools to draw on them.
         self.machines = {node.name: Machine(replace(node, parts=())) for node in nodes}

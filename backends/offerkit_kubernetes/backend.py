@@ -48,7 +48,9 @@ _NO_LOG = re.compile(rb"(unable to retrieve container logs|failed to try resolvi
 
 class KubernetesBackend(Backend):
     def __init__(self, settings: KubernetesSettings) -> None:
-        self.capabilities = Capabilities(shows_demand=settings.demand_pods, lists_devices=True)
+        self.capabilities = Capabilities(
+            shows_demand=settings.demand_pods, lists_devices=True, tells_finishes=True
+        )
         self._settings = settings
         self._api = Api(settings)
         self._inbox = queue.Queue[Sequence[Command]]()

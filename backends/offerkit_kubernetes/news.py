@@ -92,10 +92,17 @@ def _live_news(status: Raw, attempt: str, backend_id: str) -> ExecutorChanged:
     return ExecutorChanged(attempt, state, None, trouble, backend_id, cannot_start=stuck)
 
 
+def _only_marked(pod: Raw) -> bool:
+    """Whether the deletion that its `DisruptionTarget` announces has not come."""
+    disruption = condition(pod, "DisruptionTarget") or {}
+    return disruption.get("reason") in _DISRUPTIONS and "deletionTimestamp" not in pod["metadata"]
+
+
 def _outcome(pod: Raw, end: Raw, succeeded: bool) -> tuple[ExecutorState, str | None]:
     status, stopped = pod["status"], outcome_if_deleted(pod)
     # A process that is told to stop may exit with 0, and has not finished for all that.
-    if pod["metadata"].get("deletionGracePeriodSeconds") or stopped[0] is ExecutorState.PREEMPTED:
+    disrupted = stopped[0] is ExecutorState.PREEMPTED and not (succeeded and _only_marked(pod))
+    if pod["metadata"].get("deletionGracePeriodSeconds") or disrupted:
         return stopped
     if succeeded:
         return ExecutorState.FINISHED, None

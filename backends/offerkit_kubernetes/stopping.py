@@ -6,6 +6,7 @@ import math
 from offerkit.model.commands import Kill
 from offerkit.model.durations import MAX_DURATION
 from offerkit_kubernetes.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError
+from offerkit_kubernetes.news import ENDED
 from offerkit_kubernetes.pods import Pod
 from offerkit_kubernetes.reporter import Reporter, timestamp
 
@@ -79,7 +80,8 @@ def _mark_disrupted(api: Api, pod: Pod, why: str) -> bool:
     }
     patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
     try:
-        api.call("PATCH", pod.path("status"), patch, STRATEGIC_PATCH)
+        marked = api.call("PATCH", pod.path("status"), patch, STRATEGIC_PATCH)
     except ApiError as error:
         return not error.in_doubt
-    return True
+    # One that has just ended stays, until the core has stored how.
+    return marked["status"].get("phase") not in ENDED

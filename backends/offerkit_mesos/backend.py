@@ -44,7 +44,7 @@ _CAPABILITIES = ("GPU_RESOURCES", "MULTI_ROLE", "PARTITION_AWARE", "RESERVATION_
 
 
 class MesosBackend(Backend):
-    capabilities = Capabilities(exclusive_offers=True, teardown=True)
+    capabilities = Capabilities(exclusive_offers=True, teardown=True, tells_finishes=True)
 
     def __init__(self, settings: MesosSettings) -> None:
         self._settings = settings

@@ -1,3 +1,6 @@
+import pytest
+
+from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import Kill
 from offerkit_fake import Faults
 from tests.support.world import World, app, group, nodes
@@ -163,3 +166,22 @@ def test_a_preemptor_takes_a_node_that_a_lower_priority_has_reserved():
     world.submit(app("high", gpu=6, priority=1))
     world.settle()
     assert world.starts("high") == [40]
+
+
+@pytest.mark.parametrize(
+    ("tells_finishes", "ends"), [(True, ["finished"]), (False, ["preempted", "finished"])]
+)
+def test_a_victim_that_had_finished_unseen_runs_again_only_if_the_backend_cannot_tell(
+    tells_finishes, ends
+):
+    world = World(nodes("n", cpu=1), preemption={"delay": 0})
+    world.inside.cluster.capabilities = Capabilities(tells_finishes=tells_finishes)
+    world.submit(app("low", cpu=1, runs_for=100))
+    world.wait(99)
+    world.cluster.faults = Faults(update_delay=20)
+    world.wait(1)
+    world.cluster.faults = Faults()
+    world.submit(app("urgent", cpu=1, priority=1, runs_for=5))
+    assert [at for at, _ in world.sent(Kill)] == [100]
+    world.settle()
+    assert [attempt.state.value for attempt in world.attempts("low")] == ends

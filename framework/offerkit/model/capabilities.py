@@ -9,3 +9,4 @@ class Capabilities(Struct, frozen=True):
     teardown: bool = False  # It registers with the cluster, and can undo that.
     shows_demand: bool = False  # It can show waiting executors to autoscalers.
     lists_devices: bool = False  # Its nodes may, so shares depend on what they list.
+    tells_finishes: bool = False  # It never says `finished` of a process that a kill has reached.

@@ -229,7 +229,7 @@ class Attempts:
     def end(self, allocation: Allocation, state: ExecutorState, reason: str | None) -> None:
         """Ends an attempt, frees its room, and leaves its executor in the state of that end."""
         attempt, run, now = allocation.attempt, allocation.ask.run.record, self._clock.now
-        if attempt.stop:
+        if attempt.stop and not self._finished_first(attempt.stop, state):
             # How a process answers SIGTERM says nothing about why it was stopped.
             state, reason = attempt.stop.state, attempt.stop.reason
         elif state is ExecutorState.PREEMPTED:  # As when a disruption budget lets a drain go on.
@@ -247,6 +247,11 @@ class Attempts:
         self.set_unreachable(allocation, False)
         self._accounts.release(allocation)
         self._outbox.record(allocation.executor)
+
+    def _finished_first(self, stop: Stop, state: ExecutorState) -> bool:
+        """Whether it is a victim that had done its work before the kill came."""
+        finished = state is ExecutorState.FINISHED and self._cluster.capabilities.tells_finishes
+        return finished and stop.state is ExecutorState.PREEMPTED
 
 
 def _charge(allocation: Allocation) -> None:
