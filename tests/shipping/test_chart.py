@@ -94,13 +94,12 @@ def test_two_releases_share_no_object():
     assert len(set(names)) == len(names)
 
 
-def test_the_operator_gets_every_pod_and_the_rules_of_a_file():
-    groups = [{"name": "g", "rules": [{"alert": "A", "expr": "up == 0", "for": "{{ 1m }}"}]}]
-    rules = yaml.safe_dump({"groups": groups})
+def test_the_operator_gets_every_pod_and_the_shipped_rules():
+    rules = (CONFIG / "monitoring/alerts.yaml").read_text()
     monitoring = {"podMonitor": True, "rules": rules, "labels": {"release": "prometheus"}}
     rendered = objects(template(database=DATABASE, monitoring=monitoring))
     every_pod = rendered["Deployment", "offerkit"]["spec"]["selector"]
     assert rendered["PodMonitor", "offerkit"]["spec"]["selector"] == every_pod
     assert rendered["Service", "offerkit-metrics"]["spec"]["selector"] == every_pod["matchLabels"]
-    assert rendered["PrometheusRule", "offerkit"]["spec"] == {"groups": groups}
+    assert rendered["PrometheusRule", "offerkit"]["spec"] == yaml.safe_load(rules)
     assert rendered["PrometheusRule", "offerkit"]["metadata"]["labels"] == monitoring["labels"]
