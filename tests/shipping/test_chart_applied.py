@@ -129,6 +129,7 @@ def test_two_replicas_spread_and_only_one_may_be_evicted(cluster):
         assert not may(cluster, account, verb, resource, namespace)
 
 
+@pytest.mark.soak
 def test_the_claim_outlasts_a_move_to_a_database_and_the_release(cluster):
     namespace = restricted(cluster, "kept")
     where = (f"--kubeconfig={cluster.lab.kubeconfig}", f"--namespace={namespace}")
