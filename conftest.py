@@ -8,6 +8,7 @@ pytest_plugins = [
     "tests.labs.kubernetes.fixtures",
     "tests.labs.mesos.fixtures",
     "tests.labs.postgres.fixtures",
+    "tests.support.installation",
     "tests.support.stores",
 ]
 

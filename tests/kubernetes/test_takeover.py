@@ -1,13 +1,12 @@
 """Two real servers on one database and the lab's cluster."""
 
 import signal
-from contextlib import closing
 
 import pytest
 
 from tests.kubernetes.support import all_bound, bound, nodes_of, waits
 from tests.labs.kubernetes.lab import node, pod
-from tests.support.installation import Installation, follows
+from tests.support.installation import follows
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.kubernetes, pytest.mark.postgres]
@@ -16,14 +15,13 @@ GANG = {"offerkit/gang": "g", "offerkit/gang-min": "2"}
 
 
 @pytest.fixture
-def make_server(postgres, servers):
+def make_server(installation):
     def make(kubeconfig):
         flags = ("--backend", "kubernetes", "--kubeconfig", kubeconfig)
         # With one writer, the rest of a step's launches wait in the process.
         return installation.server(*flags, lease=5, kubernetes={"writers": 1})
 
-    with closing(Installation(servers, postgres)) as installation:
-        yield make
+    return make
 
 
 def test_a_leader_that_freezes_amid_a_gang_sends_no_more_of_it_on_waking(

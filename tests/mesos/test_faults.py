@@ -16,25 +16,6 @@ pytestmark = pytest.mark.mesos
 AGENTS = [("a", "cpus:2;gpus:1", "a:b"), ("b", "cpus:2", "a:b")]
 
 
-@pytest.fixture
-def job(tmp_path):
-    """Each start of an executor leaves a line, and it ends when a file appears."""
-
-    class Job:
-        fields = {
-            "cpu": 1,
-            "retries": 0,
-            "command": f"echo $OFFERKIT_INDEX >> {tmp_path}/starts; "
-            f"until [ -e {tmp_path}/end ]; do sleep 0.2; done",
-        }
-        end = (tmp_path / "end").touch
-
-        def starts(self):
-            return sorted((tmp_path / "starts").read_text().split())
-
-    return Job()
-
-
 def test_sigkill_of_offerkit_the_master_and_an_agent_loses_and_repeats_nothing(
     mesos, framework, job
 ):

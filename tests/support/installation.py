@@ -1,5 +1,9 @@
 """Real servers that share one database, each through a cable of its own."""
 
+from contextlib import closing
+
+import pytest
+
 from tests.labs.postgres.lab import Cable
 from tests.support.waiting import eventually
 
@@ -34,6 +38,12 @@ class Installation:
     def close(self):
         for cable in self._cables:
             cable.close()
+
+
+@pytest.fixture
+def installation(postgres, servers):
+    with closing(Installation(servers, postgres)) as made:
+        yield made
 
 
 def follows(standby, leader):

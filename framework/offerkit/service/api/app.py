@@ -80,7 +80,7 @@ async def readyz(
 @router.get("/metrics", response_class=PlainTextResponse, responses=errors(503))
 def metrics(front: AnyServer) -> Response:
     of_the_leader = b""
-    if service := front.leading():
+    if (service := front.leading()) and not service.loop.stuck():
         try:
             of_the_leader = service.loop.metrics.render(service.cluster(), service.loop.clock.now())
         except BusyError:
