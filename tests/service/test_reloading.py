@@ -70,3 +70,13 @@ def test_odd_files_leave_the_old_settings_and_reloading_goes_on(server, tmp_path
         refuses(server, paths.replace(b"FOLDER", bytes(tmp_path)))
     assert "internal error" not in server.log
     still_reloads(server)
+
+
+def test_a_token_file_may_come_after_the_settings_that_name_it(server, tmp_path):
+    """Kubernetes updates a pod's ConfigMap and its Secret apart."""
+    server.start()
+    user = {"name": "late", "token_file": str(tmp_path / "late.token")}
+    server.write("settings.yaml", {"server": {"users": [user]}})
+    eventually(lambda: "old settings stay in force" in server.log)
+    (tmp_path / "late.token").write_text("late")
+    eventually(lambda: server.client("late").get("/v1/queues").is_success)

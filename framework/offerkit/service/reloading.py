@@ -1,6 +1,7 @@
 """Taking up a changed settings file, or changed tokens, without a restart."""
 
 import logging
+import os
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -32,6 +33,7 @@ class Reloader:
     def __init__(self, front: Front) -> None:
         self._started_with = front.settings
         self._front = front
+        self._awaited: list[Path] = []  # Token files that refused settings name, and that may come.
         self._loaded: object = self._stamps()
 
     def force(self) -> None:
@@ -42,6 +44,7 @@ class Reloader:
         for path in (
             self._started_with.path,
             *(user.token_file for user in self._front.settings.server.users),
+            *self._awaited,
         ):
             with suppress(OSError):
                 if path and Path(path).is_file():
@@ -68,7 +71,9 @@ class Reloader:
     def _reload(self) -> None:
         first, front = self._started_with, self._front
         settings = read_settings(first.path)
-        for path in (Path(user.token_file) for user in settings.server.users):
+        paths = [Path(user.token_file) for user in settings.server.users]
+        self._awaited = [path for path in paths if not os.path.exists(path)]
+        for path in paths:
             # Reading a pipe or a device might never end. `Tokens` reports a missing file.
             with suppress(OSError):
                 if not S_ISREG(path.stat().st_mode):
