@@ -11,7 +11,7 @@ from offerkit.model.errors import OperationError
 from offerkit.model.events import Event
 from offerkit.model.requests import Request
 from offerkit.model.runs import Run
-from offerkit.service.database import AwayError, DamagedError, InDoubtError
+from offerkit.service.database import AwayError, InDoubtError
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class StorageError(OperationError):
 
     def __init__(self, cause: OSError, *more: str) -> None:
         full = f"the state cannot be written ({cause}); free some disk space"
-        said = isinstance(cause, DamagedError | AwayError)
+        said = isinstance(cause, OperationError)
         super().__init__("; ".join([str(cause) if said else full, *more]))
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 from stat import S_ISREG
 from traceback import extract_tb
@@ -72,7 +73,7 @@ class Reloader:
         first, front = self._started_with, self._front
         settings = read_settings(first.path)
         paths = [Path(user.token_file) for user in settings.server.users]
-        self._awaited = [path for path in paths if not os.path.exists(path)]
+        self._awaited = list(filterfalse(os.path.exists, paths))
         for path in paths:
             # Reading a pipe or a device might never end. `Tokens` reports a missing file.
             with suppress(OSError):

@@ -73,7 +73,8 @@ def serve_in_turns(
         turns = Turns(name, create, front, database, election, paused)
         if turns.check_state() and (folder / "state.db").exists():
             log.warning(
-                "%s is empty, and the state in %s is not used; `offerkit copy-state` copies it",
+                "%s is empty, and the state in %s is not used; to go on from that state, stop "
+                "this server, create the database again, and run `offerkit copy-state`",
                 database,
                 folder,
             )

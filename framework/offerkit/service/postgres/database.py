@@ -38,6 +38,10 @@ _BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
     WHERE current_setting('synchronous_commit') = 'off'"""
 
 
+class _RefusedError(OperationError, OSError):
+    """The database is there, and gives its own reason, such as a full disk."""
+
+
 class PostgresDatabase(Database):
     """It reads at any time, and writes only during its term."""
 
@@ -91,7 +95,7 @@ class PostgresDatabase(Database):
             except AwayError as error:
                 raise (InDoubtError(str(error)) if committing else error) from None
             except psycopg.Error as error:
-                raise OSError(cause_of(error)) from None
+                raise _RefusedError(f"{self.place} refuses the write: {cause_of(error)}") from None
             self._writes += 1
 
     def _begin(self, session: Session) -> None:
