@@ -14,13 +14,12 @@ from tests.soak.on_mesos import MesosCluster
 
 @pytest.fixture
 def diary(request):
-    """Its folder outlasts the run. Of one without problems, only the progress is kept."""
+    """Its folder outlasts the run. Of one that has passed, only the progress is kept."""
     name = re.sub(r"\W+", "-", request.node.name.removeprefix("test_")).strip("-")
     folder = INSTALLED / "soak" / f"{name}-{time.strftime('%m%d-%H%M%S')}"
     folder.mkdir(parents=True)
-    failures = request.session.testsfailed
-    yield Diary(folder)
-    for path in folder.iterdir() if request.session.testsfailed == failures else ():
+    yield (diary := Diary(folder))
+    for path in folder.iterdir() if diary.passed else ():
         if path.name != "progress":
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 
 class Diary:
     def __init__(self, folder):
-        self.folder, self.began = folder, time.monotonic()
+        self.folder, self.passed = folder, False
         self.counts, self.problems, self.seconds = Counter(), [], defaultdict(list)
         self._changed = threading.Condition()
 
@@ -25,6 +25,10 @@ class Diary:
         if text not in self.problems:
             self.problems.append(text)
             self.say(f"PROBLEM: {text}")
+
+    def hiccup(self, text):
+        self.count("hiccups of the lab")
+        self.say(f"  the lab has a hiccup: {text}")
 
     def count(self, what):
         with self._changed:

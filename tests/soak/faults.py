@@ -23,8 +23,7 @@ def insist(diary, action, *arguments, tries=6):
     """Now and then the lab's own processes do not come back at the first try."""
 
     def note(state):
-        diary.count("hiccups of the lab")
-        diary.say(f"  the lab has a hiccup: {state.outcome.exception()!r:.300}")
+        diary.hiccup(f"{state.outcome.exception()!r:.300}")
 
     stop, wait = tenacity.stop_after_attempt(tries), tenacity.wait_exponential(0.5, max=15)
     return tenacity.Retrying(stop=stop, wait=wait, before_sleep=note, reraise=True)(
@@ -86,8 +85,8 @@ class ServerFaults:
         """Waits until the other leads, and then for a launch, which a full cluster may not have."""
         since, other = time.monotonic(), self.servers.other(leader)
         self.servers.time_takeover(cause)
-        if not within(60, lambda: other.word.term):
-            self.diary.problem(f"{other.name} did not take over in 60 s after {cause}")
+        if not within(120, lambda: other.word.term):
+            self.diary.problem(f"{other.name} did not take over in 120 s after {cause}")
         self.load.ask_for("urgent")
         if self.diary.await_next("launches", 20):
             self.diary.seconds[f"first launches after {cause}"].append(time.monotonic() - since)

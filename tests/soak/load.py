@@ -12,7 +12,6 @@ from tests.soak.work import make, service
 
 MOST_OPEN = 12
 _MIX = ("job", "job", "job", "gang", "gang", "urgent", "pipeline")
-_PATIENCE = 300  # Seconds in which no server takes a request.
 
 
 class Load:
@@ -22,6 +21,7 @@ class Load:
         self._dice, self._open, self._wanted = random.Random(seed), [], queue.SimpleQueue()
         self._numbers = count()
         self.service = service()
+        self.patience = 300  # Seconds for which it repeats a request that no server takes.
 
     def ask_for(self, kind):
         """Has one of this kind submitted next, and at once."""
@@ -77,11 +77,11 @@ class Load:
                 return
 
     def _tries(self, what):
-        deadline = time.monotonic() + _PATIENCE
-        while time.monotonic() < deadline:
+        since = time.monotonic()
+        while time.monotonic() - since < self.patience:
             yield
             time.sleep(0.2)
-        raise AssertionError(f"no server took {what} in {_PATIENCE} s")
+        raise AssertionError(f"no server took {what}")
 
     def _send(self, method, path, **options):
         """Gives 503 for what cannot have been done, and 504 for what may have been."""

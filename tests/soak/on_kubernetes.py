@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 import httpx
+import psutil
 
 from offerkit.model.resources import parse_quantity
 from tests.kubernetes import devices
@@ -24,6 +25,12 @@ KEPT = 15  # Seconds for which a pod stays after its end.
 
 def _node(name):
     return node(name, CPUS, 0 if name in LISTING else GPUS, labels={"rack": RACKS[name]})
+
+
+def _is_alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 class KubernetesCluster:
@@ -84,6 +91,13 @@ class KubernetesCluster:
                 return True
         time.sleep(0.2)
         return False
+
+    def mend(self):
+        for path in (self.lab.folder / "run").glob("*.pid"):
+            if not _is_alive(int(path.read_text().split()[0])):
+                self.diary.hiccup(f"{path.stem} has died")
+                insist(self.diary, self.lab.restart, path.stem)
+                time.sleep(2)
 
     def _crash_api_server(self, dice):
         def restart():

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import httpx
 
+from tests.labs.mesos.lab import running
 from tests.soak.faults import Fault, insist
 from tests.soak.ledger import ENDED, FORGOTTEN, LIVE, SUCCEEDED, Attempt, Ledger
 from tests.soak.work import CALM, CALM_CPUS, CPUS, GPUS, RACKS
@@ -71,6 +72,12 @@ class MesosCluster:
     def _restart(self, name):
         self.lab.run("stop", name)
         self.lab.run("start", name)
+
+    def mend(self):
+        for name in ("master", *RACKS, CALM):
+            if not running(self.lab.folder.resolve(), name):
+                self.diary.hiccup(f"{name} has died")
+                insist(self.diary, self._restart, name)
 
     def _crash_master(self, dice):
         def restart():
@@ -148,6 +155,8 @@ class MesosCluster:
     def check_the_end(self):
         if (frameworks := len(self.lab.frameworks())) != 1:
             self.diary.problem(f"the master has {frameworks} frameworks")
+        if "TASK_ERROR" in self.lab.log():
+            self.diary.problem("the master's log has a TASK_ERROR")
         states = {f"{a.name}.{a.index}.{a.number}": a.state for a in self.ledger.attempts.values()}
         for path in (self._traces / "done").iterdir():
             if states.get(path.name) != SUCCEEDED:

@@ -67,17 +67,30 @@ class Soak:
                 self.load.submit(self.load.service)
                 assert within(120, lambda: self.ledger.live), "the service did not start"
                 with self._repeating(self.load.feed):
-                    self._strike(count)
+                    try:
+                        self._strike(count)
+                    except BaseException:
+                        self.load.patience = 0
+                        raise
                 self._finish()
         except Exception:
             self.diary.problem(f"the run broke off: {traceback.format_exc()}")
-        report = f"seed {self.seed}, in {self.diary.folder}\n{self.diary.summary()}"
-        self.diary.say(f"{len(self.diary.problems)} problems; {report}")
+        finally:
+            report = f"seed {self.seed}, in {self.diary.folder}\n{self.diary.summary()}"
+            self.diary.say(f"{len(self.diary.problems)} problems; {report}")
         print(report)
         assert not self.diary.problems, "\n".join([*self.diary.problems[:30], report])
+        self.diary.passed = True
+
+    def _mend(self):
+        """Starts what has died by itself, and returns the leader if that is ready."""
+        self.cluster.mend()
+        for member in self.servers.members:
+            member.revive()
+        return self.servers.serving()
 
     def _strike(self, count):
-        schedule = Schedule(self.diary, self.servers, self.load, self.seed)
+        schedule = Schedule(self.diary, self.servers, self.load, self._mend, self.seed)
         schedule.run(self.faults, count, self._check_threads)
         if self.servers.postgres:
             return
@@ -91,12 +104,11 @@ class Soak:
     def _finish(self):
         def is_quiet():
             self._check_threads()
+            self._mend()
             live = [attempt.name for attempt in list(self.ledger.live.values())]
             return not self.load.open() and live == ["service"]
 
         self.diary.say("the faults are over")
-        for member in self.servers.members:
-            member.revive()
         # Longer than `failures.lost_after`, for which a lost attempt may keep others waiting.
         if not within(400, is_quiet):
             self.diary.problem(f"never ended: {[work.name for work in self.load.open()]}")

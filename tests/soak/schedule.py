@@ -25,8 +25,9 @@ def deal(faults, count, dice):
 
 
 class Schedule:
-    def __init__(self, diary, servers, load, seed):
-        self.diary, self.servers, self.load = diary, servers, load
+    def __init__(self, diary, servers, load, mend, seed):
+        """`mend` is called while no fault is under way, and says whether a server is ready."""
+        self.diary, self.servers, self.load, self._mend = diary, servers, load, mend
         self._dice, self._struck, self._began = random.Random(seed), 0, time.monotonic()
 
     def run(self, faults, count, between):
@@ -52,11 +53,9 @@ class Schedule:
 
     def _choose_moment(self, fault, dice):
         waits, pause, aim = dice.random() < 0.8, dice.uniform(0, 3), dice.choice([*MOMENTS, None])
-        for member in self.servers.members:
-            member.revive()
-        if not waits and not self.servers.serving():
+        if not self._mend() and not waits:
             return "a recovery"
-        assert within(180, self.servers.serving), "no server has been ready for 180 s"
+        assert within(180, self._mend), "no server has been ready for 180 s"
         if fault.target == "servers":  # A takeover is timed with a standby that is warm.
             within(10, lambda: all(member.word.ready for member in self.servers.members))
         spare = self._began + PACE * self._struck - time.monotonic()

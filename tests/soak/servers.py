@@ -40,20 +40,29 @@ class Member:
     def start(self):
         for tries_left in reversed(range(10)):
             self.lives += 1
-            try:
-                self.server.start(ready=False)
+            if self._listens():
                 break
-            except AssertionError:
-                exited = self.server.process.poll() is not None
-                self.server.crash()
-                # Any outgoing connection of this machine may have its port for a while.
-                if "in use" not in self._keep_log() and exited:
-                    self.diary.problem(f"{self.name} exited at the start of its life {self.lives}")
-                self.diary.count("hiccups of the lab")
-                assert tries_left, f"{self.name} does not start"
-                time.sleep(1)
+            exited = self.server.process.poll() is not None
+            self.server.crash()
+            # Any outgoing connection of this machine may have its port for a while.
+            if "in use" not in self._keep_log() and exited:
+                self.diary.problem(f"{self.name} exited at the start of its life {self.lives}")
+            self.diary.hiccup(f"{self.name} did not start its life {self.lives}")
+            assert tries_left, f"{self.name} does not start"
+            time.sleep(1)
         self.http = self.http or self.server.client(TOKEN)
         self.up = True
+
+    def _listens(self):
+        with suppress(AssertionError):
+            return self.server.start(ready=False)
+        # A busy machine needs longer. Only the first life has to learn its address from `start`.
+        deadline = time.monotonic() + 300
+        while self.http and self.server.process.poll() is None and time.monotonic() < deadline:
+            if "listening on" in self.server.log:
+                return True
+            time.sleep(0.2)
+        return False
 
     def end(self, how=signal.SIGKILL):
         with self._lock:

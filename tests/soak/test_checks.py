@@ -72,3 +72,4 @@ def test_two_servers_on_separate_states_are_caught(diary, database, on_mesos):
             member.http.post("/v1/applications", json=work.document(on_mesos.process(600)))
         within(60, lambda: not unseen())
     assert not unseen()
+    diary.passed = True

@@ -13,7 +13,7 @@ SETTINGS = {
         {"name": "team", "guaranteed": {"cpu": 4, "gpu": 2}},
         {"name": "service", "guaranteed": {"cpu": CALM_CPUS}},
     ],
-    "preemption": {"delay": "500ms", "protect_for": "1s"},
+    "preemption": {"delay": "200ms", "protect_for": "1s"},
     "failures": {"confirm_timeout": "5s", "max_backoff": "5s", "set_aside_for": "10s"},
     "offers": {"short_refusal": "1s", "max_hold": "5s"},
 }
@@ -61,8 +61,8 @@ def make(kind, name, dice):
             shape = pick([{"count": 2, "gpu": 1}, {"count": 2, "cpu": 1.5}, {"count": 3}])
             return [Work(name, kind, seconds, **shape, queue=pick(["default", "team"]))]
         case "urgent":
-            claim = pick([{"priority": 10}, {"queue": "team"}])
-            return [Work(name, kind, pick([0.2, 1]), pick([1, 2]), CPUS, **claim)]
+            claim = pick([{"priority": 10, "count": 3}, {"queue": "team", "count": 2}])
+            return [Work(name, kind, pick([0.2, 1]), cpu=CPUS, **claim)]
         case "pipeline":
             stages = []
             for stage in range(pick([2, 3])):
