@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.soak.faults import within
 
-PACE = 5.0  # Seconds for each fault. The pauses shrink while the run is behind that.
+PACE = 5.0  # Seconds for each fault. A run that is behind has no pauses, and more overlaps.
 # For each moment, the work that brings it about and the count that shows it.
 MOMENTS = {
     "a submission": ("job", "submissions sent"),
@@ -37,7 +37,8 @@ class Schedule:
             for fault in deal(faults, count, self._dice):
                 # Its own dice, so that timing does not change the later faults of a seed.
                 dice = random.Random(self._dice.random())
-                overlaps = dice.random() < 0.4 and fault.target not in under_way
+                chance = 0.4 if self._spare() > 0 else 0.7
+                overlaps = dice.random() < chance and fault.target not in under_way
                 while under_way and not overlaps:
                     under_way.popitem()[1].result()
                 between()
@@ -51,6 +52,9 @@ class Schedule:
             for each in under_way.values():
                 each.result()
 
+    def _spare(self):
+        return self._began + PACE * self._struck - time.monotonic()
+
     def _choose_moment(self, fault, dice):
         waits, pause, aim = dice.random() < 0.8, dice.uniform(0, 3), dice.choice([*MOMENTS, None])
         if not self._mend() and not waits:
@@ -58,7 +62,7 @@ class Schedule:
         assert within(180, self._mend), "no server has been ready for 180 s"
         if fault.target == "servers":  # A takeover is timed with a standby that is warm.
             within(10, lambda: all(member.word.ready for member in self.servers.members))
-        spare = self._began + PACE * self._struck - time.monotonic()
+        spare = self._spare()
         time.sleep(max(min(pause, spare), 0))
         if not aim:
             return None
