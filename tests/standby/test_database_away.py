@@ -74,7 +74,7 @@ def test_a_submission_whose_commit_gets_no_answer_is_a_504_and_runs_once(install
     assert [len(each) for each in attempts(standby, "doubtful")] == [1]
 
 
-def test_a_submission_that_is_stored_never_gets_a_503(installation):
+def test_a_stored_submission_never_gets_a_503_and_a_refused_one_gets_the_cause(installation):
     server = installation.server(*FAKE, lease=ENDLESS_LEASE).start()
     sql, name = installation.postgres.sql, installation.name
     sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
@@ -84,3 +84,8 @@ def test_a_submission_that_is_stored_never_gets_a_503(installation):
     assert server.http.get("/v1/applications/stored").status_code == 503
     sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     server.until("stored", "running")
+
+    installation.sql(f"REVOKE INSERT ON runs FROM {name}")
+    refusal = server.post("refused", cpu=1)
+    assert refusal.status_code == 507
+    assert refusal.json()["message"].endswith("refuses the write: permission denied for table runs")
