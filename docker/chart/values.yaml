@@ -9,7 +9,7 @@ token:
   value: "" # At least 16 characters, as from `openssl rand -hex 32`.
 
 # The settings file; see docs/settings.md. A change reaches the servers within a minute or two,
-# without a restart. A change to `kubernetes`, or to the log's or TLS's keys, replaces the pods.
+# without a restart. A change to a key that needs one replaces the pods.
 # offerkit gets the right to make pods in each namespace that is named here, by `kubernetes` or
 # by a queue, so those must exist. Each release in a cluster needs its own `scheduler_name`.
 settings:

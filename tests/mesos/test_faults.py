@@ -34,7 +34,9 @@ def test_sigkill_of_offerkit_the_master_and_an_agent_loses_and_repeats_nothing(
     lab.run("start", "a")
     eventually(lambda: len(lab.tasks()) == 4)
 
-    assert server.stop() == 0
+    with server.http.stream("GET", "/v1/applications/a/logs?follow=true"):
+        assert server.stop() == 0
+    assert "ERROR" not in server.log
     job.end()
     eventually(lambda: not lab.tasks())
     server.start().until("a", *["finished"] * 4)

@@ -20,17 +20,25 @@ def subscribe_as_the_framework(lab):
         assert b"SUBSCRIBED" in next(response.iter_bytes())
 
 
+def follow_log(server):
+    request = server.http.build_request("GET", "/v1/applications/a/logs?follow=true")
+    return server.http.send(request, stream=True).raise_for_status()
+
+
 def test_one_framework_outlasts_a_frozen_leader_and_a_late_subscription(mesos, installation, job):
     lab = mesos(("a", "cpus:4", "a:b"))
     old, new = installation.pair("--backend", "mesos", "--master", lab.address)
     old.submit("a", count=2, **job.fields)
     old.until("a", "running", "running")
+    followed = follow_log(old)
     old.process.send_signal(signal.SIGSTOP)
     eventually(new.ready, 60)
     new.run("scale", "a", "w", 3)
     new.until("a", *["running"] * 3)
     old.process.send_signal(signal.SIGCONT)
     follows(old, new)
+    with pytest.raises(httpx.RemoteProtocolError):  # It neither hangs nor looks whole.
+        followed.read()
 
     subscribe_as_the_framework(lab)
     eventually(lambda: "another scheduler has subscribed" in new.log)

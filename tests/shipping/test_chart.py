@@ -74,6 +74,7 @@ def test_pods_are_replaced_only_for_what_a_server_cannot_reload():
     assert pod_template(settings={"queues": [{"name": "a"}], "server": {"users": []}}) == before
     assert pod_template(settings={"kubernetes": {"scheduler_name": "other"}}) != before
     assert pod_template(settings={"server": {"log_level": "debug"}}) != before
+    assert pod_template(settings={"server": {"lease_seconds": 20}}) != before
     assert pod_template(token={"value": TOKEN.upper()}) != before
 
 

@@ -89,3 +89,14 @@ def test_a_stored_submission_never_gets_a_503_and_a_refused_one_gets_the_cause(i
     refusal = server.post("refused", cpu=1)
     assert refusal.status_code == 507
     assert refusal.json()["message"].endswith("refuses the write: permission denied for table runs")
+
+
+def test_a_server_that_wins_the_lease_and_cannot_lead_gives_the_cause(installation):
+    sql, name = installation.postgres.sql, installation.name
+    sql(f"ALTER USER {name} CONNECTION LIMIT 1")
+    server = installation.server(*FAKE).start(ready=False)
+    eventually(lambda: server.log.count("standing by") >= 3)
+    assert "too many connections" in server.http.get("/readyz?standby=true").json()["message"]
+    assert server.metric("offerkit_database_up") == 0
+    sql(f"ALTER USER {name} CONNECTION LIMIT -1")
+    eventually(server.ready)

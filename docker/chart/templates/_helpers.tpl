@@ -48,7 +48,7 @@ subjects: [{kind: ServiceAccount, name: {{ include "offerkit.name" . }}, namespa
 {{/* A checksum of what a server reads only as it starts. */}}
 {{- define "offerkit.readAtStart" -}}
 {{- $settings := include "offerkit.settings" . | fromYaml -}}
-{{- $server := pick ($settings.server | default dict) "tls_certificate" "tls_key" "log_format" "log_level" -}}
+{{- $server := pick ($settings.server | default dict) "tls_certificate" "tls_key" "log_format" "log_level" "lease_seconds" -}}
 {{- list $settings.kubernetes $server .Values.token.value | toJson | sha256sum -}}
 {{- end }}
 

@@ -49,3 +49,5 @@ def lead(front: Front, context: Context) -> None:
     finally:
         front.context = None
         context.loop.inbox.close()
+        for logs in list(context.open_logs):  # Their backend would never hear of their ends.
+            logs.close()

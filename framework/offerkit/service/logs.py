@@ -27,5 +27,9 @@ def start_logging(settings: ServerSettings) -> None:
     # Libraries stay at warnings whatever the level: their debug logs hold request bodies.
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.captureWarnings(True)
+    # A followed log is cut off on purpose when a term ends.
+    logging.getLogger("uvicorn.error").addFilter(
+        lambda record: "without completing response" not in str(record.msg)
+    )
     for package in ("offerkit", "offerkit_fake", "offerkit_kubernetes", "offerkit_mesos"):
         logging.getLogger(package).setLevel(settings.log_level.upper())

@@ -10,7 +10,7 @@ from fastapi import Depends, HTTPException, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
-from offerkit.backend import Backend
+from offerkit.backend import Backend, Logs
 from offerkit.core.scheduler import ClusterView, Views
 from offerkit.files.documents import parse_json
 from offerkit.files.validation import validate
@@ -41,6 +41,7 @@ class Context:
     check: Callable[[Application], None]
     queue: Callable[[str], QueueSettings]
     copies: Copies = field(init=False)
+    open_logs: set[Logs] = field(default_factory=set)
     _cluster: tuple[int, ClusterView] | None = None
 
     def __post_init__(self) -> None:

@@ -1,16 +1,17 @@
 """The route that passes an attempt's output from the backend to the caller."""
 
-from collections.abc import AsyncIterator
+from functools import partial
 from typing import Annotated
 
 import anyio
 from fastapi import APIRouter, Query
 from fastapi.responses import PlainTextResponse, StreamingResponse
+from starlette.types import Send
 
 from offerkit.backend import Logs
 from offerkit.model.errors import NotFoundError, quote, suggest
 from offerkit.model.runs import Attempt, Executor, Run
-from offerkit.service.api.context import Service
+from offerkit.service.api.context import Context, Service
 from offerkit.service.api.openapi import errors
 from offerkit.service.api.runs import OwnRun
 from offerkit.service.history import History
@@ -36,16 +37,29 @@ def _attempt(run: Run, executor: Executor, number: int | None) -> Attempt:
     raise NotFoundError(f"{executor.group}/{executor.index} {cause}", "attempt")
 
 
-async def _pass_on(logs: Logs) -> AsyncIterator[bytes]:
-    # A limiter of its own, so that quiet logs never use up the threads of other routes.
-    limiter = anyio.CapacityLimiter(1)
-    try:
-        while chunk := await anyio.to_thread.run_sync(
-            next, logs.chunks, b"", abandon_on_cancel=True, limiter=limiter
-        ):
-            yield chunk
-    finally:
-        logs.close()
+class _LogResponse(StreamingResponse):
+    """It is left unfinished if the term ends, so that the caller does not take it for whole."""
+
+    def __init__(self, logs: Logs, service: Context) -> None:
+        super().__init__((), media_type="text/plain", headers={"X-Content-Type-Options": "nosniff"})
+        self._logs, self._service = logs, service
+
+    async def stream_response(self, send: Send) -> None:
+        logs, inbox = self._logs, self._service.loop.inbox
+        # A limiter of its own, so that quiet logs never use up the threads of other routes.
+        read = partial(
+            anyio.to_thread.run_sync, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
+        )
+        self._service.open_logs.add(logs)
+        try:
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            while not inbox.closed and (chunk := await read(next, logs.chunks, b"")):
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            if not inbox.closed:
+                await send({"type": "http.response.body"})
+        finally:
+            self._service.open_logs.discard(logs)
+            logs.close()
 
 
 @router.get(
@@ -66,5 +80,4 @@ def logs(
     chosen = _attempt(run, _executor(service.statuses.history, run, group, index), attempt)
     backend = service.backend
     stream = backend.logs(chosen, follow) if tail is None else backend.tail(chosen, follow, tail)
-    headers = {"X-Content-Type-Options": "nosniff"}
-    return StreamingResponse(_pass_on(stream), media_type="text/plain", headers=headers)
+    return _LogResponse(stream, service)

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _LOOK_EVERY = 0.1
 _LOOK_EVERY_WHILE_AWAY = 0.5
 _TRUSTED = 0.9  # Of the lease. The rest allows for clocks that run at different rates.
+_TROUBLE_LASTS = 5.0  # Longer than from one attempt to lead to the next.
 _OTHERS_FIRST = 1.0  # Seconds after a term that went wrong, as the fault may be this server's.
 
 
@@ -35,7 +36,7 @@ class Election:
         self._lease = Lease(address, patience=min(self._seconds / 3, 5))
         self._token_digest = sha256(front.admin_token.encode()).hexdigest()[:8]
         self._seen: Sighting | None = None
-        self._seen_since = 0.0
+        self._seen_since = self._troubled_until = 0.0
         self._last_holder: str | None = None  # Of this server's last term.
 
     def first_look(self) -> Sighting | None:
@@ -60,11 +61,8 @@ class Election:
             try:
                 seen = self._look(term.holder)
                 sent = ticks()
-                won = (
-                    sent >= not_before
-                    and self._is_free(seen, term)
-                    and self._lease.take(seen, term.holder, candidate)
-                )
+                may_take = sent >= not_before and self._is_free(seen, term)
+                won = may_take and self._take(seen, term, candidate)
             except _NewerSchemaError:
                 raise
             except OperationError as error:
@@ -78,6 +76,18 @@ class Election:
             time.sleep(_LOOK_EVERY)
         return False
 
+    def _take(self, seen: Sighting, term: Term, candidate: Candidate) -> bool:
+        try:
+            return self._lease.take(seen, term.holder, candidate)
+        except OperationError as error:
+            self.could_not_lead(error)
+            raise
+
+    def could_not_lead(self, error: OperationError) -> None:
+        """The lease may be readable all the same, so a look does not show that this has passed."""
+        self._note_trouble(error)
+        self._troubled_until = ticks() + _TROUBLE_LASTS
+
     def _is_free(self, seen: Sighting, term: Term) -> bool:
         # It may hold the lease itself, from an attempt whose answer was lost.
         unheld = seen.holder in (None, self._last_holder, term.holder)
@@ -86,7 +96,8 @@ class Election:
 
     def _look(self, own_holder: str | None = None) -> Sighting:
         earlier, seen = self._seen, self._lease.read()
-        self._note_trouble(None)
+        if ticks() >= self._troubled_until:
+            self._note_trouble(None)
         if seen != earlier:
             self._seen, self._seen_since = seen, ticks()
         if seen.version > len(MIGRATIONS):

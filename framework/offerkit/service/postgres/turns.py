@@ -83,6 +83,7 @@ class Turns:
                 self._lead(term, database)
             except AwayError as error:
                 term.end(str(error))
+                self._election.could_not_lead(error)
             except (OperationError, OSError) as error:
                 if term.left():  # Otherwise it is likely to follow from the term's end.
                     raise OperationError(str(error)) from None
