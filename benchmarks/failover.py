@@ -16,7 +16,6 @@ from itertools import count
 from pathlib import Path
 
 import psutil
-import tenacity
 
 from benchmarks.figures import peak_megabytes, spread
 from benchmarks.service import APPLICATIONS, EXECUTORS, NODES, SHAPE, write_cluster
@@ -38,17 +37,13 @@ def fake(folder, offers):
 
 @contextmanager
 def kubernetes(folder):
-    @tenacity.retry(stop=tenacity.stop_after_attempt(3))  # A busy API server may hang up.
-    def run_pod(name):
-        kube.set_phase(name, "Running")
-
     def run_pods():
         page = partial(kube.call, "GET", "pods", fieldSelector="status.phase=Pending", limit=2000)
         started = 0
         with ThreadPoolExecutor(4) as pool:
             while started < APPLICATIONS * EXECUTORS:
                 names = [pod["metadata"]["name"] for pod in page()["items"]]
-                started += len(list(pool.map(run_pod, names)))
+                started += len(list(pool.map(partial(kube.set_phase, phase="Running"), names)))
 
     lab = Lab("--bare")
     try:

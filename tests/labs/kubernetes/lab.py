@@ -5,7 +5,9 @@ import shutil
 import ssl
 import subprocess
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -147,13 +149,22 @@ class Kube:
     def __init__(self, lab):
         self.lab = lab
         name, value = (lab.folder / "run/admin.header").read_text().strip().split(": ")
-        self.http = httpx.Client(
+        self._connect = partial(
+            httpx.Client,
             base_url=f"https://127.0.0.1:{lab.port}",
             headers={name: value},
             verify=ssl.create_default_context(cafile=lab.folder / "run/tls.crt"),
             trust_env=False,
             timeout=120,
         )
+        self._own = threading.local()
+
+    @property
+    def http(self):
+        """One for each thread: under load, a shared pool closes connections that are in use."""
+        if not hasattr(self._own, "http"):
+            self._own.http = self._connect()
+        return self._own.http
 
     def call(
         self, method, kind, name="", body=None, namespace="default", missing_ok=False, **query
