@@ -49,8 +49,24 @@ groups:
           summary: "{{ $labels.instance }} cannot reach its database, or cannot write to it."
           description: Its /readyz gives the cause. Bring the database back or free its disk, and the server recovers by itself. A damaged one needs a backup.
 
-      - alert: OfferkitNotReady
-        expr: offerkit_ready == 0 unless offerkit_database_up == 0
+      - alert: OfferkitLeaderNotReady
+        expr: offerkit_ready == 0 and offerkit_leader == 1 unless offerkit_database_up == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} leads but is not ready, so nothing is placed."
+          description: Its /readyz gives the cause. See that it reaches the Kubernetes API or the Mesos master. If a standby does, end this server with SIGTERM.
+
+      - alert: OfferkitPaused
+        expr: offerkit_paused == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is paused, and launches nothing while it leads."
+          description: Once the restore is done, start it without --paused.
+
+      - alert: OfferkitStandbyNotReady
+        expr: offerkit_ready == 0 and offerkit_leader == 0 unless offerkit_database_up == 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -1,6 +1,6 @@
 image:
   repository: offerkit # Your registry's name for the image.
-  tag: "" # The chart's appVersion if empty.
+  tag: "" # The chart's appVersion if empty. To pin a digest: 0.1.0@sha256:…
   pullSecrets: [] # Names of Secrets. Each Secret in this file is in the release's namespace.
 
 # The admin's token. Give one of the two.
@@ -53,6 +53,7 @@ monitoring:
 resources:
   requests: {cpu: 500m, memory: 512Mi}
   limits: {cpu: "2", memory: 2Gi}
+podAnnotations: {}
 nodeSelector: {}
 tolerations: []
 priorityClassName: "" # If empty and with a database, the chart makes a class just below the system's.

@@ -27,6 +27,7 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: offerkit}
+      annotations:
     spec:
       serviceAccountName: offerkit
       enableServiceLinks: false

@@ -21,7 +21,7 @@ OURS, OTHERS = ("offerkit", "ours"), [("offerkit", "theirs"), ("other", "ours")]
 WAIT, USED = 'queue_oldest_wait_seconds queue="q"', 'queue_used queue="q",resource='
 FAST, ALL = 'cycle_seconds_bucket le="1.0"', 'cycle_seconds_bucket le="+Inf"'
 STANDBY = dict.fromkeys(("database_up", "database_shared", "ready", "healthy"), 1)
-STANDBY |= {"leader": 0, "terms_total": 0}
+STANDBY |= {"leader": 0, "terms_total": 0, "paused": 0}
 OF_A_TERM = {
     **dict.fromkeys(("core_failures_total", "unknown_executors", "over_committed_nodes"), 0),
     "live_executors": 100,
@@ -97,10 +97,11 @@ FIRES = [
     ("NoLeader", [server([(0, 20)], up=(0, 20)), server(up=(0, 20))]),
     ("SeveralLeaders", [leader(), leader(), server()]),
     ("NoWarmStandby", [leader()]),
-    ("NoWarmStandby NotReady", [leader(), server(ready=0)]),
+    ("NoWarmStandby StandbyNotReady", [leader(), server(ready=0)]),
     ("LeaderChangesOften", turns(7)),
     ("DatabaseDown", [leader(database_shared=0, database_up=0, ready=0)]),
-    ("NotReady", pair(ready=during(20, 27, 0, 1))),
+    ("Paused", [leader(), server(paused=1)]),
+    ("LeaderNotReady", pair(ready=during(20, 27, 0, 1))),
     ("Unhealthy", pair(healthy=during(20, 22, 0, 1))),
     ("CoreFailures", pair(core_failures_total=during(0, 40, 0, 1))),
     ("CoreFailures", [server([(0, 40)]), server([(40, 61)], core_failures_total=1)]),
@@ -132,6 +133,7 @@ QUIET = {
         server(database_up=during(20, 22, 0, 1), ready=during(20, 22, 0, 1)),
     ],
     "a short loss of the cluster": pair(ready=during(20, 24, 0, 1)),
+    "a pause for a restore": pair(paused=during(0, 25, 1, 0)),
     "one unhealthy scrape": pair(healthy=during(20, 21, 0, 1)),
     "unknown executors that end": pair(unknown_executors=during(20, 29, 1, 0)),
     "a node that is over-committed for a while": pair(over_committed_nodes=during(20, 34, 1, 0)),

@@ -47,6 +47,7 @@ def test_the_plain_manifests_are_current(tmp_path):
         ({"database": DATABASE | {"urlSecret": {"name": "x"}}}, "not both"),
         ({"database": {"passwordSecret": {"name": "x"}}}, "needs database.url"),
         ({"monitoring": {"rules": "alerts.yaml"}}, "--set-file"),
+        ({"tlsSecret": "x", "monitoring": {"podMonitor": True}}, "needs monitoring.tlsConfig"),
     ],
 )
 def test_bad_values_are_refused_without_showing_a_secret(values, message):
@@ -93,6 +94,12 @@ def test_two_releases_share_no_object():
         for (kind, name), each in objects(template(*release, database=DATABASE)).items()
     ]
     assert len(set(names)) == len(names)
+
+
+def test_pods_take_annotations_and_an_image_by_digest():
+    pod = pod_template(podAnnotations={"a/b": "c: d"}, image={"tag": "1@sha256:ab"})
+    assert pod["metadata"]["annotations"]["a/b"] == "c: d"
+    assert pod["spec"]["containers"][0]["image"] == "offerkit:1@sha256:ab"
 
 
 def test_the_operator_gets_every_pod_and_the_shipped_rules():

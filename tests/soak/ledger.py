@@ -30,7 +30,7 @@ class Attempt:
 
 class Ledger:
     def __init__(self, diary, capacities, ran_to_its_end=lambda attempt: False):
-        """`ran_to_its_end` gives the process's own word, for an attempt that is forgotten."""
+        """`ran_to_its_end` gives the process's own word, where the cluster's is missing."""
         self.diary, self.capacities, self._ran_to_its_end = diary, capacities, ran_to_its_end
         self.works, self.attempts, self.live = {}, {}, {}
         self.of = defaultdict(list)  # The attempts, by the name of their work.
@@ -103,7 +103,10 @@ class Ledger:
                 self.diary.problem(f"{new} is live at once with {other}")
             if is_gang and RACKS.get(other.node) != RACKS.get(new.node):
                 self.diary.problem(f"{new} is in another rack than {other}")
-        there = [new, *(each for each in self.live.values() if each.node == new.node)]
+        # A Mesos master frees a task's room at its end, but may not say so until the updates before
+        # that have been acknowledged.
+        there = [each for each in self.live.values() if each.node == new.node]
+        there = [new, *(each for each in there if not self._ran_to_its_end(each))]
         for resource in new.amounts:
             used = sum(each.amounts.get(resource, 0) for each in there)
             if used > self.capacities[new.node].get(resource, 0):

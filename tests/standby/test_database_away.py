@@ -100,3 +100,24 @@ def test_a_server_that_wins_the_lease_and_cannot_lead_gives_the_cause(installati
     assert server.metric("offerkit_database_up") == 0
     sql(f"ALTER USER {name} CONNECTION LIMIT -1")
     eventually(server.ready)
+
+
+def test_a_locked_table_is_named_and_waited_out(installation):
+    server = installation.server(*FAKE, lease=ENDLESS_LEASE).start("--paused")
+    assert server.metric("offerkit_paused") == 1
+    with installation.postgres.connect(installation.name) as session:
+        session.execute("BEGIN; LOCK TABLE runs IN SHARE MODE")
+        refusal = server.post("job", cpu=1)
+    assert (refusal.status_code, "lock timeout" in refusal.text) == (503, True)
+    server.submit("job", cpu=1)
+
+
+def test_servers_exit_rather_than_go_on_with_a_database_that_was_emptied(installation):
+    pair = installation.pair(*FAKE)
+    sql, name = installation.postgres.sql, installation.name
+    sql(f"DROP DATABASE {name} WITH (FORCE)")
+    sql(f"CREATE DATABASE {name} OWNER {name}")
+    for server in pair:
+        assert server.process.wait(60) == 1
+        assert "is gone; restore a backup" in server.log
+    assert installation.sql("SELECT to_regclass('lease')") == [(None,)]

@@ -21,6 +21,7 @@ def test_a_wrong_password_or_name_is_an_error_and_no_wait(postgres, tmp_path):
     assert "password authentication failed" in wrong
     assert "hunter2" not in wrong
     assert "does not exist" in refusal(tmp_path, *FAKE, "--database", url + "x", status=1)
+    assert "sslmode" in refusal(tmp_path, *FAKE, "--database", url + "?sslmode=requir", status=1)
 
 
 @pytest.mark.postgres

@@ -60,11 +60,14 @@ def test_a_frozen_leader_is_replaced_and_stands_by_when_it_wakes(installation):
     assert leader.metric("offerkit_terms_total") == 2
 
 
-def test_a_standby_leads_with_the_settings_that_it_reloaded_meanwhile(installation):
+def test_a_standby_reloads_its_settings_and_warns_while_the_leaders_differ(installation):
     leader, standby = installation.pair(*FAKE, lease=ENDLESS_LEASE)
     settings = yaml.safe_load(standby.config.read_text())
     standby.write("settings.yaml", settings | {"queues": [{"name": "new"}]})
     eventually(lambda: "reloaded the settings" in standby.log)
+    eventually(lambda: "the leader schedules by other settings" in standby.log)
+    leader.write("settings.yaml", settings | {"queues": [{"name": "new"}]})
+    eventually(lambda: "the leader has the same settings again" in standby.log)
     leader.stop()
     eventually(standby.ready)
     standby.submit("job", cpu=1, queue="new")

@@ -24,3 +24,6 @@
 {{- fail "database.passwordSecret needs database.url or database.urlSecret.name" }}
 {{- end }}
 {{- end }}
+{{- if and .Values.tlsSecret .Values.monitoring.podMonitor (not .Values.monitoring.tlsConfig) }}
+{{- fail "with tlsSecret, the PodMonitor needs monitoring.tlsConfig, as it scrapes each pod by its IP" }}
+{{- end }}

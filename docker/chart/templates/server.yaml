@@ -35,7 +35,11 @@ spec:
   template:
     metadata:
       labels: { {{- $label -}} }
-      annotations: {checksum/read-at-start: {{ include "offerkit.readAtStart" . | quote }}}
+      annotations:
+        checksum/read-at-start: {{ include "offerkit.readAtStart" . | quote }}
+        {{- range $key, $value := .Values.podAnnotations }}
+        {{ quote $key }}: {{ quote $value }}
+        {{- end }}
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false

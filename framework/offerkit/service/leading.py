@@ -21,10 +21,9 @@ def restore(
     name: str,
     backend: Backend,
     database: Database,
-    paused: bool,
     leads: Callable[[], bool] = lambda: True,
 ) -> Context:
-    store, settings = RecordStore(database), front.settings
+    store, settings, paused = RecordStore(database), front.settings, front.paused
     clock = SteadyClock(store.last_time())
     supervisor = Supervisor(store, settings.core, backend.capabilities, paused, clock.now())
     if paused:

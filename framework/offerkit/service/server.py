@@ -39,8 +39,8 @@ def serve_alone(
             fill_in_usage(database, settings.core.gpu_equivalents)
         except OSError as error:
             raise OperationError(f"cannot write to the state folder {folder}: {error}") from None
-        front = Front(settings, admin_token(folder))
-        context = restore(front, name, backend, database, paused)
+        front = Front(settings, admin_token(folder), paused)
+        context = restore(front, name, backend, database)
         front.context, front.terms = context, 1
         web = Web(front, listen, stack)
         tune_interpreter()
@@ -68,9 +68,9 @@ def serve_in_turns(
 
     _begin(settings)
     with ExitStack() as stack:
-        front = Front(settings, admin_token(folder), shared=True)
+        front = Front(settings, admin_token(folder), paused, shared=True)
         election = stack.enter_context(closing(Election(database, front)))
-        turns = Turns(name, create, front, database, election, paused)
+        turns = Turns(name, create, front, database, election)
         if turns.check_state() and (folder / "state.db").exists():
             log.warning(
                 "%s is empty, and the state in %s is not used; to go on from that state, stop "

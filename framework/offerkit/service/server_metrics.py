@@ -17,6 +17,7 @@ class ServerMetrics:
         trouble = front.database_trouble or (context and context.loop.store_trouble())
         for name, text, holds in (
             ("leader", "Whether this server leads.", context is not None),
+            ("paused", "Whether it was started with --paused.", front.paused),
             ("database_up", "Whether it can use its database.", not trouble),
             ("database_shared", "Whether its database allows a standby.", front.shared),
             ("ready", "Whether it is a ready leader or a warm standby.", not front.unready(True)),

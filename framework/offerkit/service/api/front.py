@@ -14,11 +14,14 @@ if TYPE_CHECKING:
 
 
 class Front:
-    def __init__(self, settings: SettingsFile, admin_token: str, shared: bool = False) -> None:
+    def __init__(
+        self, settings: SettingsFile, admin_token: str, paused: bool, shared: bool = False
+    ) -> None:
         self.settings = settings
         self.admin_token = admin_token
         self.tokens = Tokens(admin_token, settings.server)
         self.sign_in = SignIn()
+        self.paused = paused
         self.shared = shared  # Whether other servers may use its database.
         self.context: Context | None = None  # Of the term under way.
         self.changing = threading.Lock()  # So that a term that begins misses no reload.

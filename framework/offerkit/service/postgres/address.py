@@ -37,7 +37,8 @@ class Address:
             self._options = {key: str(v) for key, v in conninfo_to_dict(url.strip()).items()}
         except psycopg.ProgrammingError:  # Its message quotes the URL.
             raise InputError(
-                "the database is not a URL such as postgresql://USER@HOST/NAME"
+                "the database is not a URL such as postgresql://USER@HOST/NAME?sslmode=require; "
+                "check its scheme and its parameters' names, and write % as %25"
             ) from None
         # What follows such a character would be taken for the host or the name, and be shown.
         if "@" in str(self) or not re.fullmatch("[0-9,]*", self._options.get("port", "")):
@@ -61,13 +62,13 @@ class Address:
             options.setdefault("password", password)
         return options
 
-    def answers(self) -> bool:
-        """Whether PostgreSQL takes connections there, from this user or not."""
+    def is_refused(self) -> bool:
+        """Whether a failure to connect is this side's fault, and no use waiting out."""
         from psycopg import pq
         from psycopg.conninfo import make_conninfo
 
         options = _DEFAULTS | self._options | {"target_session_attrs": "any"}
-        return pq.PGconn.ping(make_conninfo(**options).encode()) == pq.Ping.OK
+        return pq.PGconn.ping(make_conninfo(**options).encode()) in (pq.Ping.OK, pq.Ping.NO_ATTEMPT)
 
 
 def _read_password(path: Path) -> str:

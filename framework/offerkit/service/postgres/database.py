@@ -8,6 +8,7 @@ from typing import Any
 from weakref import WeakSet
 
 import psycopg
+from psycopg import errors
 
 from offerkit.model.errors import OperationError
 from offerkit.service.database import (
@@ -28,8 +29,9 @@ from offerkit.service.term import Term
 log = logging.getLogger(__name__)
 
 _MOST_READERS = 8
-# Compiling a list's query takes longer than running it.
-_SET_UP = b"SET client_encoding = 'UTF8'; SET jit = off"
+# Compiling a list's query takes longer than running it. Another program's lock, as of a VACUUM
+# FULL, would hold up the loop without a word.
+_SET_UP = b"SET client_encoding = 'UTF8'; SET jit = off; SET lock_timeout = '5s'"
 # The timeout is for a next leader that lacks the right to disconnect a frozen one. Every value of
 # `synchronous_commit` but "off" waits for the disk.
 _BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
@@ -95,7 +97,8 @@ class PostgresDatabase(Database):
             except AwayError as error:
                 raise (InDoubtError(str(error)) if committing else error) from None
             except psycopg.Error as error:
-                raise _RefusedError(f"{self.place} refuses the write: {cause_of(error)}") from None
+                kind = AwayError if _may_pass(error) else _RefusedError
+                raise kind(f"{self.place} refuses the write: {cause_of(error)}") from None
             self._writes += 1
 
     def _begin(self, session: Session) -> None:
@@ -138,7 +141,7 @@ class PostgresDatabase(Database):
                     yield session
             except psycopg.Error as error:
                 message = f"cannot read the state in {self.place}: {cause_of(error)}"
-                raise OperationError(message) from None
+                raise (AwayError if _may_pass(error) else OperationError)(message) from None
             finally:
                 self._idle.append(link)
 
@@ -146,6 +149,10 @@ class PostgresDatabase(Database):
         """Any thread may call it. Calls that are under way fail at once."""
         for link in (self._writer, *self._readers):
             link.close()
+
+
+def _may_pass(error: psycopg.Error) -> bool:
+    return isinstance(error, errors.LockNotAvailable | errors.ReadOnlySqlTransaction)
 
 
 @contextmanager

@@ -8,11 +8,13 @@ import logging
 import time
 from hashlib import sha256
 
+import msgspec
+
 from offerkit.model.errors import OperationError
 from offerkit.service.api.front import Front
 from offerkit.service.database import AwayError
 from offerkit.service.postgres.address import Address
-from offerkit.service.postgres.lease import Candidate, Lease, Sighting
+from offerkit.service.postgres.lease import Candidate, EmptiedError, Lease, Sighting
 from offerkit.service.postgres.link import BrokenLinkError
 from offerkit.service.postgres.schema import MIGRATIONS
 from offerkit.service.term import Term, ticks
@@ -26,6 +28,11 @@ _TROUBLE_LASTS = 5.0  # Longer than from one attempt to lead to the next.
 _OTHERS_FIRST = 1.0  # Seconds after a term that went wrong, as the fault may be this server's.
 
 
+def _digest(data: bytes) -> str:
+    """Short, so that it shows a difference and does not give a token away."""
+    return sha256(data).hexdigest()[:8]
+
+
 class Election:
     """It tells the `Front` who leads, and whether the database answers."""
 
@@ -34,7 +41,9 @@ class Election:
         self._front = front
         self._seconds = front.settings.server.lease_seconds
         self._lease = Lease(address, patience=min(self._seconds / 3, 5))
-        self._token_digest = sha256(front.admin_token.encode()).hexdigest()[:8]
+        self._token_digest = _digest(front.admin_token.encode())
+        self._digested: tuple[object, str] = (None, "")
+        self._settings_differ = False
         self._seen: Sighting | None = None
         self._seen_since = self._troubled_until = 0.0
         self._last_holder: str | None = None  # Of this server's last term.
@@ -44,7 +53,7 @@ class Election:
         try:
             return self._look()
         except AwayError as error:
-            if not self._address.answers():
+            if not self._address.is_refused():
                 self._note_trouble(error)
                 return None
         try:
@@ -63,7 +72,7 @@ class Election:
                 sent = ticks()
                 may_take = sent >= not_before and self._is_free(seen, term)
                 won = may_take and self._take(seen, term, candidate)
-            except _NewerSchemaError:
+            except (_NewerSchemaError, EmptiedError):
                 raise
             except OperationError as error:
                 self._note_trouble(error)
@@ -95,7 +104,9 @@ class Election:
         return (unheld or lapsed) and not self._front.stopping
 
     def _look(self, own_holder: str | None = None) -> Sighting:
-        earlier, seen = self._seen, self._lease.read()
+        earlier, seen = self._seen, self._lease.read(create=self._seen is None)
+        if earlier and earlier.version and not seen.version:  # Another server has made the tables.
+            raise EmptiedError(self._address)
         if ticks() >= self._troubled_until:
             self._note_trouble(None)
         if seen != earlier:
@@ -114,7 +125,24 @@ class Election:
             log.info("the leader is %s", seen.address)
             if seen.token_digest != self._token_digest:
                 log.warning("the leader has another admin token; give all the same OFFERKIT_TOKEN")
+        if another and seen.settings_digest:
+            self._compare_settings(seen.settings_digest)
         return seen
+
+    def _compare_settings(self, leaders: str) -> None:
+        differ = leaders != self._settings_digest()
+        if differ and not self._settings_differ:
+            log.warning(
+                "the leader schedules by other settings; these would apply after a takeover"
+            )
+        elif self._settings_differ and not differ:
+            log.info("the leader has the same settings again")
+        self._settings_differ = differ
+
+    def _settings_digest(self) -> str:
+        if (core := self._front.settings.core) is not self._digested[0]:
+            self._digested = (core, _digest(msgspec.json.encode(core, order="sorted")))
+        return self._digested[1]
 
     def keep(self, term: Term) -> None:
         """Renews the lease, and returns once the term is over."""
@@ -124,7 +152,7 @@ class Election:
                 return
             sent = ticks()
             try:
-                if self._lease.renew(term.holder):
+                if self._lease.renew(term.holder, self._settings_digest()):
                     term.extend(sent + self._seconds * _TRUSTED)
                 else:
                     term.end("another server has taken the lease")

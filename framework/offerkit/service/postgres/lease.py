@@ -20,29 +20,36 @@ _CREATE = """DO $$ BEGIN
     IF to_regclass('lease') IS NULL THEN
         CREATE TABLE lease (
             holder TEXT, seconds INTEGER NOT NULL, beats BIGINT NOT NULL, address TEXT,
-            token_digest TEXT, torn_down BOOLEAN NOT NULL
+            token_digest TEXT, settings_digest TEXT, torn_down BOOLEAN NOT NULL
         );
         CREATE TABLE fence (holder TEXT, writes BIGINT NOT NULL, version INTEGER NOT NULL);
-        INSERT INTO lease VALUES (NULL, 0, 0, NULL, NULL, FALSE);
+        INSERT INTO lease VALUES (NULL, 0, 0, NULL, NULL, NULL, FALSE);
         INSERT INTO fence VALUES (NULL, 0, 0);
     END IF;
 END $$"""
-_READ = """SELECT lease.holder, seconds, beats, address, token_digest, torn_down, version
-    FROM lease, fence"""
+_READ = """SELECT lease.holder, seconds, beats, address, token_digest, settings_digest, torn_down,
+    version FROM lease, fence"""
 # A frozen leader's open transaction would keep its rows locked.
 _DISCONNECT = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user AND application_name = $1"""
 _TAKE = """WITH taken AS (
         UPDATE lease SET holder = $1, seconds = $2, beats = beats + 1, address = $3,
-            token_digest = $4, torn_down = FALSE
+            token_digest = $4, settings_digest = NULL, torn_down = FALSE
         WHERE beats = $5 RETURNING holder
     ) UPDATE fence SET holder = taken.holder, writes = 0 FROM taken"""
-_RENEW = "UPDATE lease SET beats = beats + 1 WHERE holder = $1"
+_RENEW = "UPDATE lease SET beats = beats + 1, settings_digest = $2 WHERE holder = $1"
 _RELEASE = """WITH released AS (
         UPDATE lease SET holder = NULL, beats = beats + 1, address = NULL, torn_down = $2
         WHERE holder = $1 RETURNING holder
     ) UPDATE fence SET holder = NULL FROM released"""
 _PASS_FENCE = "UPDATE fence SET writes = writes + 1 WHERE holder = $1 AND writes = $2"
+
+
+class EmptiedError(OperationError):
+    def __init__(self, address: Address) -> None:
+        super().__init__(
+            f"the state in {address} is gone; restore a backup, or start again to go on without it"
+        )
 
 
 class Candidate(NamedTuple):
@@ -61,6 +68,7 @@ class Sighting(NamedTuple):
     beats: int  # It grows with every change.
     address: str | None
     token_digest: str | None
+    settings_digest: str | None
     torn_down: bool
     version: int  # Of the schema.
 
@@ -100,11 +108,14 @@ class Lease:
         finally:
             timer.cancel()
 
-    def read(self) -> Sighting:
+    def read(self, create: bool = True) -> Sighting:
+        """Raises `EmptiedError` if the tables are missing, unless it may `create` them."""
         with self._session() as session:
             try:
                 rows = session.execute(_READ).fetchall()
             except psycopg.errors.UndefinedTable:
+                if not create:
+                    raise EmptiedError(self._address) from None
                 session.execute(_CREATE)
                 rows = session.execute(_READ).fetchall()
         if len(rows) != 1:
@@ -118,9 +129,9 @@ class Lease:
                 session.execute(_DISCONNECT, (session_name(seen.holder),))
             return session.execute(_TAKE, (holder, *candidate, seen.beats)).rowcount == 1
 
-    def renew(self, holder: str) -> bool:
+    def renew(self, holder: str, settings_digest: str | None = None) -> bool:
         with self._session() as session:
-            return session.execute(_RENEW, (holder,)).rowcount == 1
+            return session.execute(_RENEW, (holder, settings_digest)).rowcount == 1
 
     def release(self, holder: str, torn_down: bool = False) -> None:
         with self._session() as session:

@@ -59,7 +59,7 @@ class Link:
     def _open(self) -> Session:
         with self._lock:
             if self._closed:
-                raise AwayError("this server no longer uses the database")
+                raise AwayError("this server no longer leads")
             # An idle connection has nothing to read, unless the server has hung up.
             if (
                 self._session

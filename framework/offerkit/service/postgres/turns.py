@@ -36,7 +36,6 @@ class Turns:
         front: Front,
         address: Address,
         election: Election,
-        paused: bool,
     ) -> None:
         self._name = name
         self._create = create
@@ -44,7 +43,6 @@ class Turns:
         self._front = front
         self._address = address
         self._election = election
-        self._paused = paused
         self._torn_down = False
 
     def check_state(self) -> bool:
@@ -97,9 +95,7 @@ class Turns:
         database.migrate()
         RecordStore(database).claim(self._name)
         with front.changing, building_to_keep():
-            context = restore(
-                front, self._name, backend, database, self._paused, lambda: term.left() > 0
-            )
+            context = restore(front, self._name, backend, database, lambda: term.left() > 0)
             backend.start(context.loop.inbox.emit, _PatientKeys(Keys(database, "backend"), term))
             front.context = context
         front.terms += 1
