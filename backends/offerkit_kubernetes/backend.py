@@ -32,7 +32,8 @@ from offerkit_kubernetes.api import Api, Raw, path_of
 from offerkit_kubernetes.attempts import attempt_of
 from offerkit_kubernetes.commands import Commands
 from offerkit_kubernetes.fence import Fence
-from offerkit_kubernetes.kinds import PODS, kinds
+from offerkit_kubernetes.kinds import NODES, PODS, kinds
+from offerkit_kubernetes.last_words import await_last_words
 from offerkit_kubernetes.leader_label import LeaderLabel
 from offerkit_kubernetes.lease import Lease
 from offerkit_kubernetes.settings import KubernetesSettings
@@ -107,11 +108,16 @@ class KubernetesBackend(Backend):
             with shared.changing():
                 change(*arguments)
 
+        def apply(digests: dict[str, Any], complete: bool) -> None:
+            if kind.path == NODES:
+                await_last_words(self._api, shared, digests, complete)
+            locked(kind.apply, digests, complete)
+
         shared = self._shared
         on_state = partial(shared.set_state, kind.path)
         if_absent = partial(locked, kind.if_absent) if kind.if_absent else None
-        kind = kind._replace(apply=partial(locked, kind.apply), if_absent=if_absent)
-        return Watch(self._api, kind, shared.stopping, on_state)
+        guarded = kind._replace(apply=apply, if_absent=if_absent)
+        return Watch(self._api, guarded, shared.stopping, on_state)
 
     def _follow(self, watch: Watch, after: list[str]) -> None:
         self._shared.wait_until_fresh(after)

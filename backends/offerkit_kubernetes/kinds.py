@@ -28,7 +28,7 @@ from offerkit_kubernetes.surroundings import PriorityClass, owner_kind
 from offerkit_kubernetes.view import View
 from offerkit_kubernetes.watch import Kind, as_absent
 
-PODS = "/api/v1/pods"
+NODES, PODS = "/api/v1/nodes", "/api/v1/pods"
 
 Apply = Callable[[dict[str, Any], bool], None]
 
@@ -92,7 +92,7 @@ def kinds(view: View, settings: KubernetesSettings) -> list[Kind]:
     """Pods come last."""
     volumes = view.volumes
     return [
-        Kind("/api/v1/nodes", partial(read_node, settings=settings), view.apply_nodes, closed_node),
+        Kind(NODES, partial(read_node, settings=settings), view.apply_nodes, closed_node),
         Kind(
             "/api/v1/namespaces", _labels, _retelling(view, view.around.apply_namespaces), as_absent
         ),

@@ -1,6 +1,6 @@
 """The cluster as last seen, and the events that each change to it gives. The caller locks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import count
 from typing import Any
 
@@ -123,12 +123,15 @@ class View:
         used = self._used.get(node.name, {})
         return {name: total - used.get(name, 0) for name, total in node.resources.items()}
 
+    def pods_on(self, node: str) -> Collection[Pod]:
+        """Those that take room there."""
+        return self._on_node.get(node, {}).values()
+
     def claims_on(self, node: str) -> Iterator[str]:
-        pods = self._on_node.get(node, {}).values()
-        return (name for pod in pods for name in pod.presence.volumes)
+        return (name for pod in self.pods_on(node) for name in pod.presence.volumes)
 
     def _offer(self, node: Node) -> Offer:
-        pods = self._on_node.get(node.name, {}).values()
+        pods = self.pods_on(node.name)
         taken = [p.port for pod in pods for p in pod.presence.host_ports if p.protocol == "TCP"]
         counted = frozenset(pod.attempt for pod in pods if pod.attempt)
         ports = without_ports(node.ports, taken)

@@ -179,8 +179,9 @@ class Watch:
         self._on_state(None)
 
     def _list(self) -> None:
-        digests, self._version = list_all(self._api, self._kind, self._unreadable)
+        digests, version = list_all(self._api, self._kind, self._unreadable)
         self._kind.apply(digests, True)
+        self._version = version
 
     def _overtake(self, catch_up: CatchUp) -> None:
         """Watches up to a change that it makes now, or else lists."""

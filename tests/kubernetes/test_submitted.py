@@ -217,3 +217,19 @@ def test_a_failing_image_shows_in_status(real_kubelet, server):
     template = {"spec": {"hostNetwork": True, "containers": [{"imagePullPolicy": "Never"}]}}
     server.submit("a", cpu=0.1, image="localhost/missing:1", kubernetes={"pod_template": template})
     eventually(lambda: "ErrImageNeverPull" in server.run("status", "a").stdout)
+
+
+def test_a_pod_that_finished_before_its_node_went_does_not_run_again(kube, relay, scheduler):
+    kube.create("nodes", node("n"))
+    server = scheduler(kube, relay.kubeconfig).start()
+    server.submit("a", cpu=1)
+    [name] = eventually(lambda: [each["metadata"]["name"] for each in kube.list("pods")])
+    kube.set_phase(name, "Running")
+    server.until("a", "running")
+    relay.holds = lambda path: path.startswith("/api/v1/pods")
+    kube.set_phase(name, "Succeeded")
+    kube.delete("nodes", "n")
+    eventually(lambda: server.states("a") != ["running"] or "nodeName" in "".join(relay.reads))
+    relay.holds = lambda path: False
+    assert len(server.until("a", "finished")[0]["attempts"]) == 1
+    eventually(lambda: "n" not in [each["name"] for each in server.get("/v1/nodes")["nodes"]])
