@@ -47,8 +47,9 @@ class Link:
         try:
             yield self._open()
         except psycopg.Error as error:
-            if self._session and not self._session.closed:
+            if self._session and not (self._session.closed or _ends_the_session(error)):
                 raise
+            self.cut()
             raise BrokenLinkError(self._address, cause_of(error)) from None
         finally:
             with self._lock:
@@ -101,6 +102,12 @@ class Link:
             self._session.close()
             self._socket.close()
         self._session = self._socket = None
+
+
+def _ends_the_session(error: psycopg.Error) -> bool:
+    """In a pipeline, libpq may fail on a server's goodbye before it has seen the socket close."""
+    goodbye = error.diag.severity_nonlocalized in ("FATAL", "PANIC")
+    return goodbye or (isinstance(error, psycopg.OperationalError) and error.sqlstate is None)
 
 
 def _is_quiet(connection: socket.socket) -> bool:
