@@ -1,7 +1,7 @@
 """The fence on each write, and databases that are not set up as the lab's is."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
@@ -112,6 +112,21 @@ def test_after_a_commit_in_doubt_the_term_goes_on_only_if_it_did_not_land(site, 
         else:
             write(database, "next")
     assert (site.stored(), bool(term.left())) == (["doubtful" if lands else "next"], not lands)
+
+
+@pytest.mark.soak
+def test_a_session_that_is_ended_at_any_moment_never_looks_like_a_refusal(site):
+    """In about one in fifty, libpq fails within a pipeline before it has seen the socket close."""
+    with closing(Cable(site.lab.port)) as cable, ThreadPoolExecutor(1) as thread:
+        for _ in range(300):
+            term, database = site.lead(cable.port)
+            write(database, "first")
+            writer = f"FROM pg_stat_activity WHERE application_name LIKE '%{term.holder}'"
+            ending = thread.submit(site.sql, f"SELECT pg_terminate_backend(pid) {writer}")
+            with closing(database), suppress(AwayError):
+                while not ending.done():
+                    write(database, "again")
+            assert ending.result() == [(True,)]
 
 
 def test_a_database_that_has_gone_back_behind_the_term_ends_it(site):
