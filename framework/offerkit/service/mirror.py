@@ -11,6 +11,7 @@ from offerkit.model.events import (
     ControllerRemoved,
     Disconnected,
     Event,
+    ExecutorChanged,
     MemberFinished,
     MemberRemoved,
     NodeChanged,
@@ -40,6 +41,11 @@ class Mirror:
         """Takes in one step."""
         for item in inputs:
             match item:
+                # These two first, as a takeover has one of each for every executor.
+                case ExecutorChanged():
+                    pass
+                case OccupantChanged():
+                    self._facts[OccupantChanged, item.id] = item
                 case Offer(key, node) if self._exclusive:
                     self._offers.setdefault(node, {})[key] = item
                 case Offer(key, node):
@@ -62,8 +68,7 @@ class Mirror:
             case NodeChanged(node):
                 self._facts[NodeChanged, node.name] = item
             case (
-                OccupantChanged(key)
-                | VolumeChanged(key)
+                VolumeChanged(key)
                 | BudgetChanged(key)
                 | MemberFinished(key)
                 | ControllerChanged(key)
