@@ -35,10 +35,10 @@ def sources(tmp_path_factory):
     url = f"git+file://localhost{folder}/clone"
     by_git = [
         f"http-parser @ {url}#subdirectory=backends/http-parser",
-        f"offerkit[dra,mesos] @ {url}",
+        f"offerkit[dra,mesos,postgres] @ {url}",
     ]
     return {
-        "wheel": ([wheel], [parser, f"{wheel}[dra,mesos]"]),
+        "wheel": ([wheel], [parser, f"{wheel}[dra,mesos,postgres]"]),
         "git": ([f"offerkit @ {url}"], by_git),
     }
 
@@ -74,7 +74,7 @@ def test_an_install_simulates_and_serves(version, source, sources, tmp_path):
         pytest.skip(f"python{version} is not on the path")
     run(python, "-mvenv", tmp_path / "env")
     offerkit, pip = tmp_path / "env/bin/offerkit", tmp_path / "env/bin/pip"
-    for with_mesos, named in enumerate(sources[source]):
+    for with_extras, named in enumerate(sources[source]):
         run(pip, "install", "--quiet", *named, cwd=tmp_path)
         assert "pretrain/worker/0" in run(offerkit, "demo", cwd=tmp_path)
         [package] = tmp_path.glob("env/lib/*/site-packages/offerkit")
@@ -84,10 +84,17 @@ def test_an_install_simulates_and_serves(version, source, sources, tmp_path):
         run(offerkit, "simulate", *files, cwd=tmp_path)
         serves_the_dashboard(offerkit, tmp_path, "--backend", "fake", "--cluster", cluster)
         mesos = ("--backend", "mesos", "--master", f"127.0.0.1:{free_ports(1)}")
-        if with_mesos:
+        nowhere = f"postgresql://127.0.0.1:{free_ports(1)}/state"
+        shared = ("--backend", "fake", "--cluster", cluster, "--database", nowhere)
+        copy = (offerkit, "copy-state", nowhere, tmp_path / "copy")
+        if with_extras:
+            assert "is away" in subprocess.run(copy, capture_output=True, text=True).stderr
             serves_the_dashboard(offerkit, tmp_path, *mesos)
             assert run(tmp_path / "env/bin/python", "-c", SELECTS, cwd=tmp_path) == "True\n"
         else:
             refused = subprocess.run([offerkit, "serve", *mesos], capture_output=True, text=True)
             assert "needs its extra" in refused.stderr
+            for command in ((offerkit, "serve", *shared), copy):
+                refused = subprocess.run(command, capture_output=True, text=True)
+                assert 'run: pip install ".[postgres]"' in refused.stderr
     run(pip, "check")

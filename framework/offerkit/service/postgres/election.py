@@ -6,15 +6,13 @@ from when it sent it, and a standby waits for all of that length from when it fi
 
 import logging
 import time
-from hashlib import sha256
-
-import msgspec
 
 from offerkit.model.errors import OperationError
 from offerkit.service.api.front import Front
 from offerkit.service.database import AwayError
 from offerkit.service.postgres.address import Address
 from offerkit.service.postgres.lease import Candidate, EmptiedError, Lease, Sighting
+from offerkit.service.postgres.likeness import Likeness
 from offerkit.service.postgres.link import BrokenLinkError
 from offerkit.service.postgres.schema import MIGRATIONS
 from offerkit.service.term import Term, ticks
@@ -28,11 +26,6 @@ _TROUBLE_LASTS = 5.0  # Longer than from one attempt to lead to the next.
 _OTHERS_FIRST = 1.0  # Seconds after a term that went wrong, as the fault may be this server's.
 
 
-def _digest(data: bytes) -> str:
-    """Short, so that it shows a difference and does not give a token away."""
-    return sha256(data).hexdigest()[:8]
-
-
 class Election:
     """It tells the `Front` who leads, and whether the database answers."""
 
@@ -41,9 +34,7 @@ class Election:
         self._front = front
         self._seconds = front.settings.server.lease_seconds
         self._lease = Lease(address, patience=min(self._seconds / 3, 5))
-        self._token_digest = _digest(front.admin_token.encode())
-        self._digested: tuple[object, str] = (None, "")
-        self._settings_differ = False
+        self._likeness = Likeness(front)
         self._seen: Sighting | None = None
         self._seen_since = self._troubled_until = 0.0
         self._last_holder: str | None = None  # Of this server's last term.
@@ -64,7 +55,7 @@ class Election:
 
     def win(self, term: Term, advertised: str) -> bool:
         """Waits until it has begun the term. Returns `False` if the server is to stop first."""
-        candidate = Candidate(self._seconds, advertised, self._token_digest)
+        candidate = Candidate(self._seconds, advertised, self._likeness.token_digest)
         not_before = ticks() + (_OTHERS_FIRST if self._last_holder else 0)
         while not self._front.stopping:
             try:
@@ -121,28 +112,11 @@ class Election:
             self._front.stop()
         another = seen.holder not in (None, self._last_holder, own_holder)
         self._front.leader = seen.address if another else None
-        if another and seen.address and not (earlier and earlier.holder == seen.holder):
-            log.info("the leader is %s", seen.address)
-            if seen.token_digest != self._token_digest:
-                log.warning("the leader has another admin token; give all the same OFFERKIT_TOKEN")
-        if another and seen.settings_digest:
-            self._compare_settings(seen.settings_digest)
+        if another and seen.address:  # A copy of the state holds the lease without one.
+            if not (earlier and earlier.holder == seen.holder):
+                log.info("the leader is %s", seen.address)
+            self._likeness.compare(seen)
         return seen
-
-    def _compare_settings(self, leaders: str) -> None:
-        differ = leaders != self._settings_digest()
-        if differ and not self._settings_differ:
-            log.warning(
-                "the leader schedules by other settings; these would apply after a takeover"
-            )
-        elif self._settings_differ and not differ:
-            log.info("the leader has the same settings again")
-        self._settings_differ = differ
-
-    def _settings_digest(self) -> str:
-        if (core := self._front.settings.core) is not self._digested[0]:
-            self._digested = (core, _digest(msgspec.json.encode(core, order="sorted")))
-        return self._digested[1]
 
     def keep(self, term: Term) -> None:
         """Renews the lease, and returns once the term is over."""
@@ -152,7 +126,7 @@ class Election:
                 return
             sent = ticks()
             try:
-                if self._lease.renew(term.holder, self._settings_digest()):
+                if self._lease.renew(term.holder, self._likeness.settings_digest()):
                     term.extend(sent + self._seconds * _TRUSTED)
                 else:
                     term.end("another server has taken the lease")
