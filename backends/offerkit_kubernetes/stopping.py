@@ -5,26 +5,36 @@ import math
 
 from offerkit.model.commands import Kill
 from offerkit.model.durations import MAX_DURATION
-from offerkit_kubernetes.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError
+from offerkit_kubernetes.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError, Raw
 from offerkit_kubernetes.news import ENDED
 from offerkit_kubernetes.pods import Pod
 from offerkit_kubernetes.reporter import Reporter, timestamp
 
 log = logging.getLogger(__name__)
 
-_GONE = (404, 409)
+_CHANGED = 409
+_GONE = (404, _CHANGED)
+_CAREFUL_TRIES = 3
 
 
-def _options(pod: Pod, grace: int) -> dict[str, object]:
-    return {"gracePeriodSeconds": grace, "preconditions": {"uid": pod.uid}}
+def _options(pod: Pod, grace: int, version: str | None = None) -> dict[str, object]:
+    preconditions = {"uid": pod.uid} | ({"resourceVersion": version} if version else {})
+    return {"gracePeriodSeconds": grace, "preconditions": preconditions}
 
 
 def delete_pod(api: Api, pod: Pod, grace: int) -> None:
+    _delete(api, pod, grace)
+
+
+def _delete(api: Api, pod: Pod, grace: int, version: str | None = None) -> bool:
+    """Returns false if the pod is no longer at that `version`."""
     try:
-        api.call("DELETE", pod.path(), _options(pod, grace))
+        api.call("DELETE", pod.path(), _options(pod, grace, version))
     except ApiError as error:
         if error.status not in _GONE:
             log.warning("cannot delete the pod %s/%s yet: %s", pod.namespace, pod.name, error)
+        return not (version and error.status == _CHANGED)
+    return True
 
 
 def stop_other_containers(api: Api, pod: Pod) -> None:
@@ -45,8 +55,7 @@ def stop_pod(api: Api, reporter: Reporter, pod: Pod, kill: Kill) -> None:
         return
     if leaving or not kill.preempted:
         delete_pod(api, pod, grace)
-    elif _mark_disrupted(api, pod, kill.preempted):
-        delete_pod(api, pod, grace)
+    elif _preempt(api, pod, grace, kill.preempted):
         reporter.event((pod.namespace, pod.name, pod.uid), "Normal", "Preempted", kill.preempted)
 
 
@@ -68,8 +77,28 @@ def _drain(api: Api, pod: Pod, grace: int, guarded: bool) -> bool:
     return True
 
 
-def _mark_disrupted(api: Api, pod: Pod, why: str) -> bool:
-    """Tells the pod's controller that its end is no failure. Returns whether to delete it now."""
+def _preempt(api: Api, pod: Pod, grace: int, why: str) -> bool:
+    """Marks a pod and deletes it, unless it has just ended. Says whether it sent the deletion.
+
+    An ended pod goes at once, and with it the only word that it had finished, should this server
+    not get to store that.
+    """
+    for _ in range(_CAREFUL_TRIES):
+        try:
+            marked = _mark_disrupted(api, pod, why)
+        except ApiError as error:
+            if error.in_doubt:
+                return False
+            break
+        if marked["status"].get("phase") in ENDED:
+            return False
+        if _delete(api, pod, grace, marked["metadata"]["resourceVersion"]):
+            return True
+    return _delete(api, pod, grace)
+
+
+def _mark_disrupted(api: Api, pod: Pod, why: str) -> Raw:
+    """Tells the pod's controller that its end is no failure."""
     condition = {
         "type": "DisruptionTarget",
         "status": "True",
@@ -79,9 +108,4 @@ def _mark_disrupted(api: Api, pod: Pod, why: str) -> bool:
         "lastTransitionTime": timestamp(),
     }
     patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
-    try:
-        marked = api.call("PATCH", pod.path("status"), patch, STRATEGIC_PATCH)
-    except ApiError as error:
-        return not error.in_doubt
-    # One that has just ended stays, until the core has stored how.
-    return marked["status"].get("phase") not in ENDED
+    return api.call("PATCH", pod.path("status"), patch, STRATEGIC_PATCH)

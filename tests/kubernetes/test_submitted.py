@@ -233,3 +233,24 @@ def test_a_pod_that_finished_before_its_node_went_does_not_run_again(kube, relay
     relay.holds = lambda path: False
     assert len(server.until("a", "finished")[0]["attempts"]) == 1
     eventually(lambda: "n" not in [each["name"] for each in server.get("/v1/nodes")["nodes"]])
+
+
+def test_a_victim_that_finishes_just_before_its_deletion_outlasts_a_crash(kube, relay, scheduler):
+    def finish_first(write):
+        if write.method == "DELETE" and not deletions:
+            relay.holds = lambda path: path.startswith("/api/v1/pods")
+            kube.set_phase(name, "Succeeded")
+            deletions.append(write)
+
+    kube.create("nodes", node("n", cpu=1))
+    server, deletions = scheduler(kube, relay.kubeconfig, preemption={"delay": 0}).start(), []
+    server.submit("low", cpu=1)
+    [name] = eventually(lambda: [each["metadata"]["name"] for each in kube.list("pods")])
+    kube.set_phase(name, "Running")
+    server.until("low", "running")
+    relay.before = finish_first
+    server.submit("urgent", cpu=1, priority=1)
+    eventually(lambda: deletions and relay.writes)
+    server.crash()
+    relay.holds = lambda path: False
+    assert len(server.start().until("low", "finished")[0]["attempts"]) == 1
