@@ -38,6 +38,8 @@ class MixSearch:
         """How many of each kind go on each node. Raises `GaveUpError`."""
         size = (self._room / self._wanted).sum(axis=1)
         order = [node for node in np.argsort(-size, kind="stable").tolist() if size[node]]
+        if not order:
+            return None
         self._mixes = self._mixes_of(order)
         # What the nodes from each place on could take at most.
         most = [(m.max(axis=0), (m @ self._sizes).max(axis=0)) for m in self._mixes]
