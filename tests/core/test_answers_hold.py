@@ -13,7 +13,7 @@ from offerkit.model.requests import KillRun
 from tests.support.busy import busy_world, random_application
 from tests.support.seeds import first_and_soak
 
-seeds = pytest.mark.parametrize("seed", first_and_soak(18, [65, 160, *range(40)]))
+seeds = pytest.mark.parametrize("seed", first_and_soak(10, [65, 160, *range(40)]))
 
 
 def placements(world, name):

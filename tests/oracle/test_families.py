@@ -20,7 +20,7 @@ PLANS = {
 }
 
 
-@pytest.mark.parametrize("part", [0.5, pytest.param(1, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("part", [0.2, pytest.param(1, marks=pytest.mark.soak)])
 @pytest.mark.parametrize("family", PLANS)
 def test_the_core_gives_the_right_answers(family, part):
     seeds, fewest = PLANS[family]

@@ -14,6 +14,6 @@ from tests.support.seeds import first_and_soak
 RECORDED = Path(__file__).with_name("decisions.txt").read_text().splitlines()
 
 
-@pytest.mark.parametrize("seed", first_and_soak(45, SEEDS))
+@pytest.mark.parametrize("seed", first_and_soak(20, SEEDS))
 def test_a_world_gets_the_recorded_commands(seed):
     assert summary(seed) == RECORDED[seed]

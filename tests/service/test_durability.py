@@ -120,7 +120,7 @@ def test_a_state_folder_stays_with_its_backend(server):
     server.stop()
     mesos = ("--backend", "mesos", "--master", f"127.0.0.1:{free_ports(1)}")
     done = server.run("serve", *mesos, "--state", server.state, "--listen", "127.0.0.1:0", status=1)
-    assert f"the state in {server.state} is for the fake backend" in done.stderr
+    assert f"the state in {server.state}/state.db is for the fake backend" in done.stderr
     assert server.start().status("kept")["name"] == "kept"
 
 

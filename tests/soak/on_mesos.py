@@ -34,6 +34,10 @@ def _records(chunks):
             buffer = rest[int(size) :]
 
 
+def _label(attempt):
+    return f"{attempt.name}.{attempt.index}.{attempt.number}"
+
+
 class MesosCluster:
     more_work, must_see, settings = (), (), {}
 
@@ -54,6 +58,7 @@ class MesosCluster:
         ]
         self.rounds = (self._follow, self._check_locks)
         self._subscribed, self._stopping, self._agents = threading.Event(), False, {}
+        self._words = {}  # The master's last on each attempt.
 
     def process(self, seconds):
         """Each task holds its executor's lock, and notes its end, whatever the master knows."""
@@ -63,7 +68,7 @@ class MesosCluster:
         return {"command": command, "grace_period": 1}
 
     def _ran_to_its_end(self, attempt):
-        return (self._traces / f"done/{attempt.name}.{attempt.index}.{attempt.number}").exists()
+        return (self._traces / "done" / _label(attempt)).exists()
 
     def _check_locks(self):
         for path in (self._traces / "twice").iterdir():
@@ -121,6 +126,7 @@ class MesosCluster:
             if body["state"] in ("TASK_KILLING", "TASK_KILLED") and key in self.ledger.live:
                 self.diary.count("stops of live attempts")
             if attempt := self.ledger.attempts.get(key):
+                self._words[_label(attempt)] = (body["state"], body["status"].get("reason"))
                 self.ledger.record(key, attempt, _STATES.get(body["state"], ENDED))
 
     def _take_agent(self, agent):
@@ -157,11 +163,11 @@ class MesosCluster:
             self.diary.problem(f"the master has {frameworks} frameworks")
         if "TASK_ERROR" in self.lab.log():
             self.diary.problem("the master's log has a TASK_ERROR")
-        states = {f"{a.name}.{a.index}.{a.number}": a.state for a in self.ledger.attempts.values()}
+        states = {_label(a): a.state for a in self.ledger.attempts.values()}
         for path in (self._traces / "done").iterdir():
             if states.get(path.name) != SUCCEEDED:
                 self.diary.count("ends of processes that the master did not give as a success")
-                self.diary.say(f"{path.name} ran to its end, but is {states.get(path.name)}")
+                self.diary.say(f"{path.name} ran to its end, but is {self._words.get(path.name)}")
 
     def keep_logs(self):
         for path in self.lab.folder.glob("*.log"):
