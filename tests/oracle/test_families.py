@@ -20,10 +20,15 @@ PLANS = {
 }
 
 
-@pytest.mark.parametrize("part", [0.2, pytest.param(1, marks=pytest.mark.soak)])
+# A fifth of their seeds has too few of some kinds of case.
+QUICK_PARTS = {"everything": 0.5, "racks": 0.5}
+
+
+@pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.soak)])
 @pytest.mark.parametrize("family", PLANS)
-def test_the_core_gives_the_right_answers(family, part):
+def test_the_core_gives_the_right_answers(family, whole):
     seeds, fewest = PLANS[family]
+    part = 1 if whole else QUICK_PARTS.get(family, 0.2)
     tally = Tally(family, range(int(seeds * part)))
     cases = tally.outcomes + tally.notes
     assert all(cases[kind] >= int(least * part) for kind, least in fewest.items()), str(tally)
