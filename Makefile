@@ -15,7 +15,7 @@ HELM := .labs/helm/bin/helm
 PROMTOOL := .labs/prometheus/usr/bin/promtool
 SPARK := .labs/spark/bin/spark-submit
 
-.PHONY: demo test test-quick test-spark test-image test-installs soak bench labs lint format schemas manifests pins
+.PHONY: demo test test-quick test-spark test-image test-installs soak bench labs lint format schemas manifests pins vendor
 
 demo: .venv/installed
 	$(BIN)/offerkit simulate --cluster config/cluster.yaml --workload config/workload.yaml
@@ -98,6 +98,9 @@ manifests: $(HELM)
 
 pins: .venv/installed-dev
 	$(BIN)/python -m pip freeze --exclude-editable --exclude http-parser >requirements-dev.txt
+
+vendor:
+	framework/offerkit/pages/vendor/update.sh
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -14,8 +14,9 @@ from offerkit.model.requests import Reload
 from offerkit.model.settings import Settings
 from offerkit.model.shapes import make_shape
 from offerkit.service import utilisation
+from offerkit.service.dashboard.node_map import tiles
 from offerkit.service.metrics import Metrics
-from offerkit.service.nodes import describe_nodes, tiles
+from offerkit.service.nodes import describe_nodes
 from tests.support.pods import pod
 from tests.support.world import World, app, app_document, group, nodes
 
@@ -257,9 +258,9 @@ def test_views_show_parts_as_gpus():
     world.submit(app("device", gpu=1), quarters("parts", count=6))
     view = world.core.view.cluster()
     [node] = describe_nodes(view)
-    assert node["counted_gpu"] == {"total": 4000, "allocated": 2500, "free": 1500}
+    assert node["counted_gpu"] == {"total": 4000, "allocated": 2500, "free": 1500, "others": 0}
     assert node["allocated"] == {"gpu": 1000, SHARED: 6}
-    assert tiles(view)[0][2] == [1000, 0, 1000, 500]
+    assert tiles(view, 0)[0][2] == [1000, 0, 1000, 500]
     shares = {each["type"]: each["share"] for each in utilisation.histograms(view)}
     assert shares == {"nvidia.com/gpu": 0.625, SHARED: 0.75}
     assert b'offerkit_utilisation_ratio{resource="gpu"} 0.625' in Metrics(int).render(view)

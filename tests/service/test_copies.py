@@ -104,6 +104,7 @@ def test_the_route_hands_its_forecast_the_deadline(tmp_path):
     copies = make_copies(*(app(f"a{i}", cpu=1, max_runtime=100) for i in range(40)))
     service = SimpleNamespace(
         copies=copies,
+        front=SimpleNamespace(paused=False),
         backend=SimpleNamespace(capabilities=Capabilities()),
         statuses=Statuses(SqliteDatabase(tmp_path / "state.db")),
     )

@@ -8,9 +8,10 @@ from offerkit.cli.html_report import Timeline
 from offerkit.files.snapshots import snapshot_files
 from offerkit.model.devices import Device, Grant
 from offerkit.model.nodes import Node
+from offerkit.service.dashboard.node_map import tiles
 from offerkit.service.executors import list_executors
 from offerkit.service.metrics import Metrics
-from offerkit.service.nodes import describe_node, tiles
+from offerkit.service.nodes import describe_node
 from offerkit.service.utilisation import histograms
 from tests.support.claims import GI, claim, claiming, gpu, listing, request
 from tests.support.world import World
@@ -46,7 +47,7 @@ def test_a_node_shows_who_has_how_much_of_each_device():
     view = busy().core.view.cluster()
     node = describe_node(view, "dra")
     assert (node["gpus"], node["gpus_of_others"]) == ([0, 500, 1000, 400], [1000, 250, 0, 0])
-    assert node["counted_gpu"] == {"total": 4000, "allocated": 1900, "free": 250}
+    assert node["counted_gpu"] == {"total": 4000, "allocated": 1900, "free": 250, "others": 1250}
     assert {d["id"]: (d["ours"], d["others"]) for d in node["devices"]} == {
         "gpu-0": (0, 1000),
         "gpu-1": (500, 250),
@@ -61,8 +62,8 @@ def test_a_node_shows_who_has_how_much_of_each_device():
         ((3,), ("mig",), 400),
     ]
     counted = describe_node(view, "parts")["counted_gpu"]
-    assert counted == {"total": 2000, "allocated": 250, "free": 1250}
-    assert [(tile[2], tile[5]) for tile in tiles(view)] == [
+    assert counted == {"total": 2000, "allocated": 250, "free": 1250, "others": 500}
+    assert [(tile[2], tile[5]) for tile in tiles(view, 0)] == [
         ([0, 500, 1000, 400], [1000, 250, 0, 0]),
         ([250, 0], [500, 0]),
     ]

@@ -8,6 +8,7 @@ import typer
 
 from offerkit.cli.connection import connect
 from offerkit.cli.output import JsonOption, note, print_json, table
+from offerkit.model.phrases import show_hours
 
 Since = Annotated[
     str | None,
@@ -21,10 +22,6 @@ class By(StrEnum):
     APPLICATION = "application"
 
 
-def _hours(hours: float) -> str:
-    return "<0.01" if 0 < hours < 0.005 else f"{hours:.2f}"
-
-
 def usage(
     since: Since = None,
     by: Annotated[By, typer.Option(help="Whom to add it up for.")] = By.QUEUE,
@@ -36,9 +33,9 @@ def usage(
     rows = (
         [
             row.get(by.value),
-            _hours(row["gpu_hours"]),
-            _hours(row["cpu_hours"]),
-            ",".join(f"{model}={_hours(n)}" for model, n in row["gpu_hours_by_model"].items()),
+            show_hours(row["gpu_hours"]),
+            show_hours(row["cpu_hours"]),
+            ",".join(f"{model}={show_hours(n)}" for model, n in row["gpu_hours_by_model"].items()),
         ]
         for row in data["usage"]
     )

@@ -9,7 +9,6 @@ import typer
 from offerkit.cli.connection import App, connect
 from offerkit.cli.output import (
     JsonOption,
-    devices,
     devices_header,
     ports,
     print_json,
@@ -18,6 +17,7 @@ from offerkit.cli.output import (
 )
 from offerkit.cli.status_report import headline
 from offerkit.model.errors import InputError
+from offerkit.model.phrases import show_devices
 
 if TYPE_CHECKING:
     from offerkit.client.client import Client
@@ -76,7 +76,7 @@ def _show_dry_run(answers: "DryRun", as_json: bool) -> None:
             print_json(answer)
             continue
         rows = [
-            ["{group}/{index}".format_map(p), p["node"], devices(p), ports(p["ports"])]
+            ["{group}/{index}".format_map(p), p["node"], show_devices(p), ports(p["ports"])]
             for p in answer["placements"]
         ]
         first, *rest = answer["text"].splitlines()

@@ -6,14 +6,11 @@ from typing import Any
 
 from offerkit.cli.connection import connect
 from offerkit.cli.output import JsonOption, ago, print_json, table
-from offerkit.model.durations import show_duration
-from offerkit.model.resources import CPU, GPU, MEMORY, MILLI, show_amount
+from offerkit.model.durations import time_left
+from offerkit.model.phrases import show_node_state, show_share
+from offerkit.model.resources import CPU, GPU, MEMORY, show_amount
 
 Data = Mapping[str, Any]
-
-
-def _left(until: float | None) -> str | None:
-    return show_duration(until - time.time()) if until and until > time.time() else None
 
 
 def _use(node: Data, name: str) -> str | None:
@@ -27,40 +24,28 @@ def _beside_ours(node: Data) -> list[str | None]:
     """The GPUs that others have, where that is known, and those that are free."""
     if not node["counted_gpu"]["total"]:
         return [None, None]
-    others = sum(device["gpu"] * device["others"] // MILLI for device in node["devices"])
-    free = show_amount(GPU, max(node["counted_gpu"]["free"], 0))
-    return [show_amount(GPU, others) if node["devices"] else None, free]
-
-
-def _state(node: Data) -> str:
-    """All that keeps work off it, or else "ready"."""
-    facts = [node.get("trouble"), "cordoned" if node.get("cordoned") else None]
-    start, end = node["maintenance"] or (None, 0)
-    if left := _left(start):
-        facts.append(f"maintenance in {left}")
-    elif end is None or end > time.time():
-        facts.append("in maintenance")
-    if left := _left(node["set_aside_until"]):
-        facts.append(f"set aside for {left}")
-    return ", ".join(filter(None, facts)) or "ready"
+    others, free = node["counted_gpu"].get("others"), max(node["counted_gpu"]["free"], 0)
+    return [None if others is None else show_amount(GPU, others), show_amount(GPU, free)]
 
 
 def nodes(as_json: JsonOption = False) -> None:
     """List the nodes, with what our executors take of each."""
     with connect() as client:
         data = client.nodes()
-    listed = any(node.get("devices") for node in data["nodes"])
+    shared = any(
+        node.get("devices") or node.get("counted_gpu", {}).get("others") for node in data["nodes"]
+    )
     rows = (
         [
             node["name"],
-            _state(node),
+            show_node_state(node, time.time()),
             *(_use(node, name) for name in (CPU, MEMORY, GPU)),
-            *(_beside_ours(node) if listed else ()),
+            *(_beside_ours(node) if shared else ()),
             *(node[key] for key in ("gpu_model", "executors", "reserved_for")),
         ]
         for node in data["nodes"]
     )
-    header = ["name", "state", CPU, MEMORY, GPU, *["others' gpu", "free gpu"] * listed]
+    header = ["name", "state", CPU, MEMORY, GPU, *["others' gpu", "free gpu"] * shared]
     header += ["model", "executors", "reserved for"]
     print_json(data) if as_json else print(table(header, rows))
 
@@ -77,7 +62,7 @@ def queues(as_json: JsonOption = False) -> None:
         [
             queue["name"],
             f"{queue['weight']:g}",
-            *(f"{queue[key]:.0%}" for key in ("share", "recent_share", "fair_share")),
+            *(show_share(queue[key]) for key in ("share", "recent_share", "fair_share")),
             _amounts({name: amount for name, amount in queue["used"].items() if amount}),
             *(_amounts(queue[key]) for key in ("guaranteed", "max")),
             *(queue[key] for key in ("running_applications", "pending_executors")),
@@ -109,7 +94,7 @@ def declines(as_json: JsonOption = False) -> None:
             e["reason"],
             e["count"],
             ago(e["last"]),
-            _left(e["refused_until"]),
+            time_left(e["refused_until"], time.time()),
             e["application"],
         ]
         for e in data["declines"]

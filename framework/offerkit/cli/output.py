@@ -11,9 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from offerkit.model import errors
-from offerkit.model.durations import show_duration
-from offerkit.model.ports import merge_ranges
-from offerkit.model.resources import GPU, MILLI, say_amount
+from offerkit.model.durations import time_since
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
@@ -55,20 +53,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], upper: bool =
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def ranges(numbers: Iterable[int]) -> str:
-    merged = merge_ranges((number, number) for number in numbers)
-    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in merged)
-
-
-def devices(placed: Mapping[str, Any]) -> str:
-    """An executor's GPUs by number, or else its listed devices, with any part of a GPU."""
-    if not (listed := placed.get("devices")):  # An older server has none.
-        return ranges(placed["gpus"])
-    names, gpu = ",".join(name.rpartition("/")[2] for name in listed), placed["gpu"]
-    is_plain = gpu in (0, len(listed) * MILLI)
-    return names if is_plain else f"{names} ({say_amount(GPU, gpu)})"
-
-
 def devices_header(placed: Iterable[Mapping[str, Any]]) -> str:
     return "devices" if any(each.get("devices") for each in placed) else "gpus"
 
@@ -78,4 +62,4 @@ def ports(by_name: dict[str, int]) -> str:
 
 
 def ago(moment: float | None) -> str | None:
-    return None if moment is None else show_duration(max(time.time() - moment, 0))
+    return None if moment is None else time_since(moment, time.time())

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from offerkit.cli.output import devices, devices_header, ports, printable, table
+from offerkit.cli.output import devices_header, ports, printable, table
 from offerkit.model.durations import show_duration
 from offerkit.model.explanations import counted
+from offerkit.model.phrases import show_devices
 from offerkit.simulation.hindsight import show_time
 from offerkit.simulation.waits import SIZES
 
@@ -230,7 +231,7 @@ def _placement(placement: Data) -> list[object]:
     return [
         executor_name(placement),
         placement["node"],
-        devices(placement),
+        show_devices(placement),
         ports(placement["ports"]),
         None if placement["attempt"] else _time(placement["start"] - placement["eligible"]),
         _time(placement["start"]),

@@ -3,11 +3,11 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from offerkit.cli.output import ago, devices, devices_header, ports, printable, ranges, table
+from offerkit.cli.output import ago, devices_header, ports, printable, table
 from offerkit.model.durations import show_duration
+from offerkit.model.phrases import show_backoff, show_counts, show_devices, show_ranges
 
 if TYPE_CHECKING:
     from offerkit.responses import Brief, Executor, Status
@@ -16,13 +16,6 @@ MOST_ROWS = 50  # Executors, beyond which only those that need a look are shown.
 _FEW = 10  # Of those, so many of each kind.
 _LAST_ATTEMPTS = 5
 _MOST_RANGES = 40
-_CRASHES = 2  # Short attempts in a row that make a service unhealthy.
-_STAYED_UP = 60  # Seconds.
-
-
-def _counts(run: "Brief") -> str:
-    counts = ", ".join(f"{count} {state}" for state, count in run["counts"].items())
-    return f"{counts} ({run['unreachable']} unreachable)" if run.get("unreachable") else counts
 
 
 def _elapsed(run: "Brief") -> str | None:
@@ -33,7 +26,7 @@ def overview(runs: Sequence["Brief"]) -> str:
     rows = [
         [
             *(run["name"], run["state"], run["queue"], run["owner"], run["priority"]),
-            *(ago(run["submitted"]), _elapsed(run), run["id"], _counts(run)),
+            *(ago(run["submitted"]), _elapsed(run), run["id"], show_counts(run)),
         ]
         for run in reversed(runs)
     ]
@@ -50,34 +43,13 @@ def name_of(executor: "Executor") -> str:
     return f"{executor['group']}/{executor['index']}"
 
 
-def _crashes(executor: "Executor") -> int:
-    """How many of its latest attempts ended by themselves, with none staying up since."""
-    now = time.time()
-    short = takewhile(
-        lambda each: (each["end"] or now) - (each["running_since"] or now) < _STAYED_UP,
-        reversed(executor["attempts"]),
-    )
-    return sum(each["state"] in ("failed", "finished") for each in short)
-
-
-def _unhealthy(run: "Status") -> list["Executor"]:
-    services = {group["name"] for group in run["groups"] if group.get("restart") == "always"}
-    live = (e for e in run["executors"] if e["state"] in ("pending", "starting", "running"))
-    return [e for e in live if e["group"] in services and _crashes(e) >= _CRASHES]
-
-
-def _backoff(executor: "Executor") -> str | None:
-    left = (executor.get("not_before") or 0) - time.time()
-    return f"backs off for another {show_duration(left)}" if left > 0 else None
-
-
 def _rows(executor: "Executor", has_pods: bool, everything: bool) -> Iterator[list[object]]:
     """One row for each attempt, and one for an executor that waits for its next."""
     pod = (executor["workload"] or "").rpartition("/")[2]
     who, attempts = [name_of(executor), *[pod] * has_pods], executor["attempts"]
     for attempt in attempts if everything else attempts[-_LAST_ATTEMPTS:]:
         current = attempt is attempts[-1]
-        given = [devices(executor), ports(executor["ports"]), executor.get("address")]
+        given = [show_devices(executor), ports(executor["ports"]), executor.get("address")]
         state = "unreachable" if current and executor.get("unreachable") else attempt["state"]
         ran = (attempt["end"] or time.time()) - attempt["start"]
         yield [
@@ -87,7 +59,7 @@ def _rows(executor: "Executor", has_pods: bool, everything: bool) -> Iterator[li
             *(attempt["exit_code"], attempt["reason"]),
         ]
     if executor["node"] is None:
-        yield [*who, None, executor["state"], *[None] * 7, _backoff(executor)]
+        yield [*who, None, executor["state"], *[None] * 7, show_backoff(executor, time.time())]
 
 
 def _worth_a_look(executors: list["Executor"], unhealthy: list["Executor"]) -> list["Executor"]:
@@ -106,7 +78,7 @@ def _indexes(executors: list["Executor"]) -> str:
         by_group[executor["group"]].append(executor["index"])
     listed = []
     for group, indexes in by_group.items():
-        spans = ranges(indexes).split(",")
+        spans = show_ranges(indexes).split(",")
         more = ",..." if spans[_MOST_RANGES:] else ""
         listed.append(f"{group}/{','.join(spans[:_MOST_RANGES])}{more}")
     return " ".join(listed)
@@ -117,10 +89,10 @@ def _remarks(run: "Status", shown: list["Executor"], unhealthy: list["Executor"]
         so_far = f"its state is {each['result']}" if each["result"] else "it has yet to end"
         yield f"After: {each['application']} ({each['id']}), when {each['when']}; {so_far}"
     if unhealthy:
-        yield f"Keeps ending soon after it starts: {_indexes(unhealthy)}"
+        yield f"Keeps crashing: {_indexes(unhealthy)}"
     left_out, unlisted = len(run["executors"]) - len(shown), run.get("unlisted", 0)
     if (left_out or unlisted) and "counts" in run:
-        yield f"Executors: {_counts(run)}"
+        yield f"Executors: {show_counts(run)}"
     if (left_out or unlisted) and (
         failed := [each for each in run["executors"] if each["state"] == "failed"]
     ):
@@ -131,7 +103,8 @@ def _remarks(run: "Status", shown: list["Executor"], unhealthy: list["Executor"]
 
 def detail(run: "Status", everything: bool) -> str:
     """Without `everything` it stays short, however many executors and attempts there are."""
-    shown, unhealthy = run["executors"], _unhealthy(run)
+    shown = run["executors"]
+    unhealthy = [each for each in shown if each.get("unhealthy")]
     if len(shown) + run.get("unlisted", 0) > MOST_ROWS and not everything:
         shown = _worth_a_look(shown, unhealthy)
     has_pods = any(executor["workload"] for executor in shown)

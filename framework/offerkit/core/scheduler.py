@@ -11,6 +11,8 @@ from offerkit.core.engine import checkpoint
 from offerkit.core.engine.cluster_view import ClusterView
 from offerkit.core.engine.containment import Containment, arguments
 from offerkit.core.engine.engine import Engine, Step
+from offerkit.core.engine.line_view import LineView
+from offerkit.core.engine.node_view import NodeView, WorkView
 from offerkit.core.engine.queue_view import QueueView
 from offerkit.core.engine.views import Views
 from offerkit.core.explain.explanation import Explainer
@@ -28,11 +30,14 @@ __all__ = [
     "ClusterView",
     "Containment",
     "Core",
+    "LineView",
+    "NodeView",
     "Question",
     "QueueView",
     "ShouldStop",
     "Step",
     "Views",
+    "WorkView",
     "arguments",
     "offer_of",
 ]

@@ -1,5 +1,6 @@
 """Durations as people write them, in seconds."""
 
+import math
 import re
 
 from offerkit.model.errors import quote
@@ -39,3 +40,19 @@ def show_duration(seconds: float) -> str:
         if count or parts:
             parts.append(f"{count}{unit}" if count else "")
     return "".join(parts[:2])
+
+
+def show_bound(seconds: float) -> str:
+    """An upper bound, as `show_duration` has it but never rounded down."""
+    seconds = round(seconds, 3)  # The difference of two Unix times is not exact.
+    steps = ((86400, 3600), (3600, 60), (60, 1))
+    step = next((step for above, step in steps if seconds > above), 0.1)
+    return show_duration(math.ceil(round(seconds / step, 9)) * step)
+
+
+def time_left(until: float | None, now: float) -> str | None:
+    return show_bound(until - now) if until and until > now else None
+
+
+def time_since(moment: float, now: float) -> str:
+    return show_duration(max(now - moment, 0))

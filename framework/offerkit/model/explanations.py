@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from offerkit.model.durations import show_duration
+from offerkit.model.durations import show_bound, show_duration
 from offerkit.model.errors import listed, printable
 from offerkit.model.reasons import Covers, Obstacle
 from offerkit.model.resources import say_amount
@@ -104,6 +104,7 @@ class Explanation(Struct):
     set_aside: str | None = None  # Why the scheduler does not try to place some of it.
     after: list[str] = []  # In words, each run that it still waits for, or why that failed.
     held_back: int = 0  # Executors that wait for their turn under `parallelism`.
+    paused: bool = False  # The server is, and the rest says what would happen if it were not.
 
 
 def _facts(ask: Waiting, queue: str) -> Iterator[tuple[str, str]]:
@@ -133,7 +134,7 @@ def _facts(ask: Waiting, queue: str) -> Iterator[tuple[str, str]]:
         )
 
 
-def _lines(explanation: Explanation) -> Iterator[str]:
+def _opening(explanation: Explanation) -> Iterator[str]:
     name, placements = explanation.application, explanation.placements
     if placements is not None:
         yield f"{name} would start {counted(len(placements), 'executor')} now."
@@ -141,6 +142,8 @@ def _lines(explanation: Explanation) -> Iterator[str]:
         held = explanation.set_aside or explanation.after or explanation.held_back
         waits = explanation.waiting or explanation.backing_off or held
         yield f"{name} is {explanation.state}{'.' if waits else ', and none of it waits.'}"
+    if explanation.paused:
+        yield "The server is paused. Nothing starts until it is started without --paused."
     if explanation.set_aside:
         yield f"{explanation.set_aside}."
     yield from explanation.after
@@ -148,25 +151,36 @@ def _lines(explanation: Explanation) -> Iterator[str]:
         yield f"Waiting for a turn under parallelism: {counted(explanation.held_back, 'executor')}."
     if explanation.backing_off:
         yield f"Backing off before another attempt: {counted(explanation.backing_off, 'executor')}."
-    for ask in explanation.waiting:
-        since = (
-            "would wait" if placements is not None else f"waiting for {show_duration(ask.waited)}"
-        )
-        yield f"{name}/{ask.group}: {counted(ask.count, 'executor')} {since}"
-        yield from (f"  {label:<12}{text}" for label, text in _facts(ask, explanation.queue))
+
+
+def _closing(explanation: Explanation) -> Iterator[str]:
     if explanation.preempts:
         yield f"It would preempt {listed(list(map(str, explanation.preempts)))}."
     if explanation.waiting and explanation.declined:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in explanation.declined.items())
         yield f"Offers declined on its account: {reasons}."
-    if (age := explanation.room_age) and (explanation.waiting or placements):
+    if (age := explanation.room_age) and (explanation.waiting or explanation.placements):
         unseen = f"; {counted(age.never_offered, 'node')} never offered count as free"
         yield (
-            f"This rests on the last known free room, up to {show_duration(age.seconds)} old"
+            f"This rests on the last known free room, up to {show_bound(age.seconds)} old"
             f"{unseen if age.never_offered else ''}."
         )
 
 
+def paragraphs(explanation: Explanation) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+    """Each sentence, and the labelled facts under it. A fact with no label goes on the last."""
+    yield from ((line, []) for line in _opening(explanation))
+    is_trial = explanation.placements is not None
+    for ask in explanation.waiting:
+        since = "would wait" if is_trial else f"waiting for {show_duration(ask.waited)}"
+        who = f"{explanation.application}/{ask.group}: {counted(ask.count, 'executor')}"
+        yield f"{who} {since}", list(_facts(ask, explanation.queue))
+    yield from ((line, []) for line in _closing(explanation))
+
+
 def in_words(explanation: Explanation) -> Explanation:
-    explanation.text = "\n".join(map(printable, _lines(explanation)))
+    lines = []
+    for sentence, facts in paragraphs(explanation):
+        lines += [sentence, *(f"  {label:<12}{text}" for label, text in facts)]
+    explanation.text = "\n".join(map(printable, lines))
     return explanation

@@ -1,66 +1,111 @@
-// One button for each node. Its GPUs are a background, so 5,000 nodes are 5,000 elements.
-import { byId, make } from "./elements.js";
+// One link for each node. Its GPUs are a background, so 5,000 nodes are 5,000 elements.
+import { link } from "./address.js";
+import { Choice, counted, Name, naturally, Note, number, plain, Search, Section, words } from "./parts.js";
+import { html, useMemo, useState } from "./view.js";
 
 const DENSE_ABOVE = 120;
-const naturally = new Intl.Collator("en", { numeric: true }).compare;
-const tiles = new Map();
-const map = byId("map");
+const sum = (amounts) => amounts.reduce((total, each) => total + each, 0);
+const is = (state) => (node) => node.states.includes(state);
+const isShut = (node) => is("closed")(node) || is("set aside")(node);
+
+const FILTERS = new Map([
+  ...["closed", "cordoned", "maintenance", "not ready", "unreachable", "set aside", "tainted"].map((state) => [state, is(state)]),
+  ["reserved", (node) => node.reservedFor],
+  ["GPUs of others", (node) => node.others.length],
+  ["a free GPU", (node) => !isShut(node) && node.ours.some((taken, n) => !taken && !node.others[n])],
+]);
+
+const KEYS = [["used", "GPU in use"], ["others", "of others"], ["free", "free"], ["second", "CPU"], ["held", "reserved"], ["closed", "closed or set aside"], ["tainted", "tainted"]];
 
 function stripes(shares, colour, gap, others = []) {
   const width = 100 / shares.length;
   const stops = shares.map((share, n) => {
-    const upTo = (part) => `0 ${(n + Math.min(part, 1) * (1 - gap)) * width}%`;
+    const upTo = (part) => `0 ${(n + Math.min(part / 1000, 1) * (1 - gap)) * width}%`;
     const theirs = others[n] ? `var(--others) ${upTo(share + others[n])}, ` : "";
-    return `${colour} ${upTo(share)}, ${theirs}var(--free) ${upTo(1)}, transparent 0 ${(n + 1) * width}%`;
+    return `${colour} ${upTo(share)}, ${theirs}var(--free) ${upTo(1000)}, transparent 0 ${(n + 1) * width}%`;
   });
   return shares.length ? `linear-gradient(90deg, ${stops})` : "none";
 }
 
-function paint(tile, [name, open, gpus, cpu, reservedFor, others]) {
-  const [used, theirs] = [gpus, others].map((listed) => listed.reduce((sum, each) => sum + each, 0) / 1000);
-  const facts = [gpus.length && `${used} of ${gpus.length} GPUs`, theirs && `others have ${theirs}`, `${cpu}% of CPU`];
-  const shares = (listed) => listed.map((each) => each / 1000);
-  facts.push(reservedFor && `reserved for ${reservedFor}`, !open && "closed");
-  tile.title = tile.ariaLabel = `${name}: ${facts.filter(Boolean).join(", ")}`;
-  tile.className = reservedFor ? "held" : open ? "" : "closed";
-  tile.style.setProperty("--gpus", stripes(shares(gpus), "var(--used)", 0.16, shares(others)));
-  tile.style.setProperty("--cpu", stripes([cpu / 100], "var(--second)", 0));
+function drawTile(node, isDense, isStop) {
+  const { name, states, ours, cpu, reservedFor, others } = node;
+  const facts = [
+    ours.length && `${sum(ours) / 1000} of ${ours.length} GPUs`, others.length && `others have ${sum(others) / 1000}`,
+    `${cpu}% of CPU`, reservedFor && `reserved for ${reservedFor}`, ...states,
+  ];
+  const text = `${name}: ${facts.filter(Boolean).join(", ")}`;
+  const look = isShut(node) ? "closed" : reservedFor ? "held" : is("tainted")(node) ? "tainted" : null;
+  const style = { "--gpus": stripes(ours, "var(--used)", 0.16, others), "--cpu": stripes([10 * cpu], "var(--second)", 0) };
+  return html`<a href=${link("nodes", name)} data-node=${name} class=${look} style=${style} title=${text} aria-label=${text} tabindex=${isStop ? 0 : -1}>
+    ${!isDense && html`<${Name} of=${name} />`}
+  </a>`;
 }
 
-export function showMap(all) {
-  const wanted = byId("node-filter").value.trim().toLowerCase();
-  const nodes = all.filter(([name]) => name.toLowerCase().includes(wanted));
-  nodes.sort(([a], [b]) => naturally(a, b));
-  const names = new Set(nodes.map(([name]) => name));
-  for (const [name, { tile }] of tiles) {
-    if (!names.has(name)) tiles.delete(name), tile.remove();
+const Tile = ({ node, isDense, isStop }) => useMemo(() => drawTile(node, isDense, isStop), [JSON.stringify(node), isDense, isStop]);
+
+// The nearest tile of the next row up or down, which may be in another group.
+function beyond(tiles, place, step) {
+  const from = tiles[place].getBoundingClientRect();
+  let best, row;
+  for (let n = place + step; tiles[n]; n += step) {
+    const { top, left } = tiles[n].getBoundingClientRect(), off = Math.abs(left - from.left);
+    if (top === from.top) continue;
+    if (top !== (row ??= top)) break;
+    if (!best || off < best.off) best = { n, off };
   }
-  let next = map.firstChild;
-  for (const node of nodes) {
-    const [name] = node, state = JSON.stringify(node);
-    if (!tiles.has(name)) tiles.set(name, { tile: make("button", { value: name, tabIndex: -1 }, name) });
-    const known = tiles.get(name);
-    if (known.state !== state) paint(known.tile, node), (known.state = state);
-    if (known.tile === next) next = next.nextSibling;
-    else map.insertBefore(known.tile, next);
-  }
-  map.classList.toggle("dense", nodes.length > DENSE_ABOVE);
-  byId("no-nodes").hidden = nodes.length > 0;
-  if (map.firstChild && !map.querySelector('[tabindex="0"]')) map.firstChild.tabIndex = 0;
+  return best?.n;
 }
 
-// The map is one stop for the Tab key.
-map.addEventListener("focusin", ({ target }) => {
-  map.querySelector('[tabindex="0"]')?.setAttribute("tabindex", -1);
-  target.tabIndex = 0;
-});
-
-map.addEventListener("keydown", (event) => {
-  const all = [...map.children], place = all.indexOf(event.target);
-  const columns = getComputedStyle(map).gridTemplateColumns.split(" ").length;
-  const moves = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns };
-  const move = { ...moves, Home: -place, End: all.length - 1 - place }[event.key];
-  if (move === undefined) return;
+function move(event) {
+  const tiles = [...event.currentTarget.querySelectorAll("a")], place = tiles.indexOf(event.target);
+  const to = {
+    ArrowLeft: () => place - 1, ArrowRight: () => place + 1, Home: () => 0, End: () => tiles.length - 1,
+    ArrowUp: () => beyond(tiles, place, -1), ArrowDown: () => beyond(tiles, place, 1),
+  }[event.key];
+  if (!to || place < 0 || event.altKey || event.metaKey) return;
   event.preventDefault();
-  all[place + move]?.focus();
-});
+  tiles[to()]?.focus();
+}
+
+// Nodes that lack the label come last.
+function inGroups(nodes) {
+  const sorted = nodes.toSorted((a, b) => naturally(a.name, b.name));
+  return [...Map.groupBy(sorted, (node) => node.group)].sort(([a], [b]) => (a === null) - (b === null) || naturally(a, b));
+}
+
+function Heading({ label, value, nodes }) {
+  const total = sum(nodes.map((node) => node.ours.length)), taken = sum(nodes.map((node) => sum(node.ours) + sum(node.others)));
+  return html`<h3>
+    ${value === null ? `no ${label}` : html`<${Name} of=${value} />`}${" "}
+    ${total > 0 && html`<span class="soft">${number(taken / 1000)} of ${counted(total, "GPU")} taken</span>`}
+  </h3>`;
+}
+
+export function NodeMap({ data, values }) {
+  const [visited, setVisited] = useState();
+  const all = data.nodes.map(([name, states, ours, cpu, reservedFor, others, group]) => ({ name, states, ours, cpu, reservedFor, others, group }));
+  const wanted = values.search?.trim().toLowerCase() ?? "";
+  const named = all.filter(({ name, group }) => name.toLowerCase().includes(wanted) || group?.toLowerCase() === wanted);
+  const nodes = named.filter(FILTERS.get(values.state) ?? (() => !values.state));
+  const groups = inGroups(nodes), isDense = nodes.length > DENSE_ABOVE;
+  // The map is one stop for the Tab key.
+  const stop = nodes.some(({ name }) => name === visited) ? visited : groups[0]?.[1][0].name;
+  const widest = isDense ? 0 : Math.max(0, ...nodes.flatMap(({ name }) => words(name).map((word) => word.length)));
+
+  const states = [...FILTERS].map(([state, has]) => [state, `${state} (${number(named.filter(has).length)})`]);
+  const controls = html`
+    <${Search} title="Filter by name" value=${values.search} />
+    <${Choice} title="State" name="state" value=${values.state} choices=${[["", "any"], ...states]} />
+    <${Choice} title="Group by" name="group" value=${values.group ?? data.group} choices=${[["", "nothing"], ...plain(data.groups)]} usual=${null} />`;
+  return html`<${Section} title="Nodes" hint=${nodes.length < all.length && `${number(nodes.length)} of ${number(all.length)}`} controls=${controls}>
+    <p class="soft keys">${KEYS.map(([look, text]) => html`<span><span class=${`key ${look}`} />${text}</span>`)}</p>
+    <div id="map" class=${[isDense && "dense", data.group && "grouped"].filter(Boolean).join(" ")} style=${{ "--widest": `${widest + 3}ch` }}
+      role="group" aria-label="Nodes; the arrow keys move between them" onKeyDown=${move} onFocusIn=${({ target }) => setVisited(target.dataset.node)}>
+      ${groups.map(([value, members]) => html`<div key=${`${value}`}>
+        ${data.group && html`<${Heading} label=${data.group} value=${value} nodes=${members} />`}
+        <div class="tiles">${members.map((node) => html`<${Tile} key=${node.name} node=${node} isDense=${isDense} isStop=${node.name === stop} />`)}</div>
+      </div>`)}
+    </div>
+    ${!nodes.length && html`<${Note}>${all.length ? "None matches." : "No nodes."}<//>`}
+  <//>`;
+}

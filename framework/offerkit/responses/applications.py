@@ -23,13 +23,14 @@ class Executor(TypedDict):
     """Where it is or last was. `address` is null unless it is on a node now.
 
     `not_before` is the end of its pause after a failure, and `workload` the name of its pod, if
-    that is someone else's.
+    that is someone else's. An `unhealthy` one keeps crashing.
     """
 
     group: str
     index: int
     state: ExecutorState
     unreachable: bool
+    unhealthy: bool
     node: str | None
     host: str | None
     address: str | None
@@ -66,6 +67,7 @@ class Brief(TypedDict):
     elapsed: float | None
     reason: str | None
     unreachable: int
+    unhealthy: int
     labels: dict[str, str]
     after: list[Awaited]
     counts: dict[str, int]

@@ -6,11 +6,12 @@ from offerkit.responses.derived import Decline, Taint
 
 
 class CountedGpu(TypedDict):
-    """A node's GPUs, with their parts counted in."""
+    """A node's GPUs, with their parts counted in. `others` is null until it has been offered."""
 
     total: int
     allocated: int
     free: int
+    others: int | None
 
 
 class Device(TypedDict):

@@ -1,9 +1,6 @@
 """The answers in YuniKorn's shapes, which leave out what is empty, and the dashboard's."""
 
-from typing import NotRequired, TypedDict
-
-from offerkit.responses.cluster import Queue, Reservation
-from offerkit.responses.derived import Decline
+from typing import Any, NotRequired, TypedDict
 
 
 class Bucket(TypedDict):
@@ -26,21 +23,25 @@ class Partition(TypedDict):
 class Histogram(TypedDict):
     type: str
     share: float
+    percent: str
     nodes: list[int]
-
-
-Tile = tuple[str, bool, list[int], int, str | None, list[int]]
 
 
 class Overview(TypedDict):
     """What the dashboard shows. Its layout may change with the dashboard."""
 
+    server: dict[str, Any]
     ready: bool
-    nodes: list[Tile]
-    histograms: list[Histogram]
     running: int
     waiting: int
-    reservations: list[Reservation]
-    queues: list[Queue]
+    held_back: int
+    histograms: list[Histogram]
+    nodes: list[list[Any]]
+    group: str
+    groups: list[str]
+    longest_waiting: list[dict[str, Any]]
+    in_line: int
+    reservations: list[dict[str, Any]]
+    queues: list[dict[str, Any]]
     declined: dict[str, int]
-    declines: list[Decline]
+    declines: list[dict[str, Any]]

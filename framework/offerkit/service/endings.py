@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from offerkit.model.durations import show_duration
+from offerkit.model.durations import show_duration, time_since
 from offerkit.model.errors import printable
 from offerkit.model.explanations import Explanation
 from offerkit.model.runs import ENDINGS, Executor, Run
@@ -21,7 +21,7 @@ def explain_end(statuses: Statuses, run: Run, now: float) -> Explanation:
 
 
 def _outcome(run: Run, brief: Brief, now: float) -> Iterator[str]:
-    elapsed, ago = brief["elapsed"], show_duration(max(now - (run.ended or now), 0))
+    elapsed, ago = brief["elapsed"], time_since(run.ended or now, now)
     how_long = "before it started" if elapsed is None else f"after {show_duration(elapsed)}"
     why = f": {run.reason}" if run.reason else ""
     yield f"{run.application.name} ({run.id}) {ENDINGS[run.state]} {ago} ago, {how_long}{why}."

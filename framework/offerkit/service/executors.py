@@ -1,7 +1,7 @@
 """A run's executors as its status lists them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,13 +10,14 @@ from offerkit.model.applications import Group
 from offerkit.model.device_use import device_names
 from offerkit.model.runs import ON_NODE, Attempt, Executor, ExecutorState, Run
 from offerkit.model.shapes import gpu_of
+from offerkit.service.health import is_unhealthy
 
 _MOST_UNSTARTED = 1000  # That are listed of one group with `parallelism`.
 _UNREACHABLE = "unreachable: its node is out of touch"
 
 
 class Listing(NamedTuple):
-    executors: list[responses.Executor]
+    executors: list[Executor]
     counts: Counter[str]  # By group, without those that were scaled away.
     unlisted: int
 
@@ -27,7 +28,7 @@ def unrecorded_state(run: Run) -> ExecutorState:
 
 
 def list_executors(
-    run: Run, stored: list[Executor], now: float, states: Collection[ExecutorState] = ()
+    run: Run, stored: list[Executor], states: Collection[ExecutorState] = ()
 ) -> Listing:
     """By group and index; with `states`, only those in one. `stored` are those with a record."""
     groups = {group.name: group for group in run.application.groups}
@@ -43,11 +44,17 @@ def list_executors(
         counts = Counter(run.sizes) - Counter(each.group for each in stored if each.removed)
     if states:
         listed = [each for each in listed if each.state in states]
-    shown = [
-        _executor(each, each.workload.group if each.workload else groups[each.group], run, now)
-        for each in listed
+    return Listing(listed, counts, counts.total() - sum(not each.removed for each in listed))
+
+
+def describe_executors(
+    run: Run, executors: Iterable[Executor], now: float, healthy_after: float
+) -> list[responses.Executor]:
+    groups = {group.name: group for group in run.application.groups}
+    return [
+        _executor(e, e.workload.group if e.workload else groups[e.group], run, now, healthy_after)
+        for e in executors
     ]
-    return Listing(shown, counts, counts.total() - sum(not each.removed for each in listed))
 
 
 def _listed(run: Run, group: Group, records: dict[int, Executor]) -> list[Executor]:
@@ -60,7 +67,9 @@ def _listed(run: Run, group: Group, records: dict[int, Executor]) -> list[Execut
     return [records.get(n) or Executor(run.id, group.name, n, state) for n in sorted(indexes)]
 
 
-def _executor(executor: Executor, group: Group, run: Run, now: float) -> responses.Executor:
+def _executor(
+    executor: Executor, group: Group, run: Run, now: float, healthy_after: float
+) -> responses.Executor:
     pending = executor.state is ExecutorState.PENDING
     last = None if pending or not executor.attempts else executor.attempts[-1]
     not_before = max(executor.not_before or 0, run.not_before or 0)
@@ -69,6 +78,7 @@ def _executor(executor: Executor, group: Group, run: Run, now: float) -> respons
         "index": executor.index,
         "state": executor.state,
         "unreachable": bool(last and last.unreachable),
+        "unhealthy": is_unhealthy(run, executor, now, healthy_after),
         "node": last.node if last else None,
         "host": last.host if last else None,
         "address": _address(last) if last and executor.state in ON_NODE else None,

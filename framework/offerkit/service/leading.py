@@ -34,7 +34,7 @@ def restore(
         backend=backend,
         backend_name=name,
         database=database,
-        statuses=Statuses(database),
+        statuses=Statuses(database, lambda: front.settings.core.failures.healthy_after),
         check=lambda application: supervisor.core.check(application),
         queue=lambda path: supervisor.core.view.queue_settings(path),
     )

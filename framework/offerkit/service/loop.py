@@ -50,6 +50,8 @@ class Loop:
         self.clock = clock
         self.leads = leads
         self.torn_down = False
+        self.ready = False  # Connected to the cluster, and reconciled.
+        self.lost: tuple[float, str] | None = None  # Since when it is disconnected, and why.
         self._supervisor = supervisor
         self._backend = backend
         self._store = store
@@ -59,7 +61,7 @@ class Loop:
         self._prune_at = self._probe_at = 0.0
         self._checked_steps = 0
         self._sound = True
-        self._ready = self._stopping = False
+        self._stopping = False
 
     def stuck(self) -> bool:
         return time.monotonic() - self._turned > _STUCK_AFTER
@@ -75,7 +77,7 @@ class Loop:
     def unready(self) -> str | None:
         if trouble := self._store.trouble:
             return str(StorageError(trouble))
-        return None if self._ready else "not connected to the cluster, or not yet reconciled"
+        return None if self.ready else "not connected to the cluster, or not yet reconciled"
 
     def stop(self) -> None:
         """Has `run` return when it next wakes. It takes no lock, so signal handlers may use it."""
@@ -97,7 +99,7 @@ class Loop:
             self._keep_house()
 
     def _step(self, events: list[Event], changes: list[Change], now: float) -> None:
-        self._follow_connection(events)
+        self._follow_connection(events, now)
         admission = Admission(self._supervisor.core, self._store, self.settings.max_executors, now)
         first, last = admission.admit(changes)
         inputs = [*(request for request, _ in first), *events, *(request for request, _ in last)]
@@ -114,7 +116,7 @@ class Loop:
                 future.set_result(Receipt(request.run, True) if type(request) is Submit else reply)
         if step.commands and self.leads():
             self._backend.send(step.commands)
-        self._ready = self._supervisor.core.view.ready
+        self.ready = self._supervisor.core.view.ready
         self._wake_at = min(filter(None, (step.wake_at, step.renew_at)), default=None)
         self.torn_down |= TearDown() in step.replies
         self._report(step)
@@ -181,14 +183,16 @@ class Loop:
             log.error("invariant: %s", violation)
         return not violations
 
-    def _follow_connection(self, events: list[Event]) -> None:
+    def _follow_connection(self, events: list[Event], now: float) -> None:
         for event in events:
             if isinstance(event, Connected):
+                self.lost = None
                 log.info("connected to the cluster")
             elif isinstance(event, Disconnected):
                 if event.fatal and not self.torn_down:
                     raise OperationError(event.reason)
                 self._stopping |= event.fatal
+                self.lost = (self.lost[0] if self.lost else now, event.reason)
                 log.warning("disconnected from the cluster: %s", event.reason)
 
 

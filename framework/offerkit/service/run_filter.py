@@ -12,6 +12,7 @@ Condition = tuple[str, Sequence[object]]  # SQL, and a value for each of its que
 
 _LIVE = {RunState.PENDING, RunState.RUNNING}
 _NAME = "(name = ? OR id = ? AND NOT EXISTS (SELECT 1 FROM runs WHERE name = ?))"
+_SEARCH = "(replace(lower(name), ?, '') <> lower(name) OR id = ?)"
 
 
 class RunFilter(NamedTuple):
@@ -23,12 +24,16 @@ class RunFilter(NamedTuple):
     owner: str | None = None
     labels: Sequence[str] = ()  # Each `key=value`, or `key` for any value.
     ended_since: float | None = None
+    search: str = ""  # Words that are all in its name, in any case; or its id.
 
     def shown(self, dialect: Dialect) -> Condition:
         if self.ended_since is None:
             return all_of(*self._conditions(dialect))
         recent = _by_end("ended IS NULL OR ended >= ?", self.ended_since)
         return all_of(recent, *self._conditions(dialect))
+
+    def live(self, dialect: Dialect) -> Condition:
+        return all_of(_by_end("ended IS NULL"), *self._conditions(dialect))
 
     def too_old(self, dialect: Dialect) -> Condition:
         """What only `ended_since` keeps from being shown."""
@@ -42,6 +47,9 @@ class RunFilter(NamedTuple):
                 yield _by_end("ended IS NULL")
         if self.name is not None:
             yield _NAME, [self.name] * 3
+        for word in self.search.split():
+            # Both databases fold just the letters of ASCII, as `bytes` does.
+            yield _SEARCH, [word.encode().lower().decode(), word]
         if self.owner is not None:
             yield f"{dialect.text_at('owner')} = ?", [self.owner]
         if self.queue is not None:

@@ -5,9 +5,9 @@ are folded into hours; those into days, without their application; and those are
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import get_args
+from typing import Any, get_args
 
 from offerkit.model.runs import Executor, Run
 from offerkit.model.usage import By, Meter, Span, Sum
@@ -19,11 +19,18 @@ OLDER = "(older)"  # In place of an application's name.
 
 _OLDEST = f"""SELECT {", ".join(USAGE.columns)} FROM usage WHERE period = ?
     ORDER BY {", ".join(USAGE.key)} LIMIT ?"""
-# This is `Span.after`, summed.
+
+
+def _part_after(parameter: int) -> str:
+    """`Span.part_after` the time that this parameter has."""
+    since = f"?{parameter}"
+    return f"""CASE WHEN started >= {since} THEN 1 WHEN ended <= {since} THEN 0
+        ELSE (ended - {since}) / (ended - started) END"""
+
+
 _SUMS = {
     by: f"""SELECT {by}, model, sum(gpu_seconds * part), sum(cpu_seconds * part) FROM (
-        SELECT *, CASE WHEN started >= ? THEN 1 ELSE (ended - ?) / (ended - started) END AS part
-        FROM usage WHERE period IN {PERIODS} AND ended > ?
+        SELECT *, {_part_after(1)} AS part FROM usage WHERE period IN {PERIODS} AND ended > ?1
     ) AS recent GROUP BY {by}, model"""
     for by in get_args(By)
 }
@@ -35,9 +42,34 @@ def add_spans(connection: Connection, spans: Iterable[Span], period: int = EXACT
 
 def read_sums(database: Database, by: By, since: float, now: float) -> list[Sum]:
     """What ended attempts have used since then, and what the others have up to now."""
+    sums, running = _with_running(database, now, _SUMS[by], since)
+    return [*sums, *(span.after(since, by) for span in running)]
+
+
+def read_gpu_series(
+    database: Database, queue: str, edges: Sequence[float], now: float
+) -> dict[str, list[float]]:
+    """By owner: the GPU-seconds of a queue, and of those in it, since each of some rising times."""
+    sums = ", ".join(f"sum(gpu_seconds * {_part_after(n + 2)})" for n in range(len(edges)))
+    sql = f"""SELECT owner, {sums} FROM usage WHERE period IN {PERIODS} AND ended > ?2
+        AND gpu_seconds > 0 AND substr(queue || '.', 1, length(?1)) = ?1 GROUP BY owner"""
+    rows, running = _with_running(database, now, sql, f"{queue}.", *edges)
+    series = {owner: since for owner, *since in rows}
+    for span in running:
+        if span.gpu_seconds and f"{span.queue}.".startswith(f"{queue}."):
+            since = series.setdefault(span.owner, [0.0] * len(edges))
+            for place, edge in enumerate(edges):
+                since[place] += span.gpu_seconds * span.part_after(edge)
+    return series
+
+
+def _with_running(
+    database: Database, now: float, sql: str, *values: object
+) -> tuple[list[Any], list[Span]]:
+    """A query's rows, and what the attempts that are in none of them have used so far."""
     # At one moment, or an attempt that ends meanwhile would count twice or not at all.
     with database.snapshot() as query:
-        sums = query(_SUMS[by], since, since, since)
+        rows = query(sql, *values)
         running = query("SELECT run, record FROM executors WHERE state IN ('starting', 'running')")
         runs = {
             run_id: database.decode(text, Run)
@@ -47,7 +79,7 @@ def read_sums(database: Database, by: By, since: float, now: float) -> list[Sum]
     meter = Meter()
     for run_id, text in running:
         meter.add(runs[run_id], database.decode(text, Executor).attempts[-1], now)
-    return [*sums, *(span.after(since, by) for span in meter.take())]
+    return rows, meter.take()
 
 
 def count_rows(database: Database, period: int) -> int:

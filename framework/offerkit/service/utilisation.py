@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from offerkit.core.scheduler import ClusterView
+from offerkit.model.phrases import show_share
 from offerkit.model.resources import CPU, GPU
 
 Data = dict[str, Any]
@@ -63,6 +64,7 @@ def histograms(view: ClusterView) -> list[Data]:
         {
             "type": name,
             "share": _share(uses),
+            "percent": show_share(_share(uses)),
             "nodes": [bucket.get("numOfNodes", 0) for bucket in _buckets(uses)],
         }
         for name, uses in _usage(view, "").get(DEFAULT_PARTITION, {}).items()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from offerkit.core.engine.queue_view import Waiting, queue_views
 from offerkit.core.engine.wiring import Wiring
 from offerkit.core.state.asks import Allocation
+from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.reasons import OWN_REASONS
 from offerkit.model.device_use import ListedGpus, counted_total, device_names, gpu_numbers
 from offerkit.model.devices import Grant
@@ -41,6 +42,14 @@ class DeviceUse(NamedTuple):
     others: list[Grant]
 
 
+def _balance(node: NodeState) -> dict[str, int]:
+    """What neither we nor others use, counting what the next offer will give back."""
+    balance = node.balance.copy()
+    for demand in node.returning:
+        add_amounts(balance, demand.amounts)
+    return balance
+
+
 class ClusterView:
     """A copy that any thread may read. Of an allocation it reads only what is never edited."""
 
@@ -52,6 +61,7 @@ class ClusterView:
         self._available = columns.available.copy()
         self._allocations = list(cluster.accounts.allocations.values())
         self._holdings = {state.name: state.holdings for state in cluster.table.listing}
+        self._balances = {n.name: _balance(n) for n in columns.rows if n.reported_free}
         self.quarantined_until = dict(cluster.quarantine.until)
         # A node is also closed for its maintenance, and on Mesos for its trouble.
         reported = wiring.maintenance.reported.values()
@@ -62,6 +72,11 @@ class ClusterView:
             record, met_by = group.records[node], group.met_by(cluster.clock.now)
             where = (record.application, record.group, record.node, record.start, record.score)
             self.reservations.append(ReservationView(*where, len(record.members), met_by))
+        self.nominated_for = {
+            node.name: ask.run.record.application.name
+            for ask, nomination in cluster.holds.nominations.items()
+            for node in nomination.nodes
+        }
         waiting = Waiting(wiring)
         self.now = cluster.clock.now  # Of the last step.
         self.pending_asks, self.pending_executors = waiting.asks, waiting.executors
@@ -97,6 +112,16 @@ class ClusterView:
         """What a node has and what our executors take of it, with parts of GPUs in `gpu` too."""
         allocated = self.gpu_equivalents.counted(self.allocated.get(node.name, {}))
         return counted_total(node, self.gpu_equivalents), allocated
+
+    def others(self, node: Node) -> dict[str, int] | None:
+        """What foreign work takes, by the last offer if there was one. Listed GPUs are left out."""
+        if (balance := self._balances.get(node.name)) is None:
+            return None
+        ours = self.allocated.get(node.name, {})
+        return {
+            name: max(total - balance.get(name, 0) - ours.get(name, 0), 0)
+            for name, total in node.resources.items()
+        }
 
     def device_use(self, node: Node) -> DeviceUse:
         attempts = [each.attempt for each in self._on_node.get(node.name, ())]

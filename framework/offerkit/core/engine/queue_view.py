@@ -22,6 +22,7 @@ class QueueView(NamedTuple):
     pending_executors: int
     recent_share: float  # As `share`, but with the use that `fairness.half_life` remembers.
     waiting_since: float | None  # Of the ask that has waited longest.
+    gpus_by_model: dict[str, int]  # In use, of each model that it has a limit on.
 
 
 class Waiting:
@@ -71,6 +72,7 @@ def queue_views(wiring: Wiring, waiting: Waiting) -> list[QueueView]:
             pending[queue.path],
             dominant_share(cluster.fairness.counted(queue, queue.usage, half_life), totals),
             waiting.since_in.get(queue.path),
+            {model: queue.gpus_by_model[model] for model in queue.settings.max_per_gpu_model},
         )
         for queue in queues
     ]

@@ -8,6 +8,8 @@ from operator import attrgetter
 from offerkit.core.engine import checkpoint
 from offerkit.core.engine.cluster_view import ClusterView
 from offerkit.core.engine.invariants import Violation, violations
+from offerkit.core.engine.line_view import LineView
+from offerkit.core.engine.node_view import NodeView, node_view
 from offerkit.core.engine.queue_view import QueueView, Waiting, queue_views
 from offerkit.core.engine.wiring import Wiring
 from offerkit.model.commands import Launch
@@ -58,6 +60,12 @@ class Views:
 
     def cluster(self) -> ClusterView:
         return ClusterView(self._wiring)
+
+    def node(self, name: str, now: float) -> NodeView | None:
+        return node_view(self._wiring, name, now)
+
+    def line(self) -> LineView:
+        return LineView(self._wiring)
 
     def violations(self) -> list[Violation]:
         return violations(self._wiring)

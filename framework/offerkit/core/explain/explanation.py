@@ -16,7 +16,7 @@ from offerkit.core.state.gangs import NamedGang, forming
 from offerkit.core.state.limit_holds import holds_of
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.reasons import DEVICES_TAKEN, Cause
-from offerkit.model.durations import show_duration
+from offerkit.model.durations import show_bound
 from offerkit.model.errors import ConflictError, NotFoundError, quote, suggest
 from offerkit.model.explanations import Explanation, Near, Start, Suggestion, Waiting
 from offerkit.model.pipelines import goal_of, why_never
@@ -161,9 +161,7 @@ class Explainer:
         group = self._cluster.holds.reservation_of(ask)
         if group and (met_by := group.met_by(now)) is not None:
             seconds = max(met_by - now, 0)
-            return Start(
-                f"within {show_duration(seconds)}, when its reserved room is free", seconds
-            )
+            return Start(f"within {show_bound(seconds)}, when its reserved room is free", seconds)
         return Start("unknown: no max_runtime says when what it waits for will end")
 
     def _nearest(self, ask: Ask) -> list[Near]:

@@ -8,7 +8,7 @@ from offerkit.core.state.asks import Allocation, LiveRun
 from offerkit.model.applications import Application
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.device_use import device_names, gpu_numbers
-from offerkit.model.durations import show_duration
+from offerkit.model.durations import show_bound, show_duration
 from offerkit.model.explanations import Explanation, Placement, Start, in_words
 from offerkit.model.pipelines import bind, in_order
 from offerkit.model.requests import Submit
@@ -35,7 +35,7 @@ def _placement(allocation: Allocation) -> Placement:
 
 
 def _foreseen(seconds: float, node: str) -> Start:
-    when = f"in about {show_duration(seconds)}" if seconds else "at once"
+    when = f"in about {show_bound(seconds)}" if seconds else "at once"
     text = f"{when} on {node}, if work runs to its max_runtime and nothing new goes ahead"
     return Start(text, seconds)
 

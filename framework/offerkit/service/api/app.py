@@ -28,6 +28,7 @@ from offerkit.service.api import (
     dashboard,
     logs,
     operations,
+    overview,
     questions,
 )
 from offerkit.service.api.context import AnyServer, Reader, front_of, reply
@@ -126,7 +127,8 @@ def make_app(front: Front) -> FastAPI:
     # FastAPI's own documentation pages would load scripts from outside.
     app = FastAPI(title="offerkit", version=version("offerkit"), openapi_url=None)
     app.state.front = front
-    for routes in (applications, logs, questions, cluster, accounting, operations, dashboard):
+    public = (applications, logs, questions, cluster, accounting, operations)
+    for routes in (*public, overview, dashboard):
         app.include_router(routes.router)
     app.include_router(router)
     for kind in (HTTPException, RequestValidationError, *_STATUSES):

@@ -7,12 +7,10 @@ from offerkit.core.scheduler import Views
 from offerkit.service import utilisation
 from offerkit.service.api.context import Service, reader, reply
 from offerkit.service.api.openapi import gives
-from offerkit.service.nodes import describe_node, describe_nodes, describe_reservations, tiles
+from offerkit.service.nodes import describe_node, describe_nodes, describe_reservations
 from offerkit.service.queues import describe_queues
 
 router = APIRouter(tags=["cluster"], dependencies=[Depends(reader)])
-
-_DECLINES_SHOWN = 50
 
 
 @router.get("/v1/nodes", responses=gives(responses.Nodes))
@@ -25,27 +23,6 @@ def nodes(service: Service) -> Response:
 def node(name: str, service: Service) -> Response:
     """One node, with the executors that are `running` on it."""
     return reply(describe_node(service.cluster(), name))
-
-
-@router.get("/v1/overview", responses=gives(responses.Overview))
-def overview(service: Service) -> Response:
-    """What the dashboard shows. Its layout may change with the dashboard."""
-    look = service.loop.inbox.look(lambda view: (view.queues(), view.declines(_DECLINES_SHOWN)))
-    queues, entries = look.result()
-    cluster = service.cluster()
-    return reply(
-        {
-            "ready": service.loop.unready() is None,
-            "nodes": tiles(cluster),
-            "histograms": utilisation.histograms(cluster),
-            "running": cluster.live_executors,
-            "waiting": cluster.pending_executors,
-            "reservations": describe_reservations(cluster),
-            "queues": describe_queues(queues),
-            "declined": cluster.declined,
-            "declines": entries,
-        }
-    )
 
 
 @router.get("/v1/queues", responses=gives(responses.Queues))

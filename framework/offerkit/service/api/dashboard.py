@@ -1,6 +1,7 @@
 """The dashboard's files, which hold no data, and signing in to it."""
 
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
@@ -13,8 +14,14 @@ from offerkit.service.api.openapi import gives
 router = APIRouter(tags=["dashboard"])
 
 _MOST_SIGN_IN_BYTES = 1024  # Anyone may send this body.
-_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
-_FILES = {file.name: file for file in (files("offerkit") / "pages").iterdir()}
+_TYPES = {"css": "text/css", "js": "text/javascript"}
+_PAGES = files("offerkit") / "pages"
+_PARTS = {
+    prefix + file.name: (file, _TYPES[kind])
+    for prefix, folder in (("", _PAGES), ("vendor/", _PAGES / "vendor"))
+    for file in folder.iterdir()
+    if (kind := file.name.rpartition(".")[2]) in _TYPES
+}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -26,20 +33,20 @@ class CodeEntry(Schema):
     code: Text
 
 
-def _file(name: str) -> Response:
-    return Response(_FILES[name].read_bytes(), 200, _HEADERS, _TYPES[name.rpartition(".")[2]])
+def _file(file: Traversable, media_type: str) -> Response:
+    return Response(file.read_bytes(), 200, _HEADERS, media_type)
 
 
 @router.get("/", include_in_schema=False)
 def page() -> Response:
-    return _file("dashboard.html")
+    return _file(_PAGES / "dashboard.html", "text/html")
 
 
-@router.get("/pages/{name}", include_in_schema=False)
+@router.get("/pages/{name:path}", include_in_schema=False)
 def part(name: str) -> Response:
-    if name not in _FILES or name.endswith(".html"):
+    if name not in _PARTS:
         raise HTTPException(404, "there is no such file")
-    return _file(name)
+    return _file(*_PARTS[name])
 
 
 @router.post("/v1/sign-in-codes", responses=gives(SignInCode))

@@ -37,6 +37,12 @@ def _attempt(run: Run, executor: Executor, number: int | None) -> Attempt:
     raise NotFoundError(f"{executor.group}/{executor.index} {cause}", "attempt")
 
 
+def find_attempt(
+    history: History, run: Run, group: str | None, index: int, number: int | None
+) -> Attempt:
+    return _attempt(run, _executor(history, run, group, index), number)
+
+
 class _LogResponse(StreamingResponse):
     """It is left unfinished if the term ends, so that the caller does not take it for whole."""
 
@@ -77,7 +83,7 @@ def logs(
     ] = None,
 ) -> StreamingResponse:
     """What one attempt has written."""
-    chosen = _attempt(run, _executor(service.statuses.history, run, group, index), attempt)
+    chosen = find_attempt(service.statuses.history, run, group, index, attempt)
     backend = service.backend
     stream = backend.logs(chosen, follow) if tail is None else backend.tail(chosen, follow, tail)
     return _LogResponse(stream, service)

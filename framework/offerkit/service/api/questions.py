@@ -11,6 +11,7 @@ from offerkit.core.scheduler import Question
 from offerkit.files.applications import ApplicationEntry
 from offerkit.files.snapshots import snapshot_files
 from offerkit.files.validation import Schema
+from offerkit.model import explanations
 from offerkit.model.applications import MAX_EXECUTORS, Application
 from offerkit.model.errors import InputError, NotFoundError
 from offerkit.model.runs import Run
@@ -54,19 +55,28 @@ async def explain(
 
     `text` has it all in words.
     """
-    text, history = f"{namespace}/{name}" if namespace else name, service.statuses.history
+    text = f"{namespace}/{name}" if namespace else name
+    return reply(await explanation_of(service, user, text, run_id))
+
+
+async def explanation_of(
+    service: Context, user: User | None, text: str, run_id: str | None
+) -> explanations.Explanation:
+    history = service.statuses.history
     run = await run_in_threadpool(_by_id, history, text, run_id)
     if run is None or run.ended is None:
         wanted = await run_in_threadpool(_for_core, history, run) if run else text
         try:
             with service.copies.admit(user):
-                return reply(await _ask(service, user, lambda question: question.explain(wanted)))
+                answer = await _ask(service, user, lambda question: question.explain(wanted))
+            answer.paused = service.front.paused
+            return explanations.in_words(answer)
         except NotFoundError:
             run = await run_in_threadpool(history.find, wanted)
             if run is None or run.ended is None:
                 raise
     now = service.loop.clock.now()
-    return reply(await run_in_threadpool(explain_end, service.statuses, run, now))
+    return await run_in_threadpool(explain_end, service.statuses, run, now)
 
 
 def _by_id(history: History, text: str, run_id: str | None) -> Run | None:

@@ -15,7 +15,7 @@ RunId = Annotated[str | None, Query(alias="id", description="Just the run with t
 IsBrief = Annotated[bool, Query(description="Count the executors instead of listing them.")]
 
 
-def _own_run(name: str, service: Service, user: Caller, run_id: RunId = None) -> Run:
+def own_run(name: str, service: Service, user: Caller, run_id: RunId = None) -> Run:
     run = service.statuses.history.run(name, run_id)
     if user.owns(run):
         return run
@@ -24,7 +24,7 @@ def _own_run(name: str, service: Service, user: Caller, run_id: RunId = None) ->
     raise ForbiddenError(f"{name} belongs to {run.owner}{hint}")
 
 
-OwnRun = Annotated[Run, Depends(_own_run)]
+OwnRun = Annotated[Run, Depends(own_run)]
 
 
 def describe(

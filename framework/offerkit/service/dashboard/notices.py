@@ -1,0 +1,29 @@
+"""What keeps a server that answers from being simply live."""
+
+from collections.abc import Iterator
+
+from offerkit.model.durations import time_since
+from offerkit.model.errors import OperationError
+from offerkit.service.inbox import StorageError
+from offerkit.service.loop import Loop
+
+
+def notices(
+    loop: Loop, paused: bool, database_trouble: str | None, now: float
+) -> Iterator[tuple[str, str]]:
+    """Each in a word or two and in full, the gravest first."""
+    if trouble := loop.store_trouble():
+        kind = "cannot store" if isinstance(trouble, OperationError) else "out of disk"
+        yield kind, f"Nothing is scheduled or recorded: {StorageError(trouble)}."
+    elif database_trouble:
+        yield "database trouble", f"The server may soon stop leading: {database_trouble}."
+    if lost := loop.lost:
+        since, why = lost
+        text = f"The server has not reached the cluster for {time_since(since, now)}"
+        yield "disconnected", f"{text}{f' ({why})' if why else ''}. This is what it last knew."
+    elif not loop.ready:
+        yield "connecting", "The server has yet to learn from the cluster what runs there."
+    if paused:
+        yield "paused", "The server is paused. Nothing starts until it is started without --paused."
+    if fault := loop.unhealthy():
+        yield "unhealthy", f"The server is unhealthy: {fault}."

@@ -1,0 +1,67 @@
+"""Who has how much of each GPU of a node, in thousandths."""
+
+from itertools import zip_longest
+from typing import NamedTuple
+
+from offerkit.core.scheduler import ClusterView
+from offerkit.model.device_use import counted_total
+from offerkit.model.devices import gpus_in
+from offerkit.model.nodes import Node
+from offerkit.model.resources import GPU, MAX_DEVICES, MILLI
+
+
+class GpuUse(NamedTuple):
+    """Who has which GPU of others is known only where they are listed."""
+
+    ours: list[int]  # Of each whole GPU.
+    others: list[int]
+    our_parts: int = 0  # Of the listed parts that are on none of those.
+    other_parts: int = 0
+
+
+def gpu_use(view: ClusterView, node: Node) -> GpuUse:
+    counted = view.devices(node)
+    if not node.devices:
+        return GpuUse(counted, [])
+    listed, *grants = view.device_use(node)
+    (ours, our_parts), (others, other_parts) = map(listed.use, grants)
+    # What began while the node still counted its GPUs has no grants.
+    ours = [min(sum(pair), MILLI) for pair in zip_longest(ours, counted, fillvalue=0)]
+    return GpuUse(ours, others or [0] * len(ours), our_parts, other_parts)
+
+
+def _counted_by_others(view: ClusterView, node: Node) -> tuple[int, int]:
+    """What others have of the whole GPUs, and of the parts, that a node only counts."""
+    others = view.others(node) or {}
+    return 0 if gpus_in(node.devices) else others.get(GPU, 0), view.gpu_equivalents.gpu_in(others)
+
+
+def gpus_of_others(view: ClusterView, node: Node, use: GpuUse) -> int | None:
+    """In all, if the node has ever been offered."""
+    if view.others(node) is None and not node.devices:
+        return None
+    return sum(use.others) + use.other_parts + sum(_counted_by_others(view, node))
+
+
+def lanes(view: ClusterView, node: Node) -> tuple[list[int], list[int]]:
+    """Our and others' use of each GPU, for drawing.
+
+    Others' counted GPUs are taken to be the last free ones, and parts to fill one after another.
+    """
+    use, (whole, parts) = gpu_use(view, node), _counted_by_others(view, node)
+    others = use.others or [0] * len(use.ours)
+    for place in sorted(range(len(others)), key=lambda n: (use.ours[n], -n)) if whole else ():
+        others[place] = min(whole, MILLI - use.ours[place])
+        whole -= others[place]
+    total = counted_total(node, view.gpu_equivalents).get(GPU, 0) - node.resources.get(GPU, 0)
+    if not total:
+        return use.ours, others
+    gpus = min(-(-total // MILLI), MAX_DEVICES)
+
+    def filled(amount: int) -> list[int]:
+        scaled = amount * gpus * MILLI // total
+        return [min(max(scaled - gpu * MILLI, 0), MILLI) for gpu in range(gpus)]
+
+    taken = view.gpu_equivalents.gpu_in(view.allocated.get(node.name, {})) + use.our_parts
+    ours, both = filled(taken), filled(taken + use.other_parts + parts)
+    return use.ours + ours, others + [each - own for each, own in zip(both, ours, strict=True)]
