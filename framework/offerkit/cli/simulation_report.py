@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from offerkit.cli.output import devices_header, ports, printable, table
-from offerkit.model.durations import show_duration
+from offerkit.model.durations import show_bound, show_duration
 from offerkit.model.explanations import counted
 from offerkit.model.phrases import show_devices
 from offerkit.simulation.hindsight import show_time
@@ -52,6 +52,11 @@ def remarks(summary: Data) -> list[str]:
     return said
 
 
+def common_remarks(results: dict[str, Data]) -> list[str]:
+    first, *rest = (remarks(result["summary"]) for result in results.values())
+    return [line for line in first if all(line in said for said in rest)]
+
+
 def text_report(result: Data) -> str:
     summary = result["summary"]
     explanations = (explanation["text"] for explanation in summary["explanations"])
@@ -61,23 +66,26 @@ def text_report(result: Data) -> str:
 
 def comparison_report(results: dict[str, Data], explained: bool) -> str:
     """The table, what holds for every column, and then what holds for each."""
-    said = {name: remarks(result["summary"]) for name, result in results.items()}
-    common = [line for line in next(iter(said.values())) if all(line in s for s in said.values())]
+    common = common_remarks(results)
     parts = [table(*comparison(results), upper=False), "\n".join(map(printable, common))]
     for name, result in results.items():
-        own = [printable(line) for line in said[name] if line not in common]
+        own = [printable(line) for line in remarks(result["summary"]) if line not in common]
         own += (each["text"] for each in result["summary"]["explanations"] if explained)
         parts.append("\n".join([f"With {printable(name)}:", *own]) if own else "")
     return "\n\n".join(filter(None, parts))
 
 
-def comparison(results: dict[str, Data]) -> tuple[list[str], list[list[str | None]]]:
-    """A header and rows, with a column for each result."""
+def comparison(
+    results: dict[str, Data], by_kind: bool = True
+) -> tuple[list[str], list[list[str | None]]]:
+    """A header and rows, with a column for each result. `by_kind` adds each queue and size."""
     summaries = [result["summary"] for result in results.values()]
     # Every column has the same rows, in the same order.
     sizes = [size for size in SIZES if any(size in each["jobs_by_size"] for each in summaries)]
     queues = sorted({queue for each in summaries for queue in each["jobs_by_queue"]})
     resources = sorted({name for each in summaries for name in each["utilisation"]})
+    if not by_kind:
+        sizes, queues = [], []
     columns = [dict(_figures(result, sizes, queues, resources)) for result in results.values()]
     return ["figure", *results], [[name, *(c[name] for c in columns)] for name in columns[0]]
 
@@ -131,7 +139,9 @@ def _hours(hours: float) -> str:
 def _waits(waits: Data, figures: Sequence[str], not_ended: int) -> list[str]:
     if not_ended and not waits["max"]:  # No time has passed, and 0s would look like the best.
         return ["unknown"] * len(figures)
-    return [show_duration(waits[figure]) + "+" * bool(not_ended) for figure in figures]
+    if not_ended:
+        return [f"{show_duration(waits[figure])}+" for figure in figures]
+    return [(show_bound if name == "max" else show_duration)(waits[name]) for name in figures]
 
 
 def _job_waits(jobs: Data, figures: Sequence[str]) -> list[str]:
