@@ -4,7 +4,6 @@ import pytest
 import yaml
 
 from offerkit import simulate
-from offerkit.cli.html_report import Timeline
 from offerkit.files.snapshots import snapshot_files
 from offerkit.model.devices import Device, Grant
 from offerkit.model.nodes import Node
@@ -113,8 +112,7 @@ def test_a_snapshot_with_claims_goes_on_as_the_live_core_does(tmp_path, offers):
         ("never", world.why("never"))
     ]
     assert result["summary"]["utilisation"]["gpu"]["end"] == 2400 / 6000
-    lanes = Timeline([placed["next"], placed["mig"]], [], 200, dict.fromkeys(placed, 0))
-    assert [bar.lane for bar in lanes.bars] == [1, 3]
+    assert placed["mig"]["gpus"] == [3]
 
 
 def test_the_commands_name_devices(fake, tmp_path):

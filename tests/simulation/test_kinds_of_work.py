@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from offerkit import InputError, simulate
-from offerkit.cli.html_report import html_report
 from offerkit.cli.simulation_report import text_report
 from offerkit.files.snapshots import snapshot_files
+from tests.support.reports import page_of
 from tests.support.world import World, app, group, nodes
 from tests.support.world import app_document as job
 
@@ -52,7 +52,7 @@ def test_a_pipeline_that_stopped_says_so(files):
     }
     summary = result["summary"]
     assert (summary["never_eligible"], summary["jobs"]["never_started"]) == (1, 0)
-    for report in (text_report(result), html_report("t", {"x": result})):
+    for report in (text_report(result), page_of(files.write("w.yaml", workload), files.cluster())):
         assert "it needs a to finish, but that failed" in report
 
 

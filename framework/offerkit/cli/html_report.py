@@ -1,114 +1,71 @@
 """A simulation's results as one page that loads nothing."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import count, takewhile
+from collections.abc import Iterator, Sequence
+from functools import cache
+from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 import jinja2
 
+from offerkit.cli.output import printable
+from offerkit.cli.report import axis, differences, drawing
+from offerkit.cli.report.names import natural, without_folders, words
+from offerkit.cli.report.timelines import COLOURS, Timelines, kinds_in
 from offerkit.cli.simulation_report import (
+    Section,
     application_section,
+    common_remarks,
     comparison,
-    executor_name,
     job_sections,
     opening,
     remarks,
 )
 from offerkit.model.durations import show_duration
-from offerkit.model.ports import merge_ranges
+from offerkit.model.resources import CPU, GPU, MEMORY
+from offerkit.simulation.simulate import Case
+from offerkit.simulation.waits import SIZES
 
 Data = dict[str, Any]
 
-_MOST_NODES = 150
-_MOST_BARS = 12_000
-_TICKS = (1, 5, 15, 60, 300, 900, 1800, 3600, 2 * 3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400)
 
-
-class Bar(NamedTuple):
-    left: float  # Percent of the duration, as is `width`.
-    width: float
-    lane: int
-    lanes: int
-    hue: int | None  # A reservation has none.
+class Run(NamedTuple):
+    letter: str  # It stands for the run where its title has no room.
     title: str
+    short_title: str
+    result: Data
 
 
-class Timeline:
-    """One node. Each GPU has a lane, and executors without one take the lanes below."""
-
-    def __init__(
-        self,
-        placements: list[Data],
-        reservations: list[Data],
-        duration: float,
-        hues: dict[str, int],
-    ) -> None:
-        self._hues = hues
-        self._duration = duration
-        self.lanes = max((max(p["gpus"], default=-1) + 1 for p in placements), default=0)
-        self._busy_until: list[float] = []
-        self.bars = [bar for placement in placements for bar in self._bars(placement)]
-        self.lanes = max(self.lanes + len(self._busy_until), 1)
-        for held in reservations:
-            title = "reserved for {application}/{group}".format_map(held)
-            self.bars.insert(0, self._bar(held, 0, self.lanes, None, title))
-
-    def _bar(self, span: Data, lane: int, lanes: int, hue: int | None, title: str) -> Bar:
-        start, end = max(span["start"], 0), span["end"]
-        scale = 100 / self._duration if self._duration else 0
-        width = 100 - start * scale if end is None else (end - start) * scale
-        until = "" if end is None else f" to {show_duration(end)}"
-        title = f"{title}, from {show_duration(start)}{until}"
-        return Bar(
-            round(min(start * scale, 99.7), 2), round(max(width, 0.3), 2), lane, lanes, hue, title
-        )
-
-    def _bars(self, placement: Data) -> Iterator[Bar]:
-        hue = self._hues[placement["application"]]
-        title = f"{executor_name(placement)}: {placement['state']}"
-        for low, high in merge_ranges((device, device) for device in placement["gpus"]):
-            yield self._bar(placement, low, high - low + 1, hue, title)
-        if not placement["gpus"]:
-            busy = self._busy_until
-            lane = next((n for n, at in enumerate(busy) if at <= placement["start"]), len(busy))
-            busy[lane : lane + 1] = [float("inf") if placement["end"] is None else placement["end"]]
-            yield self._bar(placement, self.lanes + lane, 1, hue, title)
+def html_report(title: str, cases: dict[str, Case]) -> str:
+    """The page for these cases, which are given by their titles."""
+    results, listed = {name: case.result for name, case in cases.items()}, list(cases.values())
+    summaries = [result["summary"] for result in results.values()]
+    titles = enumerate(zip(cases, without_folders(list(cases)), strict=True))
+    return _template().render(
+        title=title,
+        runs=[Run(_letter(n), name, short, results[name]) for n, (name, short) in titles],
+        figures=comparison(results, by_kind=False)[1],
+        settings=differences.settings_rows([case.settings.core for case in listed]),
+        withheld=differences.withheld_keys([case.settings for case in listed]),
+        clusters=differences.cluster_rows([case.start for case in listed]),
+        same_nodes=all(case.start.nodes == listed[0].start.nodes for case in listed),
+        has_others=any(case.start.state and case.start.state.others for case in listed),
+        jobs=list(zip(*map(job_sections, summaries), strict=True)),
+        side_by_side=_side_by_side,
+        curves=_curve_styles(summaries),
+        timelines=Timelines(listed),
+        kinds_in=kinds_in,
+        opening=opening,
+        remarks=remarks,
+        common_remarks=common_remarks(results),
+        applications=application_section,
+        COLOURS=COLOURS,
+        WIDTH=axis.WIDTH,
+        PIXEL=drawing.PIXEL,
+    )
 
 
-def _hues(result: Data) -> dict[str, int]:
-    """Steps of the golden angle keep neighbours in time far apart in colour."""
-    names = dict.fromkeys(placement["application"] for placement in result["placements"])
-    return {name: (215 + 137 * place) % 360 for place, name in enumerate(names)}
-
-
-def _timelines(result: Data) -> tuple[dict[str, Timeline], int]:
-    """By node, and how many nodes are left out."""
-    spans: dict[str, tuple[list[Data], list[Data]]] = defaultdict(lambda: ([], []))
-    for place, key in enumerate(("placements", "reservations")):
-        for span in result[key]:
-            spans[span["node"]][place].append(span)
-    timelines, bars, hues = {}, 0, _hues(result)
-    for node in sorted(spans)[:_MOST_NODES]:
-        if bars < _MOST_BARS:
-            timelines[node] = Timeline(*spans[node], result["summary"]["duration"], hues)
-            bars += len(timelines[node].bars)
-    return timelines, len(spans) - len(timelines)
-
-
-def _ticks(duration: float) -> list[tuple[float, str]]:
-    step = next((step for step in _TICKS if duration / step <= 8), duration / 8)
-    times = takewhile(lambda time: time <= duration * 0.96, count(0, step))
-    return [(round(100 * time / (duration or 1), 2), show_duration(time)) for time in times]
-
-
-def _points(shares: list[float]) -> str:
-    width = 100 / len(shares)
-    corners = ((n + side, share) for n, share in enumerate(shares) for side in (0, 1))
-    return " ".join(f"{n * width:.1f},{100 - 100 * min(share, 1):.1f}" for n, share in corners)
-
-
-def html_report(title: str, results: dict[str, Data]) -> str:
+@cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("offerkit", "pages"),
         autoescape=True,
@@ -116,15 +73,33 @@ def html_report(title: str, results: dict[str, Data]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template("report.html").render(
-        title=title,
-        results=results,
-        comparison=comparison(results),
-        opening=opening,
-        remarks=remarks,
-        sections=lambda result: [application_section(result), *job_sections(result["summary"])],
-        timelines=_timelines,
-        hues=_hues,
-        ticks=_ticks,
-        points=_points,
+    environment.filters.update(
+        words=words, printable=printable, path=drawing.path, duration=show_duration
     )
+    return environment.get_template("report.html")
+
+
+def _letter(number: int) -> str:
+    rounds, place = divmod(number, len(ascii_uppercase))
+    return f"{ascii_uppercase[place]}{rounds or ''}"
+
+
+def _side_by_side(sections: Sequence[Section]) -> Iterator[tuple[str, list[tuple[object, ...]]]]:
+    """For each queue or size in the runs' sections, its figures with a column for each run."""
+    kind, *figures = sections[0].header
+    # The last row is that of all jobs, and a queue may have the same name.
+    columns = [{str(row[0]): row[1:] for row in section.rows[:-1]} for section in sections]
+    names = {name for column in columns for name in column}
+    for name in sorted(names, key=natural if kind == "queue" else list(SIZES).index):
+        cells = (column.get(name, [None] * len(figures)) for column in columns)
+        yield name, list(zip(figures, *cells, strict=True))
+    if names:
+        cells = (each.rows[-1][1:] if each.rows else [None] * len(figures) for each in sections)
+        yield "all jobs", list(zip(figures, *cells, strict=True))
+
+
+def _curve_styles(summaries: Sequence[Data]) -> dict[str, str]:
+    """The classes of each resource that some run has. The usual three never change theirs."""
+    names = {name for summary in summaries for name in summary["utilisation_over_time"]}
+    order = (GPU, CPU, MEMORY, *sorted(names - {GPU, CPU, MEMORY}))
+    return {name: f"r{n % 5} d{n % 4}" for n, name in enumerate(order) if name in names}

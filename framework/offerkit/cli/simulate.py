@@ -93,22 +93,26 @@ def simulate(
     options = (explain or (), offers.value, known_runtimes, until)
     simulator = Simulator(workload, state, *options, warn=None if as_json else warn)
     with _progress_bar() as progress:
-        runs = simulator.compare(cases, progress)
-    results = dict(zip(_titles(clusters, configs), runs, strict=True))
+        compared = simulator.compare(cases, progress)
+    done = dict(zip(_titles(clusters, configs), compared, strict=True))
+    results = {title: case.result for title, case in done.items()}
+    runs = list(results.values())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A job's id may be in any script.
-    if not as_json:
-        print(comparison_report(results, bool(explain)) if runs[1:] else text_report(runs[0]))
-    elif runs[1:]:
-        names = ({"config": str(c or _NO_CONFIG), "cluster": str(nodes)} for nodes, c in cases)
-        print_json({"runs": [name | run for name, run in zip(names, runs, strict=True)]})
-    else:
-        print_json(runs[0])
-    if report:
-        from offerkit.cli.html_report import html_report
+    try:
+        if not as_json:
+            print(comparison_report(results, bool(explain)) if runs[1:] else text_report(runs[0]))
+        elif runs[1:]:
+            names = ({"config": str(c or _NO_CONFIG), "cluster": str(nodes)} for nodes, c in cases)
+            print_json({"runs": [name | run for name, run in zip(names, runs, strict=True)]})
+        else:
+            print_json(runs[0])
+    finally:  # A pipe to `head` must not cost the page.
+        if report:
+            from offerkit.cli.html_report import html_report
 
-        title = f"{workload.name} on {', '.join(dict.fromkeys(each.name for each in clusters))}"
-        write_file(report, html_report(title, results))
+            names_of_clusters = ", ".join(dict.fromkeys(each.name for each in clusters))
+            write_file(report, html_report(f"{workload.name} on {names_of_clusters}", done))
 
 
 def _titles(clusters: Sequence[Path], configs: Sequence[Path | None]) -> Iterator[str]:

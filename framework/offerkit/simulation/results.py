@@ -30,6 +30,7 @@ class Results:
         submitted: int,
         cut_short: bool,
     ) -> None:
+        self.history = history
         self._origin = origin = history.origin
         self._waits = Waits(history)
         # From the start. With `until`, nobody knows what would have followed.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 from os import fspath
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from offerkit.core.scheduler import Core, Step
 from offerkit.files.cells import read_span
 from offerkit.files.doubts import Warn
 from offerkit.files.limits import MAX_STATE_BYTES
-from offerkit.files.settings import read_settings
+from offerkit.files.settings import SettingsFile, read_settings
 from offerkit.files.source import FilePath, Kept, mistake
 from offerkit.model.applications import Application
 from offerkit.model.errors import InputError, quote, suggest
@@ -26,6 +26,15 @@ from offerkit.simulation.start import Start, read_start
 Progress = Callable[[int, int], None]
 
 _EXCLUSIVE = {"kubernetes": False, "mesos": True}
+
+
+class Case(NamedTuple):
+    """One cluster with one settings file, and what came of it."""
+
+    result: dict[str, Any]  # As `--json` prints it.
+    settings: SettingsFile
+    start: Start
+    history: History
 
 
 def simulate(
@@ -49,7 +58,7 @@ def simulate(
     duration such as `3d`. A mistake in a file raises `InputError`.
     """
     simulator = Simulator(workload, state, explain, offers, known_runtimes, until, faults)
-    return simulator.compare([(cluster, config)], progress)[0]
+    return simulator.compare([(cluster, config)], progress)[0].result
 
 
 class Simulator:
@@ -80,8 +89,8 @@ class Simulator:
 
     def compare(
         self, cases: Sequence[tuple[FilePath, FilePath | None]], progress: Progress | None = None
-    ) -> list[dict[str, Any]]:
-        """The result for each pair of a cluster and settings. All files are checked first."""
+    ) -> list[Case]:
+        """Runs each pair of a cluster and settings. All files are checked first."""
         keep, starts, warnings = cache(Kept), [], []
         for cluster, config in cases:
             settings = read_settings(None if config is None else keep(fspath(config)))
@@ -91,11 +100,14 @@ class Simulator:
             start = read_start(*files, settings, own.append)
             for warning in own:
                 self._warn(warning)
-            starts.append((start, Explaining(start, self._explain)))
-        results = [self._run(start, explaining, progress) for start, explaining in starts]
+            starts.append((settings, start, Explaining(start, self._explain)))
+        results = [self._run(start, explaining, progress) for _, start, explaining in starts]
         # One end for all, or the case that gives up first would have the shortest waits.
         end = max(each.waits_until for each in results)
-        return [r.data(end) | {"warnings": own} for r, own in zip(results, warnings, strict=True)]
+        return [
+            Case(each.data(end) | {"warnings": own}, settings, start, each.history)
+            for each, own, (settings, start, _) in zip(results, warnings, starts, strict=True)
+        ]
 
     def _run(self, start: Start, explaining: Explaining, progress: Progress | None) -> Results:
         make_cluster = load_plugin("fake").virtual_cluster
