@@ -1,4 +1,4 @@
-"""A busy cluster of 2,000 nodes and 312 applications, whose state is worked out here by hand."""
+"""A busy cluster of 2,000 nodes and 314 applications, whose state is worked out here by hand."""
 
 import yaml
 
@@ -57,6 +57,7 @@ def settings(folder):
 def fill(server):
     """In line, from the longest wait: `picky`, the gang `big`, and `job-100` to `job-299`."""
     clients = {name: server.client(token) for name, token in TOKENS.items()}
+    clients["admin"] = server.http
 
     def submit(owner, name, **fields):
         answer = clients[owner].post("/v1/applications", json=app_document(name, **fields))
@@ -74,7 +75,9 @@ def fill(server):
         submit(("ana", "bo")[n % 2], f"job-{n:03}", queue="batch", **_on("a100", gpu=1))
     submit("ana", "broken", **_on("cpu", **_crashing(3, retries=1)))
     submit("ana", "looping", **_on("cpu", **_crashing(7, restart="always")))
-    submit("bo", "doomed", **_on("flaky", **_crashing(1, retries=2)))
+    # Three that have nothing in common fail there, so the node is set aside.
+    for owner in clients:
+        submit(owner, f"doomed-{owner}", **_on("flaky", **_crashing(1, retries=0)))
     submit("ana", "report", cpu=1, count=3, after=["holder"])
     submit("bo", "sweep", **_on("cpu", cpu=1, count=5000, parallelism=2))
     submit("ana", "quarter", **_on("dra", gpu=0.25))
@@ -83,6 +86,6 @@ def fill(server):
         submit("bo", name, **_on("cpu", cpu=1))
     server.http.post("/v1/nodes/a7-1/cordon").raise_for_status()
     server.until("broken", "failed")
-    server.until("doomed", "failed")
+    eventually(lambda: server.get("/v1/nodes/flaky")["set_aside_until"])
     eventually(lambda: len(server.status("looping")["executors"][0]["attempts"]) > 6)
     eventually(lambda: len(server.get("/v1/reservations")["reservations"]) == 2)

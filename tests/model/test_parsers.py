@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from offerkit.model.constraints import parse_constraints
-from offerkit.model.durations import parse_duration, show_duration
+from offerkit.model.durations import parse_duration, show_bound, show_duration
 from offerkit.model.ports import (
     each_port,
     first_missing,
@@ -88,6 +88,23 @@ def test_bad_durations_are_refused(text):
 )
 def test_durations_are_shown_in_two_units(seconds, text):
     assert show_duration(seconds) == text
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [
+        *((1.21, "1.3s"), (59.91, "1m"), (60.2, "1m1s"), (10620, "2h57m"), (10621, "2h58m")),
+        *((86399, "1d"), (86401, "1d1h"), (1.7e9 + 0.3 - 1.7e9, "0.3s")),
+    ],
+)
+def test_a_bound_is_rounded_up(seconds, text):
+    assert show_bound(seconds) == text
+
+
+@given(st.integers(0, 10**10))
+def test_a_bound_is_never_below_its_value(milliseconds):
+    seconds = milliseconds / 1000
+    assert seconds <= parse_duration(show_bound(seconds)) <= 1.05 * seconds + 0.1
 
 
 def test_port_ranges_are_merged():

@@ -8,7 +8,7 @@ from offerkit.files.snapshots import snapshot_files
 from offerkit.model.devices import Device, Grant
 from offerkit.model.nodes import Node
 from offerkit.service.dashboard.node_map import tiles
-from offerkit.service.executors import list_executors
+from offerkit.service.executors import describe_executors
 from offerkit.service.metrics import Metrics
 from offerkit.service.nodes import describe_node
 from offerkit.service.utilisation import histograms
@@ -84,7 +84,7 @@ def test_queues_metrics_and_status_count_what_the_claims_came_to():
     assert world.core.view.queues()[0].used["gpu"] == 2150
     assert {h["type"]: h["share"] for h in histograms(view)}["nvidia.com/gpu"] == 2150 / 6000
     assert f'{{resource="gpu"}} {2150 / 6000}' in Metrics(int).render(view).decode()
-    (shown,) = list_executors(world.run("half"), [world.history.pods["half"]], 0).executors
+    (shown,) = describe_executors(world.run("half"), [world.history.pods["half"]], 0, 60)
     assert (shown["devices"], shown["gpu"]) == (["gpu-1"], 500)
 
 

@@ -105,6 +105,7 @@ class Explanation(Struct):
     after: list[str] = []  # In words, each run that it still waits for, or why that failed.
     held_back: int = 0  # Executors that wait for their turn under `parallelism`.
     paused: bool = False  # The server is, and the rest says what would happen if it were not.
+    stopping: int = 0  # Of `preempts`, those that are being evicted already.
 
 
 def _facts(ask: Waiting, queue: str) -> Iterator[tuple[str, str]]:
@@ -155,7 +156,8 @@ def _opening(explanation: Explanation) -> Iterator[str]:
 
 def _closing(explanation: Explanation) -> Iterator[str]:
     if explanation.preempts:
-        yield f"It would preempt {listed(list(map(str, explanation.preempts)))}."
+        verb = "is preempting" if explanation.stopping else "would preempt"
+        yield f"It {verb} {listed(list(map(str, explanation.preempts)))}."
     if explanation.waiting and explanation.declined:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in explanation.declined.items())
         yield f"Offers declined on its account: {reasons}."

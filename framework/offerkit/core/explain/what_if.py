@@ -1,5 +1,6 @@
 """`explain` and dry runs. Both work on a copy of the core, so they change and teach nothing."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from offerkit.core.explain.explanation import Asks, Explainer
@@ -116,6 +117,8 @@ class Question:
         hopeful = {
             ask: w for _, asks in answers.values() for ask, w in asks.items() if not w.start.never
         }
+        live = projection.wiring.cluster.accounts.allocations.values()
+        stopping = Counter(each.attempt.stop.preemptor for each in live if each.attempt.stop)
         starts, victims, stopped_at = (
             projection.forecast(hopeful, self._should_stop) if hopeful else Forecast({}, [])
         )
@@ -131,5 +134,6 @@ class Question:
                 for each in victims
                 if each.attempt.stop and each.attempt.stop.preemptor == run_id
             ]
+            explanation.stopping = stopping[run_id] if explanation.placements is None else 0
             explanation.room_age = self._state.room_age
         return [in_words(explanation) for explanation, _ in answers.values()]
