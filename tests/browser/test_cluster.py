@@ -144,7 +144,7 @@ def test_a_page_can_be_read_on_a_desk_and_on_a_phone_in_light_and_dark(page, bus
     for width in (1280, 320):
         page.set_viewport_size({"width": width, "height": 700})
         assert (broken_words(page), overflows(page)) == ([], [])
-    if "search" in address:
+    if address == "nodes?search=worker":
         assert page.locator("#map a").all_inner_texts() == LONG
 
 

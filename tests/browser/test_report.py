@@ -5,23 +5,12 @@ import yaml
 from playwright.sync_api import expect
 
 from offerkit.cli.html_report import html_report
+from tests.browser.looks import broken_words, poor_contrast
 from tests.support.reports import cases_of
 from tests.support.world import app_document
 
 MARKUP = "<img src=x onerror=alert(1)>"
 LONG = "ip-10-200-113-47.eu-central-1.compute.internal-training-pool"
-
-# The runs of letters and digits that lie in more than one line.
-BROKEN_WORDS = """() => {
-  const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), broken = [];
-  while (walker.nextNode()) for (const word of walker.currentNode.data.matchAll(/[a-z0-9]+/gi)) {
-    const range = new Range();
-    range.setStart(walker.currentNode, word.index);
-    range.setEnd(walker.currentNode, word.index + word[0].length);
-    if (new Set([...range.getClientRects()].map((box) => box.top)).size > 1) broken.push(word[0]);
-  }
-  return broken;
-}"""
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +64,7 @@ def test_on_a_phone_four_runs_stay_side_by_side_and_names_stay_whole(page, repor
     page.set_viewport_size({"width": 375, "height": 700})
     page.goto(report)
     assert page.evaluate("document.documentElement.scrollWidth") == 375
-    assert page.evaluate(BROKEN_WORDS) == []
+    assert (broken_words(page), poor_contrast(page)) == ([], [])
     expect(page.locator("#nodes-B h3 .name")).to_have_text([f"{LONG}-0", f"{LONG}-1"])
     tables = page.locator("#figures .wide, .cards .wide")
     assert not tables.evaluate_all("all => all.some((each) => each.scrollWidth > each.clientWidth)")

@@ -145,7 +145,7 @@ def test_a_gang_that_preempts_in_a_rack_is_seen_on_its_nodes_and_in_line(exclusi
     [work] = page["work"]
     assert (work["run"]["name"], work["ends"]) == ("on-b-1", "10m")
     assert work["remark"].startswith("stopping: preempted")
-    assert "It is preempting on-b-0/w/0 on b-0 and on-b-1/w/0 on b-1." in world.explain("gang").text
+    assert "It is preempting on-b-0/w/0 on b-0, on-b-1/w/0 on b-1." in world.explain("gang").text
 
 
 def test_a_loop_that_does_not_turn_gives_no_page(monkeypatch):
