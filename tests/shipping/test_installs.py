@@ -58,7 +58,7 @@ def serves_the_dashboard(offerkit, folder, *backend):
             url, code = re.search(r"(http://.*/)#(.*)", server.stdout.readline()).groups()
             http = httpx.Client(base_url=url, trust_env=False, timeout=30)
             assert "pages/dashboard.js" in http.get("/").text
-            assert http.get("/pages/map.js").is_success
+            assert http.get("/pages/vendor/preact.js").is_success
             key = http.post("/v1/sign-in", json={"code": code}).json()["pass"]
             http.headers["Authorization"] = f"Bearer {key}"
             eventually(lambda: backend[1] == "mesos" or http.get("/v1/overview").json()["nodes"])

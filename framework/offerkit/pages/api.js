@@ -28,14 +28,9 @@ export async function call(path, { token = secret(), signal, ...options } = {}) 
 
 export const route = (name, values = {}) => `overview${name && `/${name}`}${query(values)}`;
 
-function pause(milliseconds, signal) {
-  return new Promise((resolve) => {
-    const wake = () => document.hidden || resolve();
-    setTimeout(() => {
-      document.addEventListener("visibilitychange", wake, { signal, once: true });
-      wake();
-    }, milliseconds);
-  });
+async function pause(milliseconds, signal) {
+  await new Promise((resolve) => setTimeout(resolve, milliseconds));
+  if (document.hidden) await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { signal, once: true }));
 }
 
 // Follows a route. A slow one is asked less often, since it takes time from the scheduler.
@@ -55,7 +50,7 @@ export function useAnswer(path, { every = 2000, atLeastEvery = 3 * every, lateAf
           .then((data) => ({ data, path, failure: null }), (error) => ({ failure: { error, path, token } }));
         clearTimeout(timer);
         update({ ...outcome, late: false, outdated: false });
-        const wait = outcome.failure ? every : Math.min(Math.max(every, 5 * (Date.now() - asked)), atLeastEvery);
+        const wait = outcome.failure ? every : Math.min(Math.max(every, 10 * (Date.now() - asked)), atLeastEvery);
         due = Date.now() + wait;
         await pause(wait, signal);
       }

@@ -97,4 +97,4 @@ export const Application = ({ data: run, values, signIn }) => html`
   ${run.after.length > 0 && html`<${Section} title="After"><${Table} rows=${run.after} columns=${AFTER_COLUMNS} keyOf=${(each) => `${each.id} ${each.when}`} /><//>`}
   <${Executors} run=${run} values=${values} signIn=${signIn} />
   ${values.log && run.may_read_logs && html`<${Log} key=${values.log} run=${run} which=${values.log} page=${values.page} />`}
-  <${Events} data=${run} current=${run.id} command=${`offerkit events ${run.id}`} />`;
+  <${Events} data=${run} current=${run.id} />`;

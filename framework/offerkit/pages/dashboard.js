@@ -25,7 +25,7 @@ const KINDS = new Map([
 
 const Missing = ({ data }) => html`
   <${Section} title="Not found"><${Note}>${data.missing ?? "There is no such page"}.<//><//>
-  ${data.events?.length > 0 && html`<${Events} data=${data} command="offerkit events" />`}`;
+  ${data.events?.length > 0 && html`<${Events} data=${data} />`}`;
 
 function pageAt({ kind, name, values }) {
   const [Page, routeName, ...taken] = KINDS.get(kind)?.[name ? "one" : "list"] ?? [Missing, "server"];

@@ -114,7 +114,7 @@ export function AsOf({ answer: { data, failure, late } }) {
   return html`<p class=${trouble ? "failed" : "soft"}>${trouble} ${age}</p>`;
 }
 
-export function Events({ data: { events, older_events }, command, current }) {
+export function Events({ data: { events, older_events }, current }) {
   const run = (id, name) => id && id !== current && html`<${ToRun} run=${{ id, name }} />`;
   const columns = {
     time: (event) => html`<time>${moment(event.time)}</time>`,
@@ -127,6 +127,6 @@ export function Events({ data: { events, older_events }, command, current }) {
   };
   return html`<${Section} title="Events">
     <${Table} rows=${events} columns=${columns} keyOf=${(event) => event.sequence} />
-    ${older_events && html`<${Note}>For the older ones: <code>${command}</code><//>`}
+    ${older_events && html`<${Note}>For the older ones: <code>${older_events}</code><//>`}
   <//>`;
 }

@@ -21,10 +21,10 @@ for (const end of ["pointerup", "pointercancel", "change", "keydown"]) {
 // A selection collapses when the text at one of its ends changes, or its row moves.
 function keepingSelection(draw) {
   const selection = getSelection(), { anchorNode, anchorOffset, focusNode, focusOffset } = selection;
-  const wasSelected = !selection.isCollapsed;
+  const selected = String(selection), wasSelected = !selection.isCollapsed;
   const within = (node, offset) => Math.min(offset, node.length ?? node.childNodes.length);
   draw();
-  if (wasSelected && anchorNode.isConnected && focusNode.isConnected) {
+  if (wasSelected && String(selection) !== selected && anchorNode.isConnected && focusNode.isConnected) {
     selection.setBaseAndExtent(anchorNode, within(anchorNode, anchorOffset), focusNode, within(focusNode, focusOffset));
   }
 }

@@ -1,5 +1,6 @@
 """The routes under /v1/overview, one for each part of the dashboard. They are not public."""
 
+import shlex
 from collections.abc import Callable
 from contextlib import closing
 from typing import Annotated, Any, Literal
@@ -57,8 +58,10 @@ class Visit:
         return Finder(self.service.database, self.service.statuses, self.service.line(), self.now)
 
     def events(self, run: str | None = None, node: str | None = None) -> Data:
+        """The latest of a run or of a node, and the command for any older ones."""
         page = read_page(self.service.database, run, node, None, None, _EVENTS_SHOWN)
-        return {"events": page["events"], "older_events": page["next"] is not None}
+        command = shlex.join(["offerkit", "events", run or f"--node={node}"])
+        return {"events": page["events"], "older_events": page["next"] and command}
 
     def answer(self, page: Data) -> Response:
         loop, front = self.service.loop, self.service.front
