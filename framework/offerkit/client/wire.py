@@ -4,7 +4,6 @@ import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import partial
 from typing import Any, NamedTuple
 
 import httpx
@@ -70,30 +69,33 @@ def translated(address: Address) -> Iterator[None]:
         raise kind(f"no answer from {address} ({error})") from None
 
 
+def _make_http(is_local: bool, has_tls: bool) -> httpx.Client:
+    # Reading the system's certificates takes longer than most calls. A bare context trusts nobody.
+    trusted = ssl.create_default_context() if has_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # Logs that are followed must not keep other calls waiting.
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+    # The default server's token goes through no proxy.
+    return httpx.Client(trust_env=not is_local, verify=trusted, limits=limits)
+
+
 class Wire:
     def __init__(self, addresses: Addresses) -> None:
         self._addresses = addresses
-        trusted = ssl.create_default_context()
-        # Logs that are followed must not keep other calls waiting.
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
-        # The default server's token goes through no proxy.
-        self._direct = httpx.Client(trust_env=False, verify=trusted, limits=limits)
-        self._remote: httpx.Client | None = None
-        self._make_remote = partial(httpx.Client, verify=trusted, limits=limits)
+        self._made: dict[tuple[bool, bool], httpx.Client] = {}
         self._making = threading.Lock()
 
     def close(self) -> None:
-        self._direct.close()
-        if self._remote:
-            self._remote.close()
+        with self._making:
+            for http in self._made.values():
+                http.close()
 
     def _http(self, address: Address) -> httpx.Client:
-        if address.is_local:
-            return self._direct
+        kind = (address.is_local, address.url.scheme == "https")
         # Late, since a proxy in the environment that httpx cannot use is an error.
         with self._making:
-            self._remote = self._remote or self._make_remote()
-            return self._remote
+            if kind not in self._made:
+                self._made[kind] = _make_http(*kind)
+            return self._made[kind]
 
     def open(self, address: Address, call: Call, **headers: str) -> httpx.Response:
         """A successful response, whose body is yet to be read."""
