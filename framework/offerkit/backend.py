@@ -8,7 +8,8 @@ import secrets
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from importlib.metadata import entry_points
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
@@ -356,12 +357,18 @@ def start_thread(body: Callable[[], None], fail: Callable[[str], None]) -> threa
     return thread
 
 
+@cache
+def _installed() -> EntryPoints:
+    """Kept, since finding them reads a file of each installed package."""
+    return entry_points(group=ENTRY_POINTS)
+
+
 def plugin_names() -> set[str]:
-    return entry_points(group=ENTRY_POINTS).names
+    return _installed().names
 
 
 def load_plugin(name: str) -> Plugin:
-    found = entry_points(group=ENTRY_POINTS)
+    found = _installed()
     if name not in found.names:
         raise InputError(f"no backend named {quote(name)} is installed{suggest(name, found.names)}")
     plugin: Plugin = found[name].load()
