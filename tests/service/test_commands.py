@@ -10,6 +10,13 @@ from tests.support.waiting import eventually
 from tests.support.world import app_document
 
 
+def test_a_call_imports_neither_the_server_nor_the_command_line_of_httpx(server):
+    done = offerkit("status", env=server.env | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "httpx" in loaded
+    assert not {"fastapi", "numpy", "pygments", "rich.progress"} & loaded
+
+
 def test_submit_status_scale_and_kill(server):
     file = server.write("w.yaml", app_document("a.b", cpu=1, gpu=2, count=2, ports={"ui": 0}))
     assert "a.b submitted as a.b-" in server.run("submit", file).stdout

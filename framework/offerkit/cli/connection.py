@@ -13,6 +13,7 @@ from offerkit.model.errors import (
     NotFoundError,
     OperationError,
 )
+from offerkit.service.interpreter import tune_for_calls
 
 if TYPE_CHECKING:
     from offerkit.client.client import Client
@@ -25,6 +26,7 @@ def connect() -> Iterator["Client"]:
 
     try:
         with Client() as client:
+            tune_for_calls()
             yield client
     except (ConflictError, ForbiddenError, NotFoundError) as refusal:
         raise OperationError(str(refusal)) from None

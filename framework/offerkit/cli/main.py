@@ -21,6 +21,7 @@ from offerkit.cli import (
 )
 from offerkit.cli.output import note
 from offerkit.model.errors import InputError, OperationError
+from offerkit.service.interpreter import starting_quickly
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -76,7 +77,8 @@ def offerkit(
 
 def main() -> None:
     try:
-        app(prog_name="offerkit")
+        with starting_quickly():
+            app(prog_name="offerkit")
     except (InputError, OperationError) as error:
         note(error)
         sys.exit(2 if isinstance(error, InputError) else 1)

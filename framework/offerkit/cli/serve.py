@@ -9,6 +9,7 @@ import typer
 
 from offerkit.model.errors import InputError
 from offerkit.service.folder import DEFAULT_ADDRESS, default_folder
+from offerkit.service.interpreter import import_fastapi_quickly
 
 
 def serve(
@@ -45,6 +46,7 @@ def serve(
     ] = None,
 ) -> None:
     """Run the scheduler and its API."""
+    import_fastapi_quickly()
     from offerkit.backend import load_plugin
     from offerkit.files.clusters import read_cluster
     from offerkit.files.settings import read_settings
