@@ -1,4 +1,5 @@
 import gc
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,6 +21,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    gc.set_threshold(50_000)
+    os.environ.setdefault("GOGC", "400")  # An API server would collect garbage four times as often.
+    os.environ.setdefault("ETCD_UNSAFE_NO_FSYNC", "true")  # No test crashes the machine.
 
 
 def pytest_collection_finish():

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import ssl
 import subprocess
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from tests.support.waiting import eventually
 from tests.support.world import app_document
 
 TOKEN = "a-token-for-tests"
+# For plain HTTP. By default, each client would read all of the system's certificates.
+TRUST_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class Server:
@@ -40,7 +43,7 @@ class Server:
     def link(self):
         return eventually((self.folder / "out").read_text).split()[1]
 
-    def start(self, *flags, ready=True, verify=True):
+    def start(self, *flags, ready=True, verify=TRUST_NOBODY):
         """A restart keeps the port, as clients would expect."""
         command = [OFFERKIT, *self.arguments, "--listen", f"127.0.0.1:{self._port}", *flags]
         with (self.folder / "log").open("w") as log, (self.folder / "out").open("w") as out:
@@ -58,7 +61,7 @@ class Server:
             eventually(self.ready, 60)
         return self
 
-    def client(self, token, verify=True):
+    def client(self, token, verify=TRUST_NOBODY):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         return httpx.Client(
             base_url=self.url, headers=headers, trust_env=False, verify=verify, timeout=60

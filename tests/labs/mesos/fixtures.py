@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from tests.labs.common import INSTALLED, free_ports, unavailable
+from tests.support.server import TRUST_NOBODY
 from tests.support.waiting import eventually
 
 SCRIPT = Path(__file__).parent / "lab.py"
@@ -24,7 +25,9 @@ class Mesos:
         self.folder = PROGRAMS / "clusters" / self.name
         self.port = free_ports(1)
         self.address = f"127.0.0.1:{self.port}"
-        self.http = httpx.Client(base_url=f"http://{self.address}", trust_env=False, timeout=30)
+        self.http = httpx.Client(
+            base_url=f"http://{self.address}", trust_env=False, verify=TRUST_NOBODY, timeout=30
+        )
 
     def run(self, verb, *arguments):
         command = [sys.executable, SCRIPT, verb, PROGRAMS, "--cluster", self.name, *arguments]
