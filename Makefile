@@ -16,12 +16,13 @@ PROMTOOL := .labs/prometheus/usr/bin/promtool
 SPARK := .labs/spark/bin/spark-submit
 
 .PHONY: demo test test-quick test-spark test-image test-installs soak bench labs lint format schemas manifests pins vendor
+.PHONY: compiled-tests lab-programs
 
 demo: .venv/installed
 	$(BIN)/offerkit simulate --cluster config/cluster.yaml --workload config/workload.yaml
 
-test: .venv/installed-dev
-	$(MAKE) --no-print-directory --jobs 3 --output-sync lint labs
+test:
+	$(MAKE) --no-print-directory --jobs 3 --output-sync lint labs compiled-tests
 	$(PYTEST) -m 'not ($(APART))'
 
 test-quick: .venv/installed-dev
@@ -54,8 +55,14 @@ bench: labs
 	$(BIN)/python -m benchmarks.mesos
 	$(BIN)/python -m benchmarks.multi_node $(TRACES)
 
+# Once, or each of pytest's workers would compile them, and the libraries that they import.
+compiled-tests: .venv/installed-dev
+	$(BIN)/pytest --collect-only -qq >/dev/null || true
+
+labs: .venv/installed-dev lab-programs
+
 # A lab that cannot be installed is no error here: its tests skip, and say what is missing.
-labs: .venv/installed-dev
+lab-programs: | $(BIN)/python
 	-$(MAKE) --no-print-directory --keep-going $(K8S) $(MESOS) $(POSTGRES) $(HELM) $(PROMTOOL)
 
 $(K8S):
@@ -109,6 +116,7 @@ $(BIN)/python:
 	$(PIP) --editable .
 	touch $@
 
+# Python compiles what is imported, which is a small part of these packages.
 .venv/installed-dev: setup.cfg requirements-dev.txt | $(BIN)/python
-	$(PIP) ./backends/http-parser --editable '.[dra,mesos,postgres,dev]'
+	$(PIP) --no-compile ./backends/http-parser --editable '.[dra,mesos,postgres,dev]'
 	touch $@ .venv/installed
