@@ -66,6 +66,7 @@ class Agents:
         self.by_name: dict[str, Agent] = {}
         self._told: dict[str, Node] = {}
         self._changed: set[str] = set()
+        self.returned: set[str] = set()  # The ids of those that are back in touch.
         self._troubles = Troubles()
         self._region: str | None = None
 
@@ -81,6 +82,8 @@ class Agents:
         return events
 
     def change(self, agent: Agent, **fields: object) -> None:
+        if agent.node.trouble and fields.get("trouble") == "":
+            self.returned.add(agent.id)
         agent.node = replace(agent.node, **fields)
         self._changed.add(agent.node.name)
 

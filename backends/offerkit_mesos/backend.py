@@ -211,9 +211,11 @@ class MesosBackend(Backend):
             if self._subscription and self._subscribed:
                 self._read_agents(self._subscription.address)
                 with self._translating() as translator:
+                    translator.reconcile_returned()
                     if time.monotonic() >= reconcile_at:
                         reconcile_at = time.monotonic() + settings.reconcile_every
                         translator.reconcile(list(translator.live))
+                    if translator.calls:
                         self._inbox.put(())
 
     def _call(self) -> None:

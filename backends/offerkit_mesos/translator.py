@@ -190,6 +190,12 @@ class Translator:
             ]
             self.calls.append(("RECONCILE", {"tasks": listed}))
 
+    def reconcile_returned(self) -> None:
+        """A new master says nothing of the tasks that an agent brings back in time."""
+        returned, self.agents.returned = self.agents.returned, set()
+        if returned and (found := [task for task, at in self.live.items() if at in returned]):
+            self.reconcile(found)
+
     def _decline(self, offers: list[str], seconds: float) -> None:
         if offers:
             body = {"offer_ids": _ids(offers), "filters": {"refuse_seconds": seconds}}
