@@ -1,10 +1,12 @@
 """A pod's status as news of an attempt."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 
 from offerkit.model.events import ExecutorChanged
-from offerkit.model.runs import ExecutorState
+from offerkit.model.explanations import counted
+from offerkit.model.runs import ExecutorState, Restarts
 from offerkit_kubernetes.api import Raw
 from offerkit_kubernetes.requests import condition
 
@@ -13,6 +15,7 @@ DELETED = "the pod was deleted"
 
 _EXPECTED_WAITS = ("ContainerCreating", "PodInitializing")
 _LOST_CONTAINER = ("Unknown", "ContainerStatusUnknown")
+_PLAIN_ENDS = (None, "Error", "Completed")
 _REJECTED = "Pod was rejected"
 _DISRUPTIONS = {
     "EvictionByEvictionAPI": "drained",
@@ -65,7 +68,7 @@ def read_news(pod: Raw, attempt: str, submitted: bool) -> ExecutorChanged:
     shares_pod = submitted and len(pod["spec"]["containers"]) > 1
     own = next((end for end in ends if end["name"] == main), None) if shares_pod else None
     if not (own or phase in ENDED):
-        return _live_news(status, attempt, backend_id)
+        return _live_news(pod, attempt, backend_id)
     ends.sort(key=lambda end: (not end["exitCode"], end["name"] != main))
     # A container that never ran is given an end too, when an init container has failed.
     end = own if own and own.get("reason") not in _LOST_CONTAINER else ends[0] if ends else {}
@@ -80,16 +83,46 @@ def read_news(pod: Raw, attempt: str, submitted: bool) -> ExecutorChanged:
     )
 
 
-def _live_news(status: Raw, attempt: str, backend_id: str) -> ExecutorChanged:
+def _restarting(pod: Raw) -> Iterator[tuple[Restarts, str]]:
+    """Each container that its kubelet has restarted or is about to, and the same in words."""
+    spec, status = pod["spec"], pod.get("status") or {}
+    for kind, usual in (("initContainer", None), ("container", spec.get("restartPolicy"))):
+        policies = {c["name"]: c.get("restartPolicy", usual) for c in spec.get(f"{kind}s") or ()}
+        for each in status.get(f"{kind}Statuses") or ():
+            state, before = each.get("state") or {}, each.get("lastState") or {}
+            if "terminated" not in before:
+                continue
+            end = state.get("terminated") or before["terminated"]
+            code = end.get("exitCode", 0)
+            if "terminated" in state and not code and policies.get(each["name"]) != "Always":
+                continue  # It has done its work after all.
+            began, ended = read_time(end.get("startedAt")), read_time(end.get("finishedAt"))
+            lasted = max(ended - began, 0.0) if began and ended else 0.0
+            up_since = read_time((state.get("running") or {}).get("startedAt"))
+            ends = each.get("restartCount", 0) + ("running" not in state)
+            cause = f" ({end['reason']})" if end.get("reason") not in _PLAIN_ENDS else ""
+            text = f"container {each['name']} has ended {counted(ends, 'time')}"
+            text += f", last with exit code {code}{cause}"
+            wait = (state.get("waiting") or {}).get("reason")
+            yield Restarts(ends, code, lasted, up_since), join(wait, text)
+
+
+def _live_news(pod: Raw, attempt: str, backend_id: str) -> ExecutorChanged:
+    status, restarting = pod.get("status") or {}, list(_restarting(pod))
+    restarts = tuple(each for each, _ in restarting)
+    told = "; ".join(text for _, text in restarting)[:500] or None
     if status.get("phase") == "Running":
-        return ExecutorChanged(attempt, ExecutorState.RUNNING, backend_id=backend_id)
+        state = ExecutorState.RUNNING
+        return ExecutorChanged(attempt, state, None, told, backend_id, restarts=restarts)
     waits = (w for w in _states(status, "waiting") if w.get("reason") not in _EXPECTED_WAITS)
     wait = next(waits, {})
     trouble = join(wait.get("reason"), wait.get("message")) or None
     # An init container may fail until a peer is up.
     stuck = trouble is not None and wait.get("reason") != "CrashLoopBackOff"
-    state = ExecutorState.STARTING
-    return ExecutorChanged(attempt, state, None, trouble, backend_id, cannot_start=stuck)
+    state, reason = ExecutorState.STARTING, trouble if stuck else told or trouble
+    return ExecutorChanged(
+        attempt, state, None, reason, backend_id, cannot_start=stuck, restarts=restarts
+    )
 
 
 def _only_marked(pod: Raw) -> bool:

@@ -6,7 +6,7 @@ from offerkit.model.devices import Grant
 from offerkit.model.neighbours import Presence, Selector
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.outside import Workload
-from offerkit.model.runs import ExecutorState, RunState
+from offerkit.model.runs import ExecutorState, Restarts, RunState
 from offerkit.model.selectors import Term
 
 
@@ -56,6 +56,7 @@ class ExecutorChanged(Struct, frozen=True, gc=False):
     receipt: str | None = None  # Comes back in `Acknowledge` once the news is stored.
     unlisted: bool = False  # For `LOST`: a record that can miss a node's work does not have it.
     cannot_start: bool = False  # Its own fault keeps it from starting, and `reason` says which.
+    restarts: tuple[Restarts, ...] = ()  # While it is live. `reason` tells of them.
 
 
 class WorkloadSeen(Struct, frozen=True):

@@ -46,6 +46,15 @@ class Stop(Struct, frozen=True, omit_defaults=True):
     overran: bool = False  # It has passed its `max_runtime`.
 
 
+class Restarts(Struct, frozen=True):
+    """A process of a live attempt that its node starts again whenever it ends."""
+
+    ends: int
+    exit_code: int  # Of the last end.
+    lasted: float  # Seconds, until that end.
+    up_since: float | None  # By its node's clock, unless it is down.
+
+
 class Attempt(Struct, gc=False, omit_defaults=True):
     """One placement of an executor, and what came of it."""
 
@@ -71,6 +80,7 @@ class Attempt(Struct, gc=False, omit_defaults=True):
     grants: tuple[Grant, ...] = ()  # Of its node's `devices`. `gpus` has only the counted ones.
     charge: Charge | None = None  # Older records lack it.
     charged_since: float | None = None  # If its queue or its charge has changed since `start`.
+    restarts: tuple[Restarts, ...] = ()
 
 
 class Executor(Struct, gc=False, omit_defaults=True):
@@ -89,6 +99,15 @@ class Executor(Struct, gc=False, omit_defaults=True):
     place: int = 0  # Of an outside executor, among those of its run.
     added: float | None = None  # When it joined its run, if that was after the submission.
     moved: bool = False  # Its workload went on in another queue's run, so this record is void.
+    follows: tuple[float, ...] = ()  # How long the last workloads in its place ran, if they failed.
+
+
+class Vacancy(Struct, frozen=True):
+    """The place of an outside executor that has failed, until its group gets another."""
+
+    group: str
+    index: int
+    lives: tuple[float, ...]  # What that one then `follows`.
 
 
 class Awaited(Struct, frozen=True, omit_defaults=True):
@@ -126,6 +145,7 @@ class Run(Struct, omit_defaults=True):
     awaits: tuple[Awaited, ...] = ()  # It keeps their results, so they can be pruned.
     eligible: float | None = None  # When its `after` was met, or it was retried.
     started: float | None = None  # Its first launch, since any retry. Older records lack it.
+    vacancies: tuple[Vacancy, ...] = ()  # Oldest first.
 
     @property
     def in_line_since(self) -> float:

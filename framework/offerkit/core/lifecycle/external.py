@@ -13,6 +13,7 @@ from offerkit.core.lifecycle.external_runs import ExternalRuns
 from offerkit.core.lifecycle.named_gangs import NamedGangs
 from offerkit.core.lifecycle.retries import Retries
 from offerkit.core.lifecycle.runs import Runs
+from offerkit.core.lifecycle.vacancies import fill_vacancy
 from offerkit.core.state.asks import Allocation, Ask, LiveRun
 from offerkit.core.state.capacity import Grants
 from offerkit.core.state.cluster import ClusterState
@@ -211,7 +212,7 @@ class External:
         old = ask.executors[0]
         executor = self._new_executor(workload)
         executor.state, executor.attempts, executor.removed = old.state, old.attempts, old.removed
-        old.moved = True
+        executor.follows, old.moved = old.follows, True
         self._cluster.outbox.record(old)
         self._runs.dequeue(ask)
         moved = self._ask_for(run := self._runs.by_id[executor.run], executor)
@@ -239,6 +240,7 @@ class External:
     def _add(self, workload: Workload) -> Ask:
         executor = self._new_executor(workload)
         ask = self._ask_for(self._runs.by_id[executor.run], executor)
+        fill_vacancy(ask.run.record, executor)
         self._runs.enqueue(ask, [executor])
         return ask
 

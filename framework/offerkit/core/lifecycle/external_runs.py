@@ -7,6 +7,7 @@ from functools import partial
 
 from offerkit.core.lifecycle.admission import named_queue, namespace_queue
 from offerkit.core.lifecycle.runs import Runs
+from offerkit.core.lifecycle.vacancies import leave_vacancy
 from offerkit.core.state.asks import Ask, LiveRun
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.applications import Application
@@ -99,6 +100,9 @@ class ExternalRuns:
         self._to_review[run] = None
         if executor.moved:
             return
+        if executor.state is ExecutorState.FAILED and not executor.attempts[-1].stop:
+            leave_vacancy(record, executor)
+            self._cluster.outbox.record(record)
         state = RunState.KILLED
         if executor.state is ExecutorState.LOST and not _went_unbound(executor):
             state = RunState.FAILED

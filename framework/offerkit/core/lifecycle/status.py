@@ -100,6 +100,9 @@ class StatusUpdates:
             self._contact.confirm(attempt.id)
             self._attempts.set_unreachable(allocation, allocation.node.node.trouble == UNREACHABLE)
             self._attempts.progress(allocation, status.state, status.reason)
+            if status.restarts != attempt.restarts:
+                attempt.restarts, attempt.reason = status.restarts, status.reason
+                self._outbox.record(allocation.executor)
             if status.cannot_start or attempt.stuck_since is not None:
                 self._attempts.limit_start(
                     allocation, status.reason if status.cannot_start else None
@@ -138,6 +141,9 @@ class StatusUpdates:
             self._outbox.record(record)
             self._remember(record)
         self.end(allocation, ExecutorState.LOST, reason)
+
+    def is_written_off(self, attempt: str) -> bool:
+        return attempt in self._written_off
 
     def _remember(self, record: WrittenOff) -> None:
         self._written_off[record.attempt] = record
