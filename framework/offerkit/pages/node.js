@@ -1,6 +1,6 @@
 // The page of one node.
 import {
-  Events, Facts, joined, Meter, Name, Note, pairs, Section, State, Table, ToOwner, ToQueue, ToRun, zoned,
+  counted, Events, Facts, joined, Meter, Name, Note, pairs, Section, State, Table, ToOwner, ToQueue, ToRun, zoned,
 } from "./parts.js";
 import { html } from "./view.js";
 
@@ -60,10 +60,15 @@ const DEVICE_COLUMNS = {
   ]),
 };
 
-function aboutOthers({ others_known, offered, others_pods }) {
-  if (!others_known) return "It has never been offered, so what others use of it is not known.";
-  if (offered) return `By its last offer, ${offered} ago. Whatever that lacked counts as others', such as room for other roles.`;
-  return others_pods.length > 0 && `Others have ${others_pods.join(", ")}.`;
+function aboutOthers({ others_known, offered, others_pods, given_up }) {
+  if (!others_known) return "It has not been offered since the server started, so what is free and what others use is not known.";
+  if (offered) {
+    return `By an offer of ${offered} ago: others may since have taken or freed room. Whatever that offer lacked counts as others', such as room for other roles.`;
+  }
+  return [
+    others_pods.length > 0 && `Others have ${others_pods.join(", ")}.`,
+    given_up > 0 && `The room of ${counted(given_up, "lost executor")} counts as others', since the cluster still has the pods.`,
+  ].filter(Boolean).join(" ");
 }
 
 export function Node({ data: node }) {
@@ -79,6 +84,7 @@ export function Node({ data: node }) {
     <//>
     ${node.devices.length > 0 && html`<${Section} title="Devices">
       <${Table} rows=${node.devices} columns=${DEVICE_COLUMNS} keyOf=${(device) => device.name} />
+      ${!node.listed && (node.offered || !node.others_known) && html`<${Note}>${node.offered ? `Others' use is as of ${node.offered} ago.` : "Others' use is not known."}<//>`}
       ${isGuessed && html`<${Note}>The cluster says how many GPUs others have, and not which. They are shown as the last.<//>`}
     <//>`}
     <${Events} data=${node} command=${`offerkit events --node ${node.name}`} />`;

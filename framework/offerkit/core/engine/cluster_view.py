@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
+from offerkit.core.engine.node_view import has_clusters_cordon
 from offerkit.core.engine.queue_view import Waiting, queue_views
 from offerkit.core.engine.wiring import Wiring
 from offerkit.core.state.asks import Allocation
@@ -61,11 +62,20 @@ class ClusterView:
         self._available = columns.available.copy()
         self._allocations = list(cluster.accounts.allocations.values())
         self._holdings = {state.name: state.holdings for state in cluster.table.listing}
-        self._balances = {n.name: _balance(n) for n in columns.rows if n.reported_free}
+        # Where offers are exclusive: the time of the offer that `others` rests on, if any.
+        self.offered_at: dict[str, float | None] = {}
+        self._overruled: dict[str, dict[str, int]] = {}
+        for state in columns.rows if cluster.capabilities.exclusive_offers else ():
+            self.offered_at[state.name] = state.offered_at
+            if earlier := wiring.attempts.foreign_use.overruled(state):
+                self._overruled[state.name], self.offered_at[state.name] = earlier
+        # Before a node's first offer, `reported_free` has only what our own attempts gave back.
+        known = (n for n in columns.rows if self.offered_at.get(n.name, 0) is not None)
+        self._balances = {n.name: _balance(n) for n in known if n.reported_free}
         self.quarantined_until = dict(cluster.quarantine.until)
         # A node is also closed for its maintenance, and on Mesos for its trouble.
         reported = wiring.maintenance.reported.values()
-        self.cordoned = {node.name for node in reported if node.is_cordoned}
+        self.cordoned = {node.name for node in reported if has_clusters_cordon(node)}
         self.cordoned.update(wiring.maintenance.cordons)
         self.reservations: list[ReservationView] = []
         for node, group in cluster.holds.reserved.items():
@@ -118,7 +128,7 @@ class ClusterView:
         if (balance := self._balances.get(node.name)) is None:
             return None
         ours = self.allocated.get(node.name, {})
-        return {
+        return self._overruled.get(node.name) or {
             name: max(total - balance.get(name, 0) - ours.get(name, 0), 0)
             for name, total in node.resources.items()
         }
@@ -143,8 +153,14 @@ class ClusterView:
 
     def free(self, row: int) -> dict[str, int]:
         """What is free on `nodes[row]`."""
+        node = self.nodes[row]
+        others = self.others(node) if self.offered_at else None
+        if others is not None and node.name not in self.nominated_for:
+            # An exclusive offer lags behind the ends of our own attempts.
+            ours = self.allocated.get(node.name, {})
+            return {key: n - ours.get(key, 0) - others[key] for key, n in node.resources.items()}
         amounts = self._available[:, row].tolist()
-        return {name: amounts[self._index[name]] for name in self.nodes[row].resources}
+        return {name: amounts[self._index[name]] for name in node.resources}
 
     def devices(self, node: Node) -> list[int]:
         """What our executors take of each GPU, without any grants."""

@@ -7,8 +7,10 @@ from offerkit.core.engine.wiring import Wiring
 from offerkit.core.state.asks import Allocation
 from offerkit.core.state.nodes import NodeState
 from offerkit.model.device_use import device_names, gpu_numbers
-from offerkit.model.nodes import Cordon
+from offerkit.model.nodes import Cordon, Node
 from offerkit.model.runs import Run
+
+_CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 
 class Whose(NamedTuple):
@@ -45,9 +47,15 @@ class NodeView(NamedTuple):
     nominated_for: list[Whose]
     cordon: Cordon | None  # Our own.
     cordoned_by_cluster: bool
-    offered_at: float | None  # Kept only of exclusive offers.
     others_by_namespace: dict[str, int]  # How many pods.
     others_claims: dict[str, list[str]]  # By device.
+    given_up: int  # How many pods of lost attempts are still there. Their room counts as others'.
+
+
+def has_clusters_cordon(reported: Node) -> bool:
+    """Where trouble closes a node too, only its taint can tell of a cordon."""
+    marked = any(taint.key == _CORDON_TAINT for taint in reported.taints)
+    return reported.is_cordoned or (marked and not reported.schedulable)
 
 
 def node_view(wiring: Wiring, name: str, now: float) -> NodeView | None:
@@ -55,16 +63,19 @@ def node_view(wiring: Wiring, name: str, now: float) -> NodeView | None:
     if reported is None:
         return None
     node, occupants = cluster.table.nodes[name], cluster.occupancy.occupants
-    foreign = (occupants[key] for key in cluster.occupancy.reported - node.allocations.keys())
+    here = {k: occupants[k][1] for k in cluster.occupancy.reported if occupants[k][0] == name}
+    given_up = set(filter(wiring.statuses.is_written_off, here))
+    foreign = here.keys() - node.allocations.keys() - given_up
+    leaving = {key for key, presence in here.items() if presence.terminating}
     return NodeView(
-        [_work(each, now) for each in node.allocations.values()],
+        [_work(each, key in leaving, now) for key, each in node.allocations.items()],
         Whose.of(node.reservation.lead.run.record) if node.reservation else None,
         list(dict.fromkeys(Whose.of(ask.run.record) for ask in node.nominated)),
         wiring.maintenance.cordons.get(name),
-        reported.is_cordoned,
-        node.offered_at,
-        Counter(presence.identity.namespace for where, presence in foreign if where == name),
+        has_clusters_cordon(reported),
+        Counter(here[key].identity.namespace for key in foreign),
         _foreign_claims(node),
+        len(given_up),
     )
 
 
@@ -76,7 +87,7 @@ def _foreign_claims(node: NodeState) -> dict[str, list[str]]:
     return claims
 
 
-def _work(each: Allocation, now: float) -> WorkView:
+def _work(each: Allocation, is_leaving: bool, now: float) -> WorkView:
     attempt, workload = each.attempt, each.ask.workload
     return WorkView(
         Whose.of(each.ask.run.record),
@@ -89,6 +100,6 @@ def _work(each: Allocation, now: float) -> WorkView:
         each.amounts,
         gpu_numbers(each.node.node, attempt),
         device_names(attempt),
-        attempt.stop.reason if attempt.stop else None,
+        attempt.stop.reason if attempt.stop else "its pod is being deleted" if is_leaving else None,
         attempt.borrowed is not None,
     )

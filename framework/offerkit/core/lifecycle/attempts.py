@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from offerkit.core.lifecycle.contact import Contact
+from offerkit.core.lifecycle.foreign_use import ForeignUse
 from offerkit.core.lifecycle.transitions import RUNNING, STARTING, move
 from offerkit.core.state.asks import Allocation, Ask, Assignment
 from offerkit.core.state.capacity import Grants
@@ -29,6 +30,7 @@ class Attempts:
         self._contact = contact
         self.launches: dict[NodeState, list[Launch]] = {}  # Not yet in an accept.
         self.draining: dict[str, Cause] = {}  # By node. `Drains` writes it.
+        self.foreign_use = ForeignUse()
 
     def take_launches(self) -> dict[NodeState, list[Launch]]:
         launches, self.launches = self.launches, {}
@@ -254,6 +256,7 @@ class Attempts:
         if attempt.stuck_since is not None:
             self._clock.timers.cancel(("start", attempt.id))
         self.set_unreachable(allocation, False)
+        self.foreign_use.note_end(allocation.node, now)
         self._accounts.release(allocation)
         self._outbox.record(allocation.executor)
 

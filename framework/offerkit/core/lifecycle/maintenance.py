@@ -70,6 +70,7 @@ class Maintenance:
     def remove(self, name: str) -> None:
         self._cluster.clock.timers.cancel(("absent gpus", name))
         self.reported.pop(name, None)
+        self._attempts.foreign_use.forget(name)
         self._cluster.clock.timers.cancel(("maintenance", name))
         self.drains.end(name)
 

@@ -41,6 +41,7 @@ def node_page(view: ClusterView, detail: NodeView, node: Node, now: float) -> Da
     described = describe_node(view, node.name)
     reservation = next((r for r in reservation_rows(view, now) if r["node"] == node.name), None)
     reasons = (*_closures(described, detail, now), *_taints(node))
+    offered_at = view.offered_at.get(node.name)
     work = sorted(detail.work, key=lambda each: (each.run.name, each.group, each.number))
     return {
         "name": node.name,
@@ -53,12 +54,13 @@ def node_page(view: ClusterView, detail: NodeView, node: Node, now: float) -> Da
         and reservation | {"run": detail.reserved_for._asdict()},
         "nominated": [each._asdict() for each in detail.nominated_for],
         "resources": list(_resources(described, view.others(node))),
-        "offered": None if detail.offered_at is None else time_since(detail.offered_at, now),
+        "offered": None if offered_at is None else time_since(offered_at, now),
         "others_known": view.others(node) is not None,
         "others_pods": [
             f"{counted(count, 'pod')} of namespace {namespace}"
             for namespace, count in sorted(detail.others_by_namespace.items())
         ],
+        "given_up": detail.given_up,
         "work": [_work(each, now) for each in work],
         "devices": _listed(described, detail, work) or _counted(view, node, work),
         "listed": bool(node.devices),
@@ -81,7 +83,7 @@ def _closures(described: Data, detail: NodeView, now: float) -> Iterator[tuple[s
     if end is None or end > now:
         begins = f"begins in {left}" if (left := time_left(start, now)) else "has begun"
         ends = f"ends in {time_left(end, now)}" if end else "has no end"
-        effect = "is closed" if described["closed"] else "is still open"
+        effect = "is still open" if described["schedulable"] else "is closed"
         yield "maintenance", f"Its window {begins}, and {ends}. The node {effect}."
     if left := time_left(described["set_aside_until"], now):
         yield "set aside", f"Executors kept failing here, so it is avoided for another {left}."
@@ -96,7 +98,7 @@ def _taints(node: Node) -> Iterator[tuple[str, str]]:
 
 
 def _resources(described: Data, others: dict[str, int] | None) -> Iterator[Data]:
-    """GPUs have their parts counted in, as in `offerkit nodes`."""
+    """GPUs have their parts counted in, as in `offerkit nodes`. What is not known is left out."""
     amounts = {
         name: {
             "allocated": described["allocated"][name],
@@ -109,8 +111,10 @@ def _resources(described: Data, others: dict[str, int] | None) -> Iterator[Data]
     if described["counted_gpu"]["total"]:
         amounts[GPU] = described["counted_gpu"]
     for name in sorted(amounts, key=lambda name: (name != GPU, name not in (CPU, MEMORY), name)):
-        known = ((key, n) for key, n in amounts[name].items() if n is not None)
-        yield {"name": name} | {key: show_amount(name, max(n, 0)) for key, n in known}
+        known = {key: n for key, n in amounts[name].items() if n is not None}
+        if "others" not in known:
+            del known["free"]
+        yield {"name": name} | {key: show_amount(name, max(n, 0)) for key, n in known.items()}
 
 
 def _work(each: WorkView, now: float) -> Data:
@@ -130,16 +134,18 @@ def _work(each: WorkView, now: float) -> Data:
     }
 
 
-def _device(name: str, ours: int, others: int, users: list[WorkView], **more: object) -> Data:
+def _device(
+    name: str, ours: int, others: int | None, users: list[WorkView], **more: object
+) -> Data:
     def share(each: WorkView) -> str | None:
         gpu = each.amounts.get(GPU, 0)
         return say_amount(GPU, gpu) if 0 < gpu < MILLI and len(each.devices) <= 1 else None
 
     return more | {
         "name": name,
-        "parts": (ours / MILLI, others / MILLI),
+        "parts": (ours / MILLI, (others or 0) / MILLI),
         "ours": show_share(ours / MILLI),
-        "others": show_share(others / MILLI),
+        "others": None if others is None else show_share(others / MILLI),
         "users": [
             {"run": e.run._asdict(), "executor": f"{e.group}/{e.number}", "share": share(e)}
             for e in users
@@ -162,7 +168,8 @@ def _listed(described: Data, detail: NodeView, work: list[WorkView]) -> list[Dat
 
 
 def _counted(view: ClusterView, node: Node, work: list[WorkView]) -> list[Data]:
-    ours, others = lanes(view, node)
+    ours, theirs = lanes(view, node)
+    others = [None] * len(ours) if view.others(node) is None else theirs
     return [
         _device(f"GPU {n}", ours[n], others[n], [e for e in work if n in e.gpus], claims=[])
         for n in range(node.resources.get(GPU, 0) // MILLI)

@@ -20,6 +20,8 @@ class Tile(NamedTuple):
     reserved_for: str | None
     others: list[int]
     group: str | None  # Its value of the label that the map is grouped by.
+    # Where `others` is only as new as the last offer: its Unix time, or 0 if there has been none.
+    offered_at: int | None
 
 
 def _states(view: ClusterView, node: Node, now: float) -> list[str]:
@@ -46,6 +48,7 @@ def tiles(view: ClusterView, now: float, group: str = "") -> list[Tile]:
             reserved_for.get(node.name),
             others if any(others) else [],  # Most have none.
             node.labels.get(group),
+            int(view.offered_at[node.name] or 0) if view.offered_at else None,
         )
         for node in view.nodes
         for ours, others in [lanes(view, node)]

@@ -19,7 +19,7 @@ def notices(
         yield "database trouble", f"The server may soon stop leading: {database_trouble}."
     if lost := loop.lost:
         since, why = lost
-        text = f"The server has not reached the cluster for {time_since(since, now)}"
+        text = f"The server has been disconnected from the cluster for {time_since(since, now)}"
         yield "disconnected", f"{text}{f' ({why})' if why else ''}. This is what it last knew."
     elif not loop.ready:
         yield "connecting", "The server has yet to learn from the cluster what runs there."
