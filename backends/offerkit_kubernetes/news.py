@@ -90,9 +90,9 @@ def _restarting(pod: Raw) -> Iterator[tuple[Restarts, str]]:
         policies = {c["name"]: c.get("restartPolicy", usual) for c in spec.get(f"{kind}s") or ()}
         for each in status.get(f"{kind}Statuses") or ():
             state, before = each.get("state") or {}, each.get("lastState") or {}
-            if "terminated" not in before:
+            end = state.get("terminated") or before.get("terminated")
+            if not (end and (before or each.get("restartCount"))):
                 continue
-            end = state.get("terminated") or before["terminated"]
             code = end.get("exitCode", 0)
             if "terminated" in state and not code and policies.get(each["name"]) != "Always":
                 continue  # It has done its work after all.

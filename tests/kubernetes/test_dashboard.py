@@ -235,6 +235,8 @@ def test_outside_pods_that_keep_crashing_do_not_look_healthy(kube, scheduler):
     )
     reason = "CrashLoopBackOff: container main has ended 3 times, last with exit code 3"
     assert (executor["unhealthy"], executor["attempts"][0]["reason"]) == (True, reason)
+    on_node = page(server, "node", "n")["work"]
+    assert [each["pod"] for each in on_node if each["unhealthy"]] == ["default/looping"]
     shown = server.run("status", name).stdout
     assert "but unhealthy" in shown and reason in shown
     restarted(kube, "looping", 3, up_for=600)

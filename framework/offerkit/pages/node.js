@@ -40,7 +40,7 @@ const WORK_COLUMNS = {
   pod: ({ pod }) => pod && html`<${Name} of=${pod} />`,
   owner: ({ run }) => html`<${ToOwner} name=${run.owner} />`,
   queue: ({ run }) => html`<${ToQueue} name=${run.queue} />`,
-  state: (work) => html`<${State} of=${work.state} />`,
+  state: (work) => html`<${State} of=${work.state} trouble=${work.unhealthy && "unhealthy"} />`,
   takes: (work) => work.takes,
   GPUs: ({ devices }) => devices && html`<${Name} of=${devices} />`,
   age: (work) => work.age,

@@ -3,12 +3,14 @@
 from collections import Counter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from offerkit.core.engine.wiring import Wiring
 from offerkit.core.state.asks import Allocation
 from offerkit.core.state.nodes import NodeState
 from offerkit.model.device_use import device_names, gpu_numbers
 from offerkit.model.nodes import Cordon, Node
-from offerkit.model.runs import Run
+from offerkit.model.runs import Executor, Run
 
 _CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
@@ -39,6 +41,7 @@ class WorkView(NamedTuple):
     devices: tuple[str, ...]
     stopping: str | None  # Why.
     borrowed: bool  # It is in reserved room, until the holder calls for that.
+    records: tuple[Run, Executor]  # Copies, by which its health is judged.
 
 
 class NodeView(NamedTuple):
@@ -50,6 +53,7 @@ class NodeView(NamedTuple):
     others_by_namespace: dict[str, int]  # How many pods.
     others_claims: dict[str, list[str]]  # By device.
     given_up: int  # How many pods of lost attempts are still there. Their room counts as others'.
+    healthy_after: float
 
 
 def has_clusters_cordon(reported: Node) -> bool:
@@ -76,6 +80,7 @@ def node_view(wiring: Wiring, name: str, now: float) -> NodeView | None:
         Counter(here[key].identity.namespace for key in foreign),
         _foreign_claims(node),
         len(given_up),
+        cluster.settings.failures.healthy_after,
     )
 
 
@@ -89,6 +94,7 @@ def _foreign_claims(node: NodeState) -> dict[str, list[str]]:
 
 def _work(each: Allocation, is_leaving: bool, now: float) -> WorkView:
     attempt, workload = each.attempt, each.ask.workload
+    attempts = (*each.executor.attempts[:-1], replace(attempt))  # The others have ended.
     return WorkView(
         Whose.of(each.ask.run.record),
         each.executor.group,
@@ -102,4 +108,5 @@ def _work(each: Allocation, is_leaving: bool, now: float) -> WorkView:
         device_names(attempt),
         attempt.stop.reason if attempt.stop else "its pod is being deleted" if is_leaving else None,
         attempt.borrowed is not None,
+        (replace(each.ask.run.record), replace(each.executor, attempts=attempts)),
     )

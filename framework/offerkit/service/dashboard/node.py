@@ -10,6 +10,7 @@ from offerkit.model.nodes import NOT_READY, UNREACHABLE, Node
 from offerkit.model.phrases import show_devices, show_node_state, show_share
 from offerkit.model.resources import CPU, GPU, MEMORY, MILLI, say_amount, show_amount
 from offerkit.service.gpu_use import lanes
+from offerkit.service.health import is_unhealthy
 from offerkit.service.nodes import describe_node, describe_reservations
 
 Data = dict[str, Any]
@@ -61,7 +62,7 @@ def node_page(view: ClusterView, detail: NodeView, node: Node, now: float) -> Da
             for namespace, count in sorted(detail.others_by_namespace.items())
         ],
         "given_up": detail.given_up,
-        "work": [_work(each, now) for each in work],
+        "work": [_work(each, now, detail.healthy_after) for each in work],
         "devices": _listed(described, detail, work) or _counted(view, node, work),
         "listed": bool(node.devices),
         "host": node.host,
@@ -117,7 +118,7 @@ def _resources(described: Data, others: dict[str, int] | None) -> Iterator[Data]
         yield {"name": name} | {key: show_amount(name, max(n, 0)) for key, n in known.items()}
 
 
-def _work(each: WorkView, now: float) -> Data:
+def _work(each: WorkView, now: float, healthy_after: float) -> Data:
     amounts = [name for name in (GPU, CPU, MEMORY) if each.amounts.get(name)]
     placed = {"gpus": each.gpus, "devices": each.devices, "gpu": each.amounts.get(GPU, 0)}
     remarks = [each.stopping and f"stopping: {each.stopping}", "in lent room" * each.borrowed]
@@ -126,6 +127,7 @@ def _work(each: WorkView, now: float) -> Data:
         "executor": f"{each.group}/{each.number}",
         "pod": each.pod,
         "state": each.state,
+        "unhealthy": is_unhealthy(*each.records, now, healthy_after),
         "remark": "; ".join(filter(None, remarks)),
         "takes": ", ".join(say_amount(name, each.amounts[name]) for name in amounts),
         "devices": show_devices(placed),
