@@ -60,6 +60,7 @@ class MesosBackend(Backend):
         self._threads: list[threading.Thread] = []
         self._lease_left: LeaseLeft | None = None
         self._displaced_at: float | None = None
+        self._asked_at: float | None = None  # Of the first question since the master's last word.
 
     def stand_by(self, lease_left: LeaseLeft) -> None:
         """Nothing can be warm, as only the one subscriber hears of offers and tasks."""
@@ -69,6 +70,9 @@ class MesosBackend(Backend):
         """A call that is late all the same is refused by the master, once another subscribes."""
         if self._lease_left and not self._lease_left():
             raise MesosError("this server no longer leads")
+
+    def silent_for(self) -> float:
+        return 0.0 if (asked_at := self._asked_at) is None else time.monotonic() - asked_at
 
     def start(self, emit: Emit, store: Store) -> None:
         self._emit, self._store = emit, store
@@ -157,6 +161,7 @@ class MesosBackend(Backend):
                 raise
 
     def _on_events(self, events: list[Raw]) -> None:
+        self._asked_at = None
         with self._translating() as translator:
             for event in events:
                 if event["type"] == "SUBSCRIBED":
@@ -193,14 +198,25 @@ class MesosBackend(Backend):
                 raise MesosError(f"the Mesos master says: {message}")
         raise OperationError(f"the Mesos master says: {message}")
 
+    def _ask(self, master: str, kind: str) -> Raw:
+        self._asked_at = self._asked_at or time.monotonic()
+        try:
+            answer = self._operator.call(master, kind)
+        except MesosError as error:
+            if error.status:  # A refusal is an answer too.
+                self._asked_at = None
+            raise
+        self._asked_at = None
+        return answer
+
     def _read_agents(self, master: str) -> None:
         # Either may be forbidden, and offers then stand in for it.
         with self._troubles.reading("the list of agents"):
-            answer = self._operator.call(master, "GET_AGENTS")
+            answer = self._ask(master, "GET_AGENTS")
             with self._lock:
                 self._translator.agents.see_list(answer, self._translator.nodes_in_use())
             with self._troubles.reading("the maintenance schedule"):
-                answer = self._operator.call(master, "GET_MAINTENANCE_SCHEDULE")
+                answer = self._ask(master, "GET_MAINTENANCE_SCHEDULE")
                 with self._lock:
                     self._translator.agents.see_schedule(answer)
 

@@ -270,6 +270,13 @@ class Backend(ABC):
         """What it has yet to read while it stands by, or why it cannot. Any thread may ask."""
         return None
 
+    def silent_for(self) -> float:
+        """Seconds for which the cluster has left it waiting, before it says `Disconnected`.
+
+        Only people are told. Any thread may ask.
+        """
+        return 0.0
+
     @abstractmethod
     def start(self, emit: Emit, store: Store) -> None:
         """Connects in the background. The events of one `emit` call enter one step."""

@@ -35,6 +35,8 @@ def test_the_map_is_grouped_by_rack_and_filtered_by_state(page, busy):
     choose(page, "Group by", "pool")
     page.reload()
     expect(page.locator("#map h3")).to_have_text(["h100 10 of 16 GPUs taken"])
+    visit(page, busy, "nodes?search=R7&state=a free GPU")
+    assert tiles(page) == [f"a7-{n}" for n in range(40) if n != 1]
 
 
 def test_the_map_is_one_stop_for_the_keyboard(page, busy):

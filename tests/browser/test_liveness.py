@@ -42,7 +42,8 @@ def test_a_frozen_server_is_not_live_whatever_the_browsers_clock_says(page, busy
         # A request that hangs is given up, and made again.
         with page.expect_request(re.compile("/overview/application")):
             page.clock.run_for(23_000)
-        page.get_by_role("link", name="Queues").click()
+        page.get_by_role("combobox", name="State").select_option("pending")
+        expect(page.locator("main")).to_be_empty()  # It would not be of that filter.
         expect_notice(page, "no answer", seen)
     finally:
         busy.process.send_signal(signal.SIGCONT)
@@ -143,7 +144,10 @@ def test_a_link_reads_a_token_adds_logs_and_signing_out_leaves_nothing(page, bus
             expect(page.get_by_role("alert")).to_contain_text("the token is wrong")
     assert rows(page, "Executors", "see") == ["log", "log"]
 
+    other = page.context.new_page()
+    visit(other, busy, "queues", TOKENS["bo"])
     page.get_by_role("button", name="Sign out").click()
+    expect(other.get_by_label("Token")).to_be_visible()
     expect(page.get_by_label("Token")).to_be_visible()
     assert page.evaluate("localStorage.length + sessionStorage.length") == 0
     assert "exit code" not in page.content()

@@ -184,14 +184,15 @@ def test_a_rivals_gpus_are_shown_as_of_the_last_offer(mesos, framework):
 
 
 @pytest.mark.soak
-def test_a_frozen_master_is_noticed_after_the_silence_timeout(mesos, framework):
+def test_a_frozen_master_is_silent_and_then_disconnected(mesos, framework):
     lab = mesos(AGENTS[0])
-    server = framework(lab, mesos={"silence_timeout": "20s"}).start()
+    server = framework(lab, mesos={"silence_timeout": "20s", "agents_every": "1s"}).start()
     server.submit("a", **on("a", gpu=4))
     server.until("a", "running")
     os.kill(master := lab.pid("master"), signal.SIGSTOP)
     try:
-        assert "was silent for 20 s" in eventually(lambda: notices(server), 40)["disconnected"]
+        assert list(eventually(lambda: notices(server))) == ["cluster silent"]
+        assert "was silent for 20 s" in eventually(lambda: notices(server).get("disconnected"), 40)
         assert (tiles(server)["a"].ours, totals(server)) == (ALL, (1, 1, 0))
     finally:
         os.kill(master, signal.SIGCONT)

@@ -254,7 +254,7 @@ def test_a_maintenance_window_drains_its_agent(mesos, framework):
     server.run("kill", "wide")
     window["unavailability"]["start"]["nanoseconds"] += 3 * 3600 * 10**9
     lab.call("UPDATE_MAINTENANCE_SCHEDULE", schedule={"windows": [window]})
-    eventually(lambda: "maintenance in 2h" in server.run("nodes").stdout)
+    eventually(lambda: "maintenance in 3h" in server.run("nodes").stdout)
 
     lab.call("UPDATE_MAINTENANCE_SCHEDULE", schedule={"windows": []})
     server.submit("b", cpu=1, count=2, **SLEEP)

@@ -29,6 +29,7 @@ def test_submit_status_scale_and_kill(server):
     [attempt] = executor.pop("attempts")
     assert executor == {
         "unreachable": False,
+        "unhealthy": False,
         "group": "w",
         "index": 1,
         "state": "running",

@@ -12,16 +12,18 @@ from offerkit.service.api import overview
 from offerkit.service.dashboard.application import end_of_log
 from offerkit.service.dashboard.node import node_page
 from offerkit.service.dashboard.node_map import node_map
-from offerkit.service.dashboard.queue import gpu_hours
+from offerkit.service.dashboard.queue import gpu_hours, queue_row
 from offerkit.service.dashboard.runs import Finder
 from offerkit.service.inbox import BusyError, Inbox
+from offerkit.service.nodes import describe_nodes
 from offerkit.service.run_filter import RunFilter
 from offerkit.service.status import Statuses
 from offerkit.service.store import RecordStore
 from tests.support.team import BROKEN
+from tests.support.waiting import eventually
 from tests.support.world import World, app, nodes
 
-HOUR = 3600
+HOUR, MIG = 3600, "nvidia.com/mig-1g.10gb"
 
 
 def finder_of(database, runs, in_line):
@@ -55,6 +57,7 @@ def test_those_in_line_come_first_and_then_those_that_waited_longest(database):
         ("after", "1m", False),
         ("quick", "5s", False),
     ]
+    assert [each["name"] for each in found if each["idle"]] == ["evicted", "after"]
 
 
 @pytest.mark.parametrize("sort", ["newest", "oldest", "name", "wait"])
@@ -80,6 +83,7 @@ def test_a_search_has_no_wildcards(database):
 
     assert search(" 7b  TRAIN ") == names[:2]
     assert [search(text) for text in ("n_7", "id-2", "%", "Été/\"x'")] == [[name] for name in names]
+    assert (search('"train-7b"'), search('"train"')) == (["train-7b"], [])
     assert search("id-") == search("\0") == []
 
 
@@ -143,9 +147,55 @@ def test_a_gang_that_preempts_in_a_rack_is_seen_on_its_nodes_and_in_line(exclusi
     page = node_page(cluster, view.node("b-1", now), node, now)
     assert [each["name"] for each in page["nominated"]] == ["gang"]
     [work] = page["work"]
+    [queue] = cluster.queues
+    assert queue_row(queue, view.line())["remark"] == (
+        "at its max of gpu; 16 GPUs of this kept for work that has yet to start"
+    )
     assert (work["run"]["name"], work["ends"]) == ("on-b-1", "10m")
     assert work["remark"].startswith("stopping: preempted")
     assert "It is preempting on-b-0/w/0 on b-0, on-b-1/w/0 on b-1." in world.explain("gang").text
+
+
+@pytest.mark.parametrize("counted", [{}, {MIG: "1/7"}])
+def test_a_gpu_that_is_split_is_one_gpu_and_is_not_free(counted):
+    whole = {"name": "whole", "serves": ["gpu"], "counters": {"slices": 7}}
+    parts = {"name": "part", "count": 7, "serves": [MIG], "counters": {"slices": 1}}
+    world = World(
+        nodes("n", cpu=1, counters={"slices": 7}, devices=[whole, parts]), gpu_equivalents=counted
+    )
+    world.wait(0)
+    [empty] = describe_nodes(world.core.view.cluster())
+    assert empty["counted_gpu"] == {"total": 1000, "allocated": 0, "free": 1000, "others": 0}
+    world.submit(app("a", resources={MIG: 1}, count=3))
+    view = world.core.view
+    cluster = view.cluster()
+    [tile] = node_map(cluster, 0, (), None)["nodes"]
+    assert (tile.ours, tile.others) == ([3 * 142], [])
+    assert cluster.queues[0].share == (0.426 if counted else 3 / 7)
+    page = node_page(cluster, view.node("n", 0), cluster.nodes[0], 0)
+    assert page["resources"][0] == {"name": "gpu", "others": "0", "total": "1"} | (
+        {"allocated": "0.426", "free": "0.568"} if counted else {"allocated": "0", "free": "0"}
+    )
+    remarks = {each["name"]: each["remark"] for each in page["devices"]}
+    assert remarks["whole"] == "not free, as parts of it are taken"
+    assert (remarks["part-6"], f"1 {MIG}" in page["work"][0]["takes"]) == ("a part of whole", True)
+
+
+def test_a_queue_that_is_removed_keeps_its_page_while_it_has_work(team):
+    job = team.ann.submit("stranded", queue="reddish", cpu=1)
+    team.ann.until(job, running=1)
+    team.write("settings.yaml", {"queues": [{"name": "default"}]})
+
+    def page():
+        return team.get("/v1/overview/queue", name="reddish")
+
+    try:
+        assert eventually(lambda: page()["remark"]).startswith("not in the settings")
+        assert page()["used"] == "1 CPU"
+        team.http.delete(f"/v1/applications/{job}")
+        eventually(lambda: "missing" in page())
+    finally:
+        team.reconfigure()
 
 
 def test_a_loop_that_does_not_turn_gives_no_page(monkeypatch):

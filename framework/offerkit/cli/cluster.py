@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from offerkit.cli.connection import connect
-from offerkit.cli.output import JsonOption, ago, print_json, table
-from offerkit.model.durations import time_left
+from offerkit.cli.output import JsonOption, ago, note, print_json, table
+from offerkit.model.durations import show_bound, time_left
 from offerkit.model.phrases import show_node_state, show_share
 from offerkit.model.resources import CPU, GPU, MEMORY, show_amount
 
@@ -48,6 +48,10 @@ def nodes(as_json: JsonOption = False) -> None:
     header = ["name", "state", CPU, MEMORY, GPU, *["others' gpu", "free gpu"] * shared]
     header += ["model", "executors", "reserved for"]
     print_json(data) if as_json else print(table(header, rows))
+    offered = [at for node in data["nodes"] if (at := node.get("offered_at"))]
+    if shared and offered and not as_json:
+        age = show_bound(max(time.time() - min(offered), 0))
+        note(f"others' and free GPUs are by offers up to {age} old")
 
 
 def _amounts(amounts: dict[str, int]) -> str:

@@ -20,7 +20,7 @@ class ListedGpus:
         self.devices = {device.id: device for device in node.devices}
         self.whole = gpus_in(node.devices)
         # A part that serves such a resource is counted by its amount.
-        self._counted = equivalents.worth.keys() & node.resources.keys()
+        self._counted = {n: each for n, each in equivalents.worth.items() if n in node.resources}
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -29,7 +29,7 @@ class ListedGpus:
         owners = {name: places[gpu.id] for gpu in self.whole for name, _ in gpu.counters}
         for part in self.devices.values() if owners else ():
             for name, _ in part.counters:
-                if part.gpu and name in owners:
+                if name in owners:
                     places.setdefault(part.id, owners[name])
         return places
 
@@ -40,10 +40,32 @@ class ListedGpus:
             device.id: device
             for device in self.devices.values()
             if device.gpu and GPU not in device.selections and device.id not in self._places
-            if self._counted.isdisjoint(device.selections)
+            if self._counted.keys().isdisjoint(device.selections)
         }
 
-    def loose_total(self) -> int:
+    def uncounted(self) -> int:
+        """What to add to the node's counted GPUs and parts, so that each GPU is there once."""
+        return self._loose_total() - self.overlap(self.devices)
+
+    def overlap(self, devices: Iterable[str]) -> int:
+        """What these count as by `gpu_equivalents`, where they are parts of a listed GPU."""
+        parts = (self.devices[name] for name in devices if self._counted and name in self._places)
+        return sum(self._counted.get(name, 0) for part in parts for name in part.selections)
+
+    def splits(self, device: str) -> str | None:
+        """The listed GPU that a device is a part of."""
+        place = self._places.get(device)
+        return None if place is None or self.whole[place].id == device else self.whole[place].id
+
+    def _worth(self, device: Device) -> int:
+        """A part that does not say is worth the mean of its fractions of its GPU's counters."""
+        if device.gpu or device.id not in self._places:
+            return device.gpu
+        whole = dict(self.whole[self._places[device.id]].counters)
+        parts = [MILLI * n // whole[name] for name, n in device.counters if whole.get(name)]
+        return sum(parts) // len(parts) if parts else 0
+
+    def _loose_total(self) -> int:
         """The thousandths of a GPU in loose parts. Those that overlap are one GPU at most."""
         parts = self._loose.values()
         drawn = Counter(name for part in parts for name, _ in part.counters)
@@ -72,7 +94,7 @@ class ListedGpus:
         """The thousandths that these take of each whole GPU, and of the loose parts together."""
         whole, loose = [0] * len(self.whole), 0
         for name, share in self.shares(grants).items():
-            worth = self.devices[name].gpu * share // MILLI
+            worth = self._worth(self.devices[name]) * share // MILLI
             if (place := self._places.get(name)) is not None:
                 whole[place] = min(whole[place] + worth, MILLI)
             elif name in self._loose:
@@ -83,8 +105,8 @@ class ListedGpus:
 def counted_total(node: Node, equivalents: GpuEquivalents) -> dict[str, int]:
     """The node's resources, with all its parts of GPUs in `gpu` too."""
     counted = equivalents.counted(node.resources)
-    loose = ListedGpus(node, equivalents).loose_total() if node.devices else 0
-    return counted | {GPU: counted.get(GPU, 0) + loose} if loose else counted
+    more = ListedGpus(node, equivalents).uncounted() if node.devices else 0
+    return counted | {GPU: counted.get(GPU, 0) + more} if more else counted
 
 
 def gpu_numbers(node: Node | None, attempt: Attempt) -> tuple[int, ...]:

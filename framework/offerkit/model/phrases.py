@@ -5,13 +5,28 @@ from typing import Any
 
 from offerkit.model.durations import time_left
 from offerkit.model.ports import merge_ranges
-from offerkit.model.resources import GPU, MILLI, say_amount
+from offerkit.model.resources import CPU, GPU, MEMORY, MILLI, PODS, say_amount
 
 Answer = Mapping[str, Any]  # That of an older server lacks the newer keys.
 
 
 def show_share(share: float) -> str:
     return f"{share:.0%}"
+
+
+def gpus_first(resource: str) -> tuple[bool, bool, str]:
+    """A key to sort resources by."""
+    return resource != GPU, resource not in (CPU, MEMORY), resource
+
+
+def say_amounts(amounts: Mapping[str, int]) -> str:
+    names = sorted(amounts, key=gpus_first)
+    return ", ".join(say_amount(name, amounts[name]) for name in names)
+
+
+def say_use(amounts: Mapping[str, int]) -> str:
+    """Without what is unused, and the slot for its pod that every executor takes."""
+    return say_amounts({name: n for name, n in amounts.items() if n and name != PODS})
 
 
 def show_hours(hours: float) -> str:

@@ -79,6 +79,11 @@ INHERITED = (
 )
 
 
+def is_within(path: str, outer: str) -> bool:
+    """Whether a queue is that one, or is inside it."""
+    return f"{path}.".startswith(f"{outer}.")
+
+
 def limited_models(queues: tuple[QueueSettings, ...]) -> Iterator[str]:
     """The GPU models that these queues, and those inside them, have a limit on."""
     for queue in queues:

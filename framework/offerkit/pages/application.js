@@ -32,7 +32,7 @@ function Summary({ run }) {
       groups: groups.length > 0 && groups,
       topology: rules,
       labels: pairs(run.labels),
-      id: html`<${Name} of=${run.id} /> (<a href=${link("applications", null, { search: run.name })}>other runs</a>)`,
+      id: html`<${Name} of=${run.id} /> (<a href=${link("applications", null, { search: `"${run.name}"` })}>other runs</a>)`,
     }} />
   </section>`;
 }

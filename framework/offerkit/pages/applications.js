@@ -8,8 +8,11 @@ const STATES = [
 ];
 const SORTS = [["newest", "newest"], ["wait", "longest wait"], ["oldest", "oldest"], ["name", "name"]];
 
-export const RunState = ({ run }) =>
-  html`<${State} of=${run.state} trouble=${run.unhealthy ? "unhealthy" : run.unreachable && "unreachable"} />`;
+export function RunState({ run }) {
+  const trouble = run.unhealthy ? "unhealthy" : run.unreachable && "unreachable";
+  if (run.idle && !trouble) return html`<span class="state pending">running, but none placed</span>`;
+  return html`<${State} of=${run.state} trouble=${trouble} />`;
+}
 
 export const waitOf = (run) => run.wait && (run.waiting ? html`<span class="state pending">${run.wait} so far</span>` : run.wait);
 

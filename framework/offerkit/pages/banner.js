@@ -8,7 +8,7 @@ function outage({ failure, late }) {
     const there = html`<a href=${`${leader.replace(/\/$/, "")}/${location.hash}`}>${leader}</a>`;
     return { kind: "standby", text: html`This server is a standby. The leader is ${there}.` };
   }
-  if (status === 422) return { kind: "wrong address", text: `This address cannot be shown: ${message}.` };
+  if (status === 422) return { kind: "wrong address", text: `This address cannot be shown: ${message}.`, isReached: true };
   if (status) return { kind: "not serving", text: `The server cannot answer: ${message}.` };
   return (failure || late) && { kind: "no answer", text: "The server does not answer." };
 }
@@ -16,7 +16,7 @@ function outage({ failure, late }) {
 function notices(answer) {
   const cut = outage(answer), server = answer.data?.server;
   if (!cut) return server?.notices ?? [];
-  const seen = server ? ` It was last seen at ${zoned(server.now)}, and nothing here is newer.` : "";
+  const seen = server && !cut.isReached ? ` It was last seen at ${zoned(server.now)}, and nothing here is newer.` : "";
   return [{ ...cut, text: [cut.text, seen] }];
 }
 

@@ -46,7 +46,9 @@ function Dashboard({ refusal, restart }) {
   const answer = useAnswer(path), { data, failure } = answer;
   const [signingIn, setSigningIn] = useState(false);
   const isRefused = failure?.error.status_code === 401;
-  const isShown = isOf(page, answer.path) && !isRefused && !signingIn;
+  // The rows of another filter or page stand in for a moment, but not if no answer is coming.
+  const isAnswered = answer.path === path || (isOf(page, answer.path) && !failure && !answer.late);
+  const isShown = isAnswered && !isRefused && !signingIn;
   const title = address.name ? (isShown && data.name) || address.name : KINDS.get(address.kind)?.title;
 
   useScrollPlace(link(address.kind, address.name), isShown);
@@ -64,7 +66,7 @@ function Dashboard({ refusal, restart }) {
     <${Header} kind=${address.kind}>
       ${!isRefused && html`<${Liveness} answer=${answer} path=${path} />`}
       ${!isRefused && data && (user ? html`<span class="soft">${user}</span>` : html`<button onClick=${signIn}>Use a token</button>`)}
-      ${secret() && html`<button onClick=${() => (forgetSecrets(), restart())}>Sign out</button>`}
+      ${secret() && html`<button onClick=${() => (otherTabs.postMessage(""), signOut())}>Sign out</button>`}
     <//>
     ${!isRefused && html`<${Banner} answer=${answer} />`}
     <main>
@@ -80,5 +82,12 @@ function restart(refusal) {
   render(html`<${Dashboard} key=${sessions++} refusal=${refusal} restart=${restart} />`, document.getElementById("dashboard"));
 }
 
+function signOut() {
+  forgetSecrets();
+  restart();
+}
+
+const otherTabs = new BroadcastChannel("sign out");
+otherTabs.onmessage = signOut;
 addEventListener("hashchange", () => /^#[^/]/.test(location.hash) && followLink().then(restart));
 followLink().then(restart);

@@ -1,18 +1,19 @@
 // One link for each node. Its GPUs are a background, so 5,000 nodes are 5,000 elements.
 import { link } from "./address.js";
-import { Choice, counted, Name, naturally, Note, number, plain, Search, Section, words } from "./parts.js";
+import { Choice, counted, moment, Name, naturally, Note, number, plain, Search, Section, words } from "./parts.js";
 import { html, useMemo, useState } from "./view.js";
 
 const DENSE_ABOVE = 120;
 const sum = (amounts) => amounts.reduce((total, each) => total + each, 0);
 const is = (state) => (node) => node.states.includes(state);
 const isShut = (node) => is("closed")(node) || is("set aside")(node);
+const isUnknown = (node) => node.offered === 0;
 
 const FILTERS = new Map([
   ...["closed", "cordoned", "maintenance", "not ready", "unreachable", "set aside", "tainted"].map((state) => [state, is(state)]),
   ["reserved", (node) => node.reservedFor],
   ["GPUs of others", (node) => node.others.length],
-  ["a free GPU", (node) => !isShut(node) && node.ours.some((taken, n) => !taken && !node.others[n])],
+  ["a free GPU", (node) => !isShut(node) && !isUnknown(node) && node.ours.some((taken, n) => !taken && !node.others[n])],
 ]);
 
 const KEYS = [["used", "GPU in use"], ["others", "of others"], ["free", "free"], ["second", "CPU"], ["held", "reserved"], ["closed", "closed or set aside"], ["tainted", "tainted"]];
@@ -28,15 +29,16 @@ function stripes(shares, colour, gap, others = []) {
 }
 
 function drawTile(node, isDense, isStop) {
-  const { name, states, ours, cpu, reservedFor, others } = node;
+  const { name, states, ours, cpu, reservedFor, others, offered } = node;
   const facts = [
     ours.length && `${sum(ours) / 1000} of ${ours.length} GPUs`, others.length && `others have ${sum(others) / 1000}`,
     `${cpu}% of CPU`, reservedFor && `reserved for ${reservedFor}`, ...states,
+    isUnknown(node) ? "others' use is not known" : offered && `as offered at ${moment(offered)}`,
   ];
   const text = `${name}: ${facts.filter(Boolean).join(", ")}`;
   const look = isShut(node) ? "closed" : reservedFor ? "held" : is("tainted")(node) ? "tainted" : null;
   const style = { "--gpus": stripes(ours, "var(--used)", 0.16, others), "--cpu": stripes([10 * cpu], "var(--second)", 0) };
-  return html`<a href=${link("nodes", name)} data-node=${name} class=${look} style=${style} title=${text} aria-label=${text} tabindex=${isStop ? 0 : -1}>
+  return html`<a href=${link("nodes", name)} data-node=${name} class=${look} style=${style} data-unknown=${isUnknown(node) || null} title=${text} aria-label=${text} tabindex=${isStop ? 0 : -1}>
     ${!isDense && html`<${Name} of=${name} />`}
   </a>`;
 }
@@ -83,22 +85,25 @@ function Heading({ label, value, nodes }) {
 
 export function NodeMap({ data, values }) {
   const [visited, setVisited] = useState();
-  const all = data.nodes.map(([name, states, ours, cpu, reservedFor, others, group]) => ({ name, states, ours, cpu, reservedFor, others, group }));
+  const all = data.nodes.map(([name, states, ours, cpu, reservedFor, others, group, offered]) =>
+    ({ name, states, ours, cpu, reservedFor, others, group, offered }));
   const wanted = values.search?.trim().toLowerCase() ?? "";
-  const named = all.filter(({ name, group }) => name.toLowerCase().includes(wanted) || group?.toLowerCase() === wanted);
+  const inGroup = wanted ? all.filter(({ group }) => group?.toLowerCase() === wanted) : [];
+  const named = inGroup.length ? inGroup : all.filter(({ name }) => name.toLowerCase().includes(wanted));
   const nodes = named.filter(FILTERS.get(values.state) ?? (() => !values.state));
   const groups = inGroups(nodes), isDense = nodes.length > DENSE_ABOVE;
   // The map is one stop for the Tab key.
   const stop = nodes.some(({ name }) => name === visited) ? visited : groups[0]?.[1][0].name;
   const widest = isDense ? 0 : Math.max(0, ...nodes.flatMap(({ name }) => words(name).map((word) => word.length)));
 
+  const keys = all.some(isUnknown) ? [...KEYS, ["unknown", "not known"]] : KEYS;
   const states = [...FILTERS].map(([state, has]) => [state, `${state} (${number(named.filter(has).length)})`]);
   const controls = html`
     <${Search} title="Filter by name" value=${values.search} />
     <${Choice} title="State" name="state" value=${values.state} choices=${[["", "any"], ...states]} />
     <${Choice} title="Group by" name="group" value=${values.group ?? data.group} choices=${[["", "nothing"], ...plain(data.groups)]} usual=${null} />`;
   return html`<${Section} title="Nodes" hint=${nodes.length < all.length && `${number(nodes.length)} of ${number(all.length)}`} controls=${controls}>
-    <p class="soft keys">${KEYS.map(([look, text]) => html`<span><span class=${`key ${look}`} />${text}</span>`)}</p>
+    <p class="soft keys">${keys.map(([look, text]) => html`<span><span class=${`key ${look}`} />${text}</span>`)}</p>
     <div id="map" class=${[isDense && "dense", data.group && "grouped"].filter(Boolean).join(" ")} style=${{ "--widest": `${widest + 3}ch` }}
       role="group" aria-label="Nodes; the arrow keys move between them" onKeyDown=${move} onFocusIn=${({ target }) => setVisited(target.dataset.node)}>
       ${groups.map(([value, members]) => html`<div key=${`${value}`}>
@@ -106,6 +111,7 @@ export function NodeMap({ data, values }) {
         <div class="tiles">${members.map((node) => html`<${Tile} key=${node.name} node=${node} isDense=${isDense} isStop=${node.name === stop} />`)}</div>
       </div>`)}
     </div>
+    ${data.offers && html`<${Note}>${data.offers}<//>`}
     ${!nodes.length && html`<${Note}>${all.length ? "None matches." : "No nodes."}<//>`}
   <//>`;
 }

@@ -11,7 +11,7 @@ function Summary({ node }) {
   const [start, end] = node.maintenance ?? [], { reserved } = node;
   const reasons = [
     ...node.reasons.map(({ kind, text }) => [kind, text]),
-    ...(reserved ? [["reserved", html`For <${Holder} run=${reserved.run} />, as of ${reserved.since} ago. All the room that it needs is free ${within(reserved.free)}.`]] : []),
+    ...(reserved ? [["reserved", html`For <${Holder} run=${reserved.run} />, which reserved it ${reserved.since} ago. All the room that it needs is free ${within(reserved.free)}.`]] : []),
     ...node.nominated.map((run) => ["reserved", html`Room is kept for <${Holder} run=${run} />, which is about to start.`]),
   ];
   return html`<section aria-label="Summary" tabindex="-1">
@@ -30,6 +30,7 @@ const RESOURCE_COLUMNS = {
   resource: (row) => html`<${Name} of=${row.name} />`,
   ours: (row) => row.allocated,
   others: (row) => row.others,
+  kept: (row) => row.kept,
   free: (row) => row.free,
   total: (row) => row.total,
 };
@@ -58,6 +59,7 @@ const DEVICE_COLUMNS = {
     ...users.map(({ run, executor, share }) => html`<${ToRun} run=${run} /> ${executor}${share && ` (${share})`}`),
     ...claims.map((claim) => html`others' claim <${Name} of=${claim} />`),
   ]),
+  remark: (device) => device.remark,
 };
 
 function aboutOthers({ others_known, offered, others_pods, given_up }) {

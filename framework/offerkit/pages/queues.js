@@ -17,6 +17,7 @@ const QUEUE_COLUMNS = {
   max: (queue) => queue.max,
   "in line": (queue) => number(queue.waiting),
   "held back": (queue) => queue.held_back > 0 && number(queue.held_back),
+  remark: (queue) => queue.remark,
 };
 
 export const Queues = ({ data: { queues }, title = "Queues" }) => html`
@@ -28,6 +29,7 @@ const AMOUNT_COLUMNS = {
   resource: (row) => row.name,
   use: ({ bar }) => bar && html`<${Meter} ours=${bar[0]} mark=${bar[1]} />`,
   used: (row) => row.used,
+  "of it kept": (row) => row.kept,
   guaranteed: (row) => row.guaranteed,
   max: (row) => row.max,
   remark: (row) => row.remark,
@@ -92,8 +94,9 @@ export const Queue = ({ data: queue, values }) => html`
       "fair share": queue.fair_share,
       weight: queue.weight,
       order: queue.order,
-      applications: html`<a href=${link("applications", null, { queue: queue.name, state: "running" })}>${number(queue.running)} running</a>${", "}
-        <a href=${link("applications", null, { queue: queue.name })}>all</a>`,
+      applications: html`${number(queue.admitted)} admitted; see the <a href=${link("applications", null, { queue: queue.name, state: "live" })}>live ones</a>
+        ${" "}or <a href=${link("applications", null, { queue: queue.name })}>all</a>`,
+      remark: queue.remark,
     }} />
   </section>
   <div class="pair"><${Amounts} queue=${queue} /><${GpuHours} queue=${queue.name} since=${values.since} /></div>

@@ -6,12 +6,13 @@ export { render } from "./vendor/preact.js";
 export { useEffect, useLayoutEffect, useMemo, useRef, useState } from "./vendor/hooks.js";
 export const html = htm.bind(h);
 
-const LONGEST_PRESS_MS = 2000; // A native menu swallows the release.
+const LONGEST_PRESS_MS = 6000; // In case the release goes unheard.
 let released = Promise.resolve(), release = () => {};
 
 // A click is lost if its link moves between the press and the release.
-addEventListener("pointerdown", () => {
+addEventListener("pointerdown", ({ target, button }) => {
   release();
+  if (button || target.closest?.("select")) return; // A native menu swallows the release.
   released = new Promise((resolve) => setTimeout((release = resolve), LONGEST_PRESS_MS));
 }, true);
 for (const end of ["pointerup", "pointercancel", "change", "keydown"]) {

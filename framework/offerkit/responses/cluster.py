@@ -15,13 +15,14 @@ class CountedGpu(TypedDict):
 
 
 class Device(TypedDict):
-    """`ours` and `others` are the thousandths of it that are taken."""
+    """`ours` and `others` are the thousandths of it that are taken. `part_of` is a GPU's id."""
 
     id: str
     model: str
     gpu: int
     shareable: bool
     taints: list[Taint]
+    part_of: str | None
     ours: int
     others: int
 
@@ -67,6 +68,7 @@ class _Node(TypedDict):
     trouble: str
     maintenance: tuple[float, float | None] | None
     set_aside_until: float | None
+    offered_at: float | None
 
 
 class Node(_Node):

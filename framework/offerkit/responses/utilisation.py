@@ -39,6 +39,7 @@ class Overview(TypedDict):
     nodes: list[list[Any]]
     group: str
     groups: list[str]
+    offers: str | None
     longest_waiting: list[dict[str, Any]]
     in_line: int
     reservations: list[dict[str, Any]]

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from offerkit.model.applications import Application, Group
 from offerkit.model.errors import ForbiddenError, InputError, quote
+from offerkit.model.queues import is_within
 from offerkit.model.runs import Run
 from offerkit.model.server_settings import ADMIN, ServerSettings
 from offerkit.service.folder import read_token
@@ -28,7 +29,7 @@ class User(NamedTuple):
 
     def must_have_queue(self, path: str) -> None:
         """A queue's users may use the queues in it."""
-        if not (self.admin or any(f"{path}.".startswith(f"{queue}.") for queue in self.queues)):
+        if not (self.admin or any(is_within(path, queue) for queue in self.queues)):
             raise ForbiddenError(f"{self.name} may not use the queue {quote(path)}", "queue")
 
 

@@ -60,6 +60,9 @@ def _describe(view: ClusterView, row: int, reserved_for: dict[str, str]) -> Data
     total, taken = (amounts.get(GPU, 0) for amounts in view.counted(node))
     parts = total - counted(node.resources).get(GPU, 0)
     free_gpu = counted(free).get(GPU, 0) + max(parts - use.our_parts - use.other_parts, 0)
+    others = gpus_of_others(view, node, use)
+    # A GPU and its parts may both be free, and are one GPU.
+    free_gpu = min(free_gpu, total - taken - (others or 0)) if node.counters else free_gpu
     return msgspec.structs.asdict(node) | {
         "taints": [msgspec.structs.asdict(taint) for taint in node.taints],
         "allocated": {name: allocated.get(name, 0) for name in node.resources},
@@ -68,7 +71,7 @@ def _describe(view: ClusterView, row: int, reserved_for: dict[str, str]) -> Data
             "total": total,
             "allocated": taken,
             "free": free_gpu,
-            "others": gpus_of_others(view, node, use),
+            "others": others,
         },
         "gpu_model": node.gpu_names[0] if node.gpu_names else "",
         "devices": _devices(view, node) if node.devices else [],
@@ -78,6 +81,7 @@ def _describe(view: ClusterView, row: int, reserved_for: dict[str, str]) -> Data
         "cordoned": node.name in view.cordoned,
         "gpus": use.ours,
         "gpus_of_others": use.others,
+        "offered_at": view.offered_at.get(node.name),
         "executors": view.count_on(node),
         "reserved_for": reserved_for.get(node.name),
     }
@@ -93,6 +97,7 @@ def _devices(view: ClusterView, node: Node) -> list[Data]:
             "gpu": device.gpu,
             "shareable": device.shareable,
             "taints": [msgspec.structs.asdict(taint) for taint in device.taints],
+            "part_of": listed.splits(device.id),
             "ours": ours[device.id],
             "others": others[device.id],
         }

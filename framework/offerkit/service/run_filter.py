@@ -1,5 +1,6 @@
 """Which runs a list shows, as conditions on the table of runs."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ class RunFilter(NamedTuple):
     owner: str | None = None
     labels: Sequence[str] = ()  # Each `key=value`, or `key` for any value.
     ended_since: float | None = None
-    search: str = ""  # Words that are all in its name, in any case; or its id.
+    search: str = ""  # Words that are all in its name, in any case; its id; or its name in quotes.
 
     def shown(self, dialect: Dialect) -> Condition:
         if self.ended_since is None:
@@ -47,7 +48,10 @@ class RunFilter(NamedTuple):
                 yield _by_end("ended IS NULL")
         if self.name is not None:
             yield _NAME, [self.name] * 3
-        for word in self.search.split():
+        exact = re.fullmatch(r'\s*"(.+)"\s*', self.search)
+        if exact:
+            yield "name = ?", [exact[1]]
+        for word in () if exact else self.search.split():
             # Both databases fold just the letters of ASCII, as `bytes` does.
             yield _SEARCH, [word.encode().lower().decode(), word]
         if self.owner is not None:

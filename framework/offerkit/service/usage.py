@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, get_args
 
+from offerkit.model.queues import is_within
 from offerkit.model.runs import Executor, Run
 from offerkit.model.usage import By, Meter, Span, Sum
 from offerkit.service.database import Connection, Database
@@ -56,7 +57,7 @@ def read_gpu_series(
     rows, running = _with_running(database, now, sql, f"{queue}.", *edges)
     series = {owner: since for owner, *since in rows}
     for span in running:
-        if span.gpu_seconds and f"{span.queue}.".startswith(f"{queue}."):
+        if span.gpu_seconds and is_within(span.queue, queue):
             since = series.setdefault(span.owner, [0.0] * len(edges))
             for place, edge in enumerate(edges):
                 since[place] += span.gpu_seconds * span.part_after(edge)

@@ -20,7 +20,11 @@ def dump(wiring: Wiring, now: float) -> State:
     """The state, which shares the core's own records. Encode it before the next step."""
     cluster, runs = wiring.cluster, wiring.runs.by_id.values()
     now, occupancy = max(now, cluster.clock.now), cluster.occupancy
-    others = {n.name: _taken(n) for n in cluster.table.columns.rows if n.reported_free}
+    known = [node for node in cluster.table.columns.rows if node.reported_free]
+    if cluster.capabilities.exclusive_offers:
+        # Before a node's first offer, `reported_free` has only what our own attempts gave back.
+        known = [node for node in known if node.offered_at is not None]
+    others = {node.name: _taken(node) for node in known}
     foreign = sorted(occupancy.reported - cluster.accounts.allocations.keys())
     state = State(
         version=VERSION,

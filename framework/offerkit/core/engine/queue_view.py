@@ -8,6 +8,7 @@ from offerkit.core.engine.wiring import Wiring
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.queues import Queue, dominant_share
 from offerkit.model.queues import QueueSettings
+from offerkit.model.resources import add_amounts
 
 _PENDING, _SINCE = attrgetter("pending"), attrgetter("waiting_since")
 
@@ -23,6 +24,8 @@ class QueueView(NamedTuple):
     recent_share: float  # As `share`, but with the use that `fairness.half_life` remembers.
     waiting_since: float | None  # Of the ask that has waited longest.
     gpus_by_model: dict[str, int]  # In use, of each model that it has a limit on.
+    kept: dict[str, int]  # Of `used`: nominated room, which nothing runs in yet.
+    known: bool  # Whether the settings have it.
 
 
 class Waiting:
@@ -56,9 +59,19 @@ def _fair_shares(active: list[Queue]) -> dict[Queue, float]:
     return shares
 
 
-def queue_views(wiring: Wiring, waiting: Waiting) -> list[QueueView]:
-    cluster, pending = wiring.cluster, waiting.executors_in
+def _kept(wiring: Wiring) -> dict[Queue, dict[str, int]]:
+    kept: dict[Queue, dict[str, int]] = defaultdict(dict)
+    for ask, nomination in wiring.cluster.holds.nominations.items():
+        for queue in ask.run.queue.chain:
+            add_amounts(kept[queue], ask.waiting_charge, len(nomination.nodes))
+    return kept
+
+
+def queue_views(wiring: Wiring, waiting: Waiting, unknown: bool = False) -> list[QueueView]:
+    """With `unknown`, also those that only live runs name."""
+    cluster, pending, kept = wiring.cluster, waiting.executors_in, _kept(wiring)
     queues, totals = cluster.queues.numbered, cluster.table.shared
+    strays = [q for path, q in cluster.queues.unknown.items() if path not in cluster.queues.by_path]
     fair_shares = _fair_shares([q for q in queues if pending[q.path] or any(q.usage.values())])
     names, half_life = cluster.table.totals | totals, cluster.settings.fairness.half_life
     return [
@@ -73,6 +86,8 @@ def queue_views(wiring: Wiring, waiting: Waiting) -> list[QueueView]:
             dominant_share(cluster.fairness.counted(queue, queue.usage, half_life), totals),
             waiting.since_in.get(queue.path),
             {model: queue.gpus_by_model[model] for model in queue.settings.max_per_gpu_model},
+            kept[queue],
+            queue.known,
         )
-        for queue in queues
+        for queue in (queues + strays if unknown else queues)
     ]

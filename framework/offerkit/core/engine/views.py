@@ -104,5 +104,5 @@ class Views:
         """The offers declined so far, by reason code."""
         return dict(self._wiring.ledger.totals)
 
-    def queues(self) -> list[QueueView]:
-        return queue_views(self._wiring, Waiting(self._wiring))
+    def queues(self, unknown: bool = False) -> list[QueueView]:
+        return queue_views(self._wiring, Waiting(self._wiring), unknown)

@@ -180,7 +180,7 @@ class NodeTable:
         # What queues have shares of: `totals`, in which the parts of GPUs are `gpu` instead.
         self.shared = self.totals
         self._gpu_equivalents = NO_EQUIVALENTS
-        self._loose_gpu = 0  # In listed parts whose whole GPU is not listed.
+        self._uncounted_gpu = 0  # See `ListedGpus.uncounted`.
         self.pools: Counter[str] = Counter()  # The nodes that each has a part of.
         self.divided: dict[NodeState, None] = {}  # Those that are not the same to every pool.
         self.listing: dict[NodeState, Inventory] = {}  # Those that list devices.
@@ -262,19 +262,19 @@ class NodeTable:
         return node is not None
 
     def _count(self, node: Node, sign: int) -> None:
-        self._loose_gpu += sign * self._loose_in(node)
+        self._uncounted_gpu += sign * self._uncounted_in(node)
         for name, amount in node.resources.items():
             total = self.totals[name] = self.totals.get(name, 0) + sign * amount
             if not total or name == PODS:
                 del self.totals[name]
         self._share_out()
 
-    def _loose_in(self, node: Node) -> int:
-        return ListedGpus(node, self._gpu_equivalents).loose_total() if node.devices else 0
+    def _uncounted_in(self, node: Node) -> int:
+        return ListedGpus(node, self._gpu_equivalents).uncounted() if node.devices else 0
 
     def set_gpu_equivalents(self, gpu_equivalents: GpuEquivalents) -> None:
         self._gpu_equivalents = gpu_equivalents
-        self._loose_gpu = sum(self._loose_in(state.node) for state in self.listing)
+        self._uncounted_gpu = sum(self._uncounted_in(state.node) for state in self.listing)
         self._share_out()
         self._lay_out = True  # What is kept for one `version` may rest on what asks count as.
 
@@ -283,8 +283,8 @@ class NodeTable:
         if parts := self._gpu_equivalents.worth:
             counted = self._gpu_equivalents.counted(self.totals)
             self.shared = {name: total for name, total in counted.items() if name not in parts}
-        if self._loose_gpu:
-            self.shared = self.shared | {GPU: self.shared.get(GPU, 0) + self._loose_gpu}
+        if self._uncounted_gpu:
+            self.shared = self.shared | {GPU: self.shared.get(GPU, 0) + self._uncounted_gpu}
 
     def _count_parts(self, node: NodeState, sign: int) -> None:
         if node.node.parts:

@@ -3,12 +3,12 @@
 import shlex
 from collections.abc import Callable
 from contextlib import closing
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import APIRouter, Depends, Query, Response
 
 from offerkit import responses
-from offerkit.core.scheduler import Views
+from offerkit.core.scheduler import QueueView, Views
 from offerkit.model.durations import time_left, time_since
 from offerkit.model.errors import NotFoundError, quote
 from offerkit.model.explanations import paragraphs
@@ -32,6 +32,7 @@ from offerkit.service.run_filter import RunFilter
 
 router = APIRouter(prefix="/v1/overview", tags=["dashboard"])
 
+T = TypeVar("T")
 Data = dict[str, Any]
 PageNumber = Annotated[int, Query(ge=1)]
 Shown = RunState | Literal["live", "waiting", "unhealthy"]
@@ -48,11 +49,14 @@ class Visit:
         self.look(lambda _: None)
         self.now = service.loop.clock.now()
 
-    def look(self, read: Callable[[Views], Any]) -> Any:
+    def look(self, read: Callable[[Views], T]) -> T:
         try:
             return self.service.loop.inbox.look(read).result(_LOOP_ANSWERS_WITHIN)
         except TimeoutError:
             raise BusyError("its scheduling loop does not answer") from None
+
+    def queues(self) -> list[QueueView]:
+        return self.look(lambda view: view.queues(unknown=True))
 
     def finder(self) -> Finder:
         return Finder(self.service.database, self.service.statuses, self.service.line(), self.now)
@@ -65,7 +69,7 @@ class Visit:
 
     def answer(self, page: Data) -> Response:
         loop, front = self.service.loop, self.service.front
-        told = notices(loop, front.paused, front.database_trouble, self.now)
+        told = notices(loop, self.service.backend, front.paused, front.database_trouble, self.now)
         server = {
             "now": self.now,
             "user": self.user and self.user.name,
@@ -104,7 +108,7 @@ def overview(visit: Visiting, group: str | None = None) -> Response:
             "longest_waiting": list(longest.values()),
             "in_line": len(finder.line.runs),
             "reservations": reservation_rows(cluster, now),
-            "queues": [queue_row(each, finder.line) for each in cluster.queues],
+            "queues": [queue_row(each, finder.line) for each in visit.queues()],
             "declined": cluster.declined,
             "declines": declines,
         }
@@ -133,7 +137,7 @@ def applications(
     else:
         found = finder.find(wanted, state, sort, page)
     users = {ADMIN, *(user.name for user in visit.service.settings.users)}
-    queues = [each.path for each in visit.look(Views.queues)]
+    queues = [each.path for each in visit.queues()]
     return visit.answer(found | {"owners": sorted(users | finder.live_owners()), "queues": queues})
 
 
@@ -171,7 +175,8 @@ def log(visit: Visiting, user: Caller, run: str, group: str, index: int, attempt
 @_private("/node")
 def node(visit: Visiting, name: str) -> Response:
     cluster, detail = visit.look(lambda view: (view.cluster(), view.node(name, visit.now)))
-    if found := detail and next((each for each in cluster.nodes if each.name == name), None):
+    found = next((each for each in cluster.nodes if each.name == name), None)
+    if found and detail:
         page = node_page(cluster, detail, found, visit.now)
     else:
         page = {"missing": f"no node named {quote(name)} is in the cluster now"}
@@ -181,12 +186,12 @@ def node(visit: Visiting, name: str) -> Response:
 @_private("/queues")
 def queues(visit: Visiting) -> Response:
     line = visit.service.line()
-    return visit.answer({"queues": [queue_row(each, line) for each in visit.look(Views.queues)]})
+    return visit.answer({"queues": [queue_row(each, line) for each in visit.queues()]})
 
 
 @_private("/queue")
 def queue(visit: Visiting, name: str, page: PageNumber = 1) -> Response:
-    every = visit.look(Views.queues)
+    every = visit.queues()
     if found := next((each for each in every if each.path == name), None):
         return visit.answer(queue_page(found, every, visit.finder(), page))
     return visit.answer({"missing": f"no queue is named {quote(name)}"})

@@ -9,9 +9,8 @@ from offerkit.core.scheduler import LineView
 from offerkit.files.writing import topology_document
 from offerkit.model.applications import Group
 from offerkit.model.durations import show_duration, time_since
-from offerkit.model.phrases import show_backoff, show_devices
-from offerkit.model.resources import PODS, say_amount
-from offerkit.model.runs import Executor, ExecutorState
+from offerkit.model.phrases import say_use, show_backoff, show_devices
+from offerkit.model.runs import ON_NODE, Executor, ExecutorState
 from offerkit.service.access import User
 from offerkit.service.dashboard.paging import Window
 from offerkit.service.dashboard.runs import run_row
@@ -24,7 +23,11 @@ Data = dict[str, Any]
 LOG_LINES = 500
 _LOG_BYTES = 200_000
 _LAST_ATTEMPTS = 5
-_FAILED = (ExecutorState.FAILED, ExecutorState.LOST)
+_URGENCY = {
+    **dict.fromkeys((ExecutorState.FAILED, ExecutorState.LOST), 1),
+    **dict.fromkeys(ON_NODE, 2),
+    ExecutorState.PENDING: 3,
+}
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
@@ -44,14 +47,16 @@ def application_page(
     listed, counts, unlisted = list_executors(run, stored, [state] if state else ())
     healthy_after = statuses.healthy_after()
 
-    def calm(each: Executor) -> bool:
+    def urgency(each: Executor) -> int:
         away = each.attempts and each.attempts[-1].unreachable
-        return not (away or each.state in _FAILED or is_unhealthy(run, each, now, healthy_after))
+        if away or is_unhealthy(run, each, now, healthy_after):
+            return 0
+        return _URGENCY.get(each.state, 4)
 
     if only is not None:
         listed = [each for each in listed if f"{each.group}/{each.index}" == only]
     window = Window.at(page, len(listed))
-    shown = describe_executors(run, sorted(listed, key=calm)[window.rows], now, healthy_after)
+    shown = describe_executors(run, sorted(listed, key=urgency)[window.rows], now, healthy_after)
     return run_row(run, brief, line, now) | {
         "started": brief["started"],
         "ended": run.ended,
@@ -78,11 +83,10 @@ def _group(group: Group, count: int) -> Data:
         group.is_service and "a service",
         group.max_runtime and f"for at most {show_duration(group.max_runtime)}",
     ]
-    resources = (say_amount(name, n) for name, n in group.shape.resources if name != PODS)
     return {
         "name": group.name,
         "count": count,
-        "each": ", ".join(resources),
+        "each": say_use(dict(group.shape.resources)),
         "terms": ", ".join(str(term) for term in terms if term),
     }
 

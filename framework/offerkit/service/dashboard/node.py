@@ -7,8 +7,8 @@ from offerkit.core.scheduler import ClusterView, NodeView, WorkView
 from offerkit.model.durations import time_left, time_since
 from offerkit.model.explanations import counted
 from offerkit.model.nodes import NOT_READY, UNREACHABLE, Node
-from offerkit.model.phrases import show_devices, show_node_state, show_share
-from offerkit.model.resources import CPU, GPU, MEMORY, MILLI, say_amount, show_amount
+from offerkit.model.phrases import gpus_first, say_use, show_devices, show_node_state, show_share
+from offerkit.model.resources import GPU, MILLI, say_amount, show_amount
 from offerkit.service.gpu_use import lanes
 from offerkit.service.health import is_unhealthy
 from offerkit.service.nodes import describe_node, describe_reservations
@@ -54,7 +54,7 @@ def node_page(view: ClusterView, detail: NodeView, node: Node, now: float) -> Da
         and detail.reserved_for
         and reservation | {"run": detail.reserved_for._asdict()},
         "nominated": [each._asdict() for each in detail.nominated_for],
-        "resources": list(_resources(described, view.others(node))),
+        "resources": list(_resources(described, view.others(node), bool(detail.nominated_for))),
         "offered": None if offered_at is None else time_since(offered_at, now),
         "others_known": view.others(node) is not None,
         "others_pods": [
@@ -98,7 +98,7 @@ def _taints(node: Node) -> Iterator[tuple[str, str]]:
             yield "tainted", f"{name}{where}: {_EFFECTS.get(taint.effect, 'it bars no work')}."
 
 
-def _resources(described: Data, others: dict[str, int] | None) -> Iterator[Data]:
+def _resources(described: Data, others: dict[str, int] | None, keeps: bool) -> Iterator[Data]:
     """GPUs have their parts counted in, as in `offerkit nodes`. What is not known is left out."""
     amounts = {
         name: {
@@ -111,15 +111,17 @@ def _resources(described: Data, others: dict[str, int] | None) -> Iterator[Data]
     }
     if described["counted_gpu"]["total"]:
         amounts[GPU] = described["counted_gpu"]
-    for name in sorted(amounts, key=lambda name: (name != GPU, name not in (CPU, MEMORY), name)):
+    for name in sorted(amounts, key=gpus_first):
         known = {key: n for key, n in amounts[name].items() if n is not None}
         if "others" not in known:
             del known["free"]
+        elif keeps:
+            taken = known["allocated"] + known["others"]
+            known["kept"] = known["total"] - taken - max(known["free"], 0)
         yield {"name": name} | {key: show_amount(name, max(n, 0)) for key, n in known.items()}
 
 
 def _work(each: WorkView, now: float, healthy_after: float) -> Data:
-    amounts = [name for name in (GPU, CPU, MEMORY) if each.amounts.get(name)]
     placed = {"gpus": each.gpus, "devices": each.devices, "gpu": each.amounts.get(GPU, 0)}
     remarks = [each.stopping and f"stopping: {each.stopping}", "in lent room" * each.borrowed]
     return {
@@ -129,7 +131,7 @@ def _work(each: WorkView, now: float, healthy_after: float) -> Data:
         "state": each.state,
         "unhealthy": is_unhealthy(*each.records, now, healthy_after),
         "remark": "; ".join(filter(None, remarks)),
-        "takes": ", ".join(say_amount(name, each.amounts[name]) for name in amounts),
+        "takes": say_use(each.amounts),
         "devices": show_devices(placed),
         "age": time_since(each.start, now),
         "ends": _free_within(each.ends_by, now),
@@ -156,6 +158,14 @@ def _device(
 
 
 def _listed(described: Data, detail: NodeView, work: list[WorkView]) -> list[Data]:
+    taken = {each["id"]: each for each in described["devices"] if each["ours"] or each["others"]}
+    split = {each["part_of"] for each in taken.values()}
+
+    def remark(device: Data) -> str | None:
+        if whole := device["part_of"]:
+            return f"a part of {whole}" + ", which is taken" * (whole in taken)
+        return "not free, as parts of it are taken" if device["id"] in split else None
+
     return [
         _device(
             device["id"],
@@ -163,6 +173,7 @@ def _listed(described: Data, detail: NodeView, work: list[WorkView]) -> list[Dat
             device["others"],
             [each for each in work if device["id"] in each.devices],
             model=device["model"] + " (shareable)" * device["shareable"],
+            remark=remark(device),
             claims=detail.others_claims.get(device["id"], []),
         )
         for device in described["devices"]

@@ -4,6 +4,8 @@ import re
 from typing import Any, NamedTuple
 
 from offerkit.core.scheduler import ClusterView
+from offerkit.model.durations import show_bound
+from offerkit.model.explanations import counted
 from offerkit.model.nodes import HOSTNAME_LABEL, Node
 from offerkit.model.resources import CPU
 from offerkit.service.gpu_use import lanes
@@ -63,4 +65,17 @@ def node_map(
     if group is None:
         known = [level for level in reversed(levels) if level in labels]
         group = next(iter([*filter(_RACK.search, known + labels), *known]), "")
-    return {"nodes": tiles(view, now, group), "group": group, "groups": labels}
+    about = _about_offers(view, now)
+    return {"nodes": tiles(view, now, group), "group": group, "groups": labels, "offers": about}
+
+
+def _about_offers(view: ClusterView, now: float) -> str | None:
+    if not view.offered_at:
+        return None
+    times = [time for time in view.offered_at.values() if time is not None]
+    text = "What others use is known only from offers"
+    if times:
+        text += f", which are up to {show_bound(max(now - min(times), 0))} old"
+    if unseen := len(view.offered_at) - len(times):
+        text += f". There has been none of {counted(unseen, 'node')}"
+    return f"{text}."

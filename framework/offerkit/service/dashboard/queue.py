@@ -5,8 +5,9 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from offerkit.core.scheduler import LineView, QueueView
-from offerkit.model.phrases import show_hours, show_share
-from offerkit.model.resources import CPU, GPU, MEMORY, say_amount, show_amount
+from offerkit.model.phrases import gpus_first, say_amounts, say_use, show_hours, show_share
+from offerkit.model.queues import is_within
+from offerkit.model.resources import CPU, GPU, MEMORY, show_amount
 from offerkit.model.usage import hours
 from offerkit.service.dashboard.paging import Window
 from offerkit.service.dashboard.runs import Finder
@@ -25,41 +26,35 @@ _BARS: dict[Since, tuple[int, int]] = {
 }
 
 
-def _is_in(path: str, outer: str) -> bool:
-    return f"{path}.".startswith(f"{outer}.")
-
-
-def _gpus_first(name: str) -> tuple[bool, bool, str]:
-    return name != GPU, name not in (CPU, MEMORY), name
-
-
-def _say(amounts: dict[str, int]) -> str:
-    return ", ".join(say_amount(name, amounts[name]) for name in sorted(amounts, key=_gpus_first))
-
-
 def queue_row(queue: QueueView, line: LineView) -> Data:
-    used = {name: n for name, n in queue.used.items() if n and name in (GPU, CPU, MEMORY)}
+    full = [name for name, most in queue.settings.max.items() if queue.used.get(name, 0) >= most]
+    remarks = [
+        "" if queue.known else "not in the settings, so nothing more starts in it",
+        f"at its max of {' and '.join(full)}" if full else "",
+        f"{say_use(queue.kept)} of this kept for work that has yet to start" if queue.kept else "",
+    ]
     return {
         "name": queue.path,
         "bar": (queue.share, queue.fair_share),
         "share": show_share(queue.share),
         "recent_share": show_share(queue.recent_share),
         "fair_share": show_share(queue.fair_share),
-        "used": _say(used),
-        "guaranteed": _say(queue.settings.guaranteed),
-        "max": _say(queue.settings.max),
-        "running": queue.running_applications,
+        "used": say_use(queue.used),
+        "remark": "; ".join(filter(None, remarks)),
+        "guaranteed": say_amounts(queue.settings.guaranteed),
+        "max": say_amounts(queue.settings.max),
+        "admitted": queue.running_applications,
         "waiting": queue.pending_executors,
-        "held_back": sum(n for path, n in line.held_back.items() if _is_in(path, queue.path)),
+        "held_back": sum(n for path, n in line.held_back.items() if is_within(path, queue.path)),
     }
 
 
 def queue_page(queue: QueueView, queues: list[QueueView], finder: Finder, page: int) -> Data:
     """Its line is that of each queue in it, one after another."""
     in_line = finder.line.runs
-    waiting = [run for run, each in in_line.items() if _is_in(each.queue, queue.path)]
+    waiting = [run for run, each in in_line.items() if is_within(each.queue, queue.path)]
     window = Window.at(page, len(waiting))
-    above = [each for each in queues if each is not queue and _is_in(queue.path, each.path)]
+    above = [each for each in queues if each is not queue and is_within(queue.path, each.path)]
     return queue_row(queue, finder.line) | {
         "weight": queue.settings.weight,
         "order": queue.settings.order or "fifo",
@@ -71,7 +66,7 @@ def queue_page(queue: QueueView, queues: list[QueueView], finder: Finder, page: 
         "inner": [
             queue_row(each, finder.line)
             for each in queues
-            if each is not queue and _is_in(each.path, queue.path)
+            if each is not queue and is_within(each.path, queue.path)
         ],
         "line": [
             row | {"place": at.place, "executors": at.executors, "gpus": show_amount(GPU, at.gpu)}
@@ -86,17 +81,19 @@ def _amounts(queue: QueueView) -> Iterator[Data]:
     """What it uses of each resource, and of all else that it has a limit on."""
     settings = queue.settings
     used = {name for name, n in queue.used.items() if n or name in (GPU, CPU, MEMORY)}
-    for name in sorted(used | {*settings.guaranteed, *settings.max}, key=_gpus_first):
+    for name in sorted(used | {*settings.guaranteed, *settings.max}, key=gpus_first):
         bounds = (settings.guaranteed.get(name), settings.max.get(name))
-        yield _amount(name, name, queue.used.get(name, 0), *bounds)
+        yield _amount(name, name, queue.used.get(name, 0), *bounds, queue.kept.get(name, 0))
     for model, most in settings.max_per_gpu_model.items():
         yield _amount(f"gpu of {model}", GPU, queue.gpus_by_model[model], None, most)
     if settings.max_applications:
         running = queue.running_applications
-        yield _amount("running applications", "", running, None, settings.max_applications)
+        yield _amount("admitted applications", "", running, None, settings.max_applications)
 
 
-def _amount(label: str, resource: str, used: int, guaranteed: int | None, most: int | None) -> Data:
+def _amount(
+    label: str, resource: str, used: int, guaranteed: int | None, most: int | None, kept: int = 0
+) -> Data:
     def show(amount: int | None) -> str | None:
         return None if amount is None else show_amount(resource, amount)
 
@@ -113,6 +110,7 @@ def _amount(label: str, resource: str, used: int, guaranteed: int | None, most: 
     return {
         "name": label,
         "used": show(used),
+        "kept": show(kept or None),
         "guaranteed": show(guaranteed),
         "max": show(most),
         "bar": (used / scale, (guaranteed or 0) / scale) if scale and remarks else None,

@@ -8,7 +8,7 @@ import msgspec
 from offerkit.core.scheduler import LineView
 from offerkit.model.durations import show_duration, time_since
 from offerkit.model.phrases import show_counts
-from offerkit.model.runs import Run
+from offerkit.model.runs import ON_NODE, Run, RunState
 from offerkit.responses import Brief
 from offerkit.service.dashboard.paging import Window
 from offerkit.service.database import Database, Dialect
@@ -35,6 +35,7 @@ def run_row(run: Run, brief: Brief, line: LineView, now: float) -> Data:
         "unhealthy": brief["unhealthy"] > 0,
         "unreachable": brief["unreachable"] > 0,
         "waiting": in_line is not None,
+        "idle": run.state is RunState.RUNNING and brief["counts"].keys().isdisjoint(ON_NODE),
         "wait": time_since(in_line.since, now) if in_line else waited,
     }
 
