@@ -89,7 +89,7 @@ from offerkit.model.neighbours import (
 )
 from offerkit.model.nodes import Node, Offer, Part
 from offerkit.model.outside import Workload
-from offerkit.model.runs import Attempt, ExecutorState, RunState, Stop
+from offerkit.model.runs import Attempt, ExecutorState, Restarts, RunState, Stop
 from offerkit.model.selectors import Preference, Requirement, Taint, Toleration
 from offerkit.model.shapes import Rules, Shape, Topology
 from offerkit.model.state import Taken
@@ -159,6 +159,7 @@ __all__ = [
     "Report",
     "Requirement",
     "Restart",
+    "Restarts",
     "Revive",
     "RevivePools",
     "Rules",
