@@ -78,11 +78,11 @@ def test_search_and_filters_add_up_and_survive_reload_and_back(page, busy):
 
 def test_back_and_reload_return_to_the_same_place_in_a_long_page(page, busy):
     visit(page, busy, "applications")
-    link = page.get_by_role("link", name="job-260")
+    link = page.get_by_role("link", name="job-265")
     link.scroll_into_view_if_needed()
     place = page.evaluate("scrollY")
     link.click()
-    expect(section(page, "Summary")).to_contain_text("job-260")
+    expect(section(page, "Summary")).to_contain_text("job-265")
     assert (place > 500, page.evaluate("scrollY")) == (True, 0)
     for leave in (page.go_back, page.reload):
         leave()

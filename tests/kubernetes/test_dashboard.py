@@ -7,38 +7,20 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from offerkit.service.dashboard.node_map import Tile
 from tests.kubernetes import devices
 from tests.kubernetes.peers import job
 from tests.kubernetes.support import bound
 from tests.labs.kubernetes.hollow import hollow_kubelets
 from tests.labs.kubernetes.lab import node, pod
+from tests.support.dashboard import gpus, notices, page, printed, tiles
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.kubernetes
 
 
-def page(server, kind, name):
-    return server.get(f"/v1/overview/{kind}", name=name)
-
-
-def tiles(server):
-    return {each[0]: Tile(*each) for each in server.get("/v1/overview")["nodes"]}
-
-
 def totals(server):
     overview = server.get("/v1/overview")
     return overview["running"], overview["waiting"]
-
-
-def notices(server):
-    return {n["kind"]: n["text"] for n in server.get("/v1/overview/server")["server"]["notices"]}
-
-
-def gpus(server, name):
-    """Ours, others' and the free ones, as the node's page has them."""
-    row = next(iter(page(server, "node", name).get("resources", ())), {})
-    return tuple(row.get(key) for key in ("allocated", "others", "free"))
 
 
 def work(server, name):
@@ -48,12 +30,6 @@ def work(server, name):
 def unhealthy(server):
     found = server.get("/v1/overview/applications", state="unhealthy")["applications"]
     return {each["name"]: each["counts"] for each in found}
-
-
-def printed(server, *command):
-    """Each line after its first word, with single spaces."""
-    rows = (line.split() for line in server.run(*command).stdout.splitlines())
-    return {row[0]: " ".join(row[1:]) for row in rows if row}
 
 
 def becomes(look, expected, timeout=30):

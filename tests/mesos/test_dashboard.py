@@ -7,7 +7,7 @@ import time
 import pytest
 
 from offerkit.model.durations import parse_duration
-from offerkit.service.dashboard.node_map import Tile
+from tests.support.dashboard import gpus, notices, page, printed, tiles
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.mesos
@@ -26,33 +26,9 @@ def on(name, **fields):
     return SLEEP | {"node_selector": {"name": name}} | fields
 
 
-def page(server, kind, name):
-    return server.get(f"/v1/overview/{kind}", name=name)
-
-
-def tiles(server):
-    return {each[0]: Tile(*each) for each in server.get("/v1/overview")["nodes"]}
-
-
 def totals(server):
     overview = server.get("/v1/overview")
     return len(overview["nodes"]), overview["running"], overview["waiting"]
-
-
-def notices(server):
-    return {n["kind"]: n["text"] for n in server.get("/v1/overview/server")["server"]["notices"]}
-
-
-def gpus(server, name):
-    """Ours, others' and the free ones, as the node's page has them."""
-    row = page(server, "node", name)["resources"][0]
-    return tuple(row.get(key) for key in ("allocated", "others", "free"))
-
-
-def printed(server, *command):
-    """Each line after its first word, with single spaces."""
-    rows = (line.split() for line in server.run(*command).stdout.splitlines())
-    return {row[0]: " ".join(row[1:]) for row in rows if row}
 
 
 def schedule(lab, **starts):

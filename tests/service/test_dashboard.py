@@ -137,9 +137,9 @@ def test_a_gang_that_preempts_in_a_rack_is_seen_on_its_nodes_and_in_line(exclusi
     world.core.step([], world.now + 10)
     view, now = world.core.view, world.now + 10
 
-    in_line = [(each.place, each.executors, each.gpu) for each in view.line().runs.values()]
+    in_line = [(each.place, each.executors, each.gpu) for each in view.line(now).runs.values()]
     assert in_line == [(1, 2, 16_000), (2, 1, 1000)]
-    assert view.line().runs[world.run("gang").sequence].since == submitted
+    assert view.line(now).runs[world.run("gang").sequence].since == submitted
     cluster = view.cluster()
     held = {tile.name: tile.reserved_for for tile in node_map(cluster, now, (), None)["nodes"]}
     assert (held["b-0"], held["b-1"], "gang" in (held["a-0"], held["a-1"])) == ("gang", "gang", 0)
@@ -148,12 +148,23 @@ def test_a_gang_that_preempts_in_a_rack_is_seen_on_its_nodes_and_in_line(exclusi
     assert [each["name"] for each in page["nominated"]] == ["gang"]
     [work] = page["work"]
     [queue] = cluster.queues
-    assert queue_row(queue, view.line())["remark"] == (
+    assert queue_row(queue, view.line(now))["remark"] == (
         "at its max of gpu; 16 GPUs of this kept for work that has yet to start"
     )
     assert (work["run"]["name"], work["ends"]) == ("on-b-1", "10m")
     assert work["remark"].startswith("stopping: preempted")
     assert "It is preempting on-b-0/w/0 on b-0, on-b-1/w/0 on b-1." in world.explain("gang").text
+
+
+def test_the_line_of_a_short_first_queue_changes_between_steps():
+    world = World(nodes("n", cpu=1), queues=[{"name": "default", "order": "short-first"}])
+    world.submit(app("long", cpu=2, max_runtime=200))
+    world.wait(140)
+    world.submit(app("short", cpu=2, max_runtime=100))
+    long, short = (world.run(name).sequence for name in ("long", "short"))
+    # (140 + t + 60) / 200 falls behind (t + 60) / 100 at t = 80.
+    for later, expected in ((79, [long, short]), (81, [short, long])):
+        assert list(world.core.view.line(world.now + later).runs) == expected
 
 
 @pytest.mark.parametrize("counted", [{}, {MIG: "1/7"}])

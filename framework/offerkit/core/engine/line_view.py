@@ -31,8 +31,7 @@ class InLine(NamedTuple):
 class LineView:
     """A copy that any thread may read."""
 
-    def __init__(self, wiring: Wiring) -> None:
-        now = wiring.cluster.clock.now
+    def __init__(self, wiring: Wiring, now: float) -> None:
         self._asks = [
             _Ask(
                 each.queue.path,

@@ -64,8 +64,8 @@ class Views:
     def node(self, name: str, now: float) -> NodeView | None:
         return node_view(self._wiring, name, now)
 
-    def line(self) -> LineView:
-        return LineView(self._wiring)
+    def line(self, now: float) -> LineView:
+        return LineView(self._wiring, now)
 
     def violations(self) -> list[Violation]:
         return violations(self._wiring)

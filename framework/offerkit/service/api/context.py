@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from fastapi import Depends, HTTPException, Request, Response
@@ -11,7 +11,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
 from offerkit.backend import Backend, Logs
-from offerkit.core.scheduler import ClusterView, LineView, Views
+from offerkit.core.scheduler import ClusterView, Views
 from offerkit.files.documents import parse_json
 from offerkit.files.validation import validate
 from offerkit.model.applications import Application
@@ -42,7 +42,7 @@ class Context:
     queue: Callable[[str], QueueSettings]
     copies: Copies = field(init=False)
     open_logs: set[Logs] = field(default_factory=set)
-    _views: dict[object, tuple[int, Any]] = field(default_factory=dict)
+    _cluster: tuple[int, ClusterView] | None = None
 
     def __post_init__(self) -> None:
         self.copies = Copies(self.loop)
@@ -52,17 +52,11 @@ class Context:
         return self.front.settings.server
 
     def cluster(self) -> ClusterView:
-        return self._shared(Views.cluster)
-
-    def line(self) -> LineView:
-        return self._shared(Views.line)
-
-    def _shared(self, read: Callable[[Views], T]) -> T:
-        """A view as of the last step. Readers share it until the next."""
-        steps, last = self.loop.steps, self._views.get(read)
+        """The cluster as of the last step. Readers share one view until the next."""
+        steps, last = self.loop.steps, self._cluster
         if last is None or last[0] != steps:
-            last = self._views[read] = (steps, self.loop.inbox.look(read).result())
-        return cast(T, last[1])
+            last = self._cluster = (steps, self.loop.inbox.look(Views.cluster).result())
+        return last[1]
 
 
 async def front_of(request: Request) -> Front:

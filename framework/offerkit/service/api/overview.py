@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from fastapi import APIRouter, Depends, Query, Response
 
 from offerkit import responses
-from offerkit.core.scheduler import QueueView, Views
+from offerkit.core.scheduler import LineView, QueueView, Views
 from offerkit.model.durations import time_left, time_since
 from offerkit.model.errors import NotFoundError, quote
 from offerkit.model.explanations import paragraphs
@@ -55,11 +55,14 @@ class Visit:
         except TimeoutError:
             raise BusyError("its scheduling loop does not answer") from None
 
+    def line(self) -> LineView:
+        return self.look(lambda view: view.line(self.now))
+
     def queues(self) -> list[QueueView]:
         return self.look(lambda view: view.queues(unknown=True))
 
     def finder(self) -> Finder:
-        return Finder(self.service.database, self.service.statuses, self.service.line(), self.now)
+        return Finder(self.service.database, self.service.statuses, self.line(), self.now)
 
     def events(self, run: str | None = None, node: str | None = None) -> Data:
         """The latest of a run or of a node, and the command for any older ones."""
@@ -149,7 +152,7 @@ def application(
     only: str | None = None,
     page: PageNumber = 1,
 ) -> Response:
-    whose = (visit.service.statuses, visit.service.line(), visit.user, visit.now)
+    whose = (visit.service.statuses, visit.line(), visit.user, visit.now)
     try:
         found = application_page(*whose, name=name, state=state, only=only, page=page)
     except NotFoundError as error:
@@ -185,7 +188,7 @@ def node(visit: Visiting, name: str) -> Response:
 
 @_private("/queues")
 def queues(visit: Visiting) -> Response:
-    line = visit.service.line()
+    line = visit.line()
     return visit.answer({"queues": [queue_row(each, line) for each in visit.queues()]})
 
 

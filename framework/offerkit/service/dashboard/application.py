@@ -8,7 +8,7 @@ from offerkit import responses
 from offerkit.core.scheduler import LineView
 from offerkit.files.writing import topology_document
 from offerkit.model.applications import Group
-from offerkit.model.durations import show_duration, time_since
+from offerkit.model.durations import show_bound, time_since
 from offerkit.model.phrases import say_use, show_backoff, show_devices
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState
 from offerkit.service.access import User
@@ -81,7 +81,7 @@ def _group(group: Group, count: int) -> Data:
         group.min and f"a gang of at least {group.min:,}",
         group.parallelism and f"{group.parallelism:,} at once",
         group.is_service and "a service",
-        group.max_runtime and f"for at most {show_duration(group.max_runtime)}",
+        group.max_runtime and f"for at most {show_bound(group.max_runtime)}",
     ]
     return {
         "name": group.name,
