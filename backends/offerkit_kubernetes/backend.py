@@ -36,6 +36,7 @@ from offerkit_kubernetes.kinds import NODES, PODS, kinds
 from offerkit_kubernetes.last_words import await_last_words
 from offerkit_kubernetes.leader_label import LeaderLabel
 from offerkit_kubernetes.lease import Lease
+from offerkit_kubernetes.news import container_to_read
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shared import SELECTORS, Shared
 from offerkit_kubernetes.watch import CatchUp, Kind, Watch
@@ -198,7 +199,7 @@ class KubernetesBackend(Backend):
             raise NotFoundError(
                 "that attempt has no pod, or its pod has been deleted with its logs"
             )
-        container = pod["spec"]["containers"][0]["name"]
+        container = container_to_read(pod, follow)
         response = self._api.stream(
             f"{path}/log", None, container=container, follow=str(follow).lower(), tailLines=lines
         )

@@ -125,6 +125,21 @@ def _live_news(pod: Raw, attempt: str, backend_id: str) -> ExecutorChanged:
     )
 
 
+def container_to_read(pod: Raw, follow: bool) -> str:
+    """The first container, or an init container whose failure keeps that from starting."""
+    status, name = pod.get("status") or {}, str(pod["spec"]["containers"][0]["name"])
+    # One who follows a pod that may yet start is waiting for the first container.
+    if status.get("phase") not in (("Failed",) if follow else ("Pending", "Failed")):
+        return name
+    if (condition(pod, "Initialized") or {}).get("status") == "True":
+        return name
+    for each in status.get("initContainerStatuses") or ():
+        state, before = each.get("state") or {}, each.get("lastState") or {}
+        if (state.get("terminated") or before.get("terminated") or {}).get("exitCode"):
+            return str(each["name"])
+    return name
+
+
 def _only_marked(pod: Raw) -> bool:
     """Whether the deletion that its `DisruptionTarget` announces has not come."""
     disruption = condition(pod, "DisruptionTarget") or {}

@@ -144,15 +144,21 @@ def test_a_link_reads_a_token_adds_logs_and_signing_out_leaves_nothing(page, bus
             expect(page.get_by_role("alert")).to_contain_text("the token is wrong")
     assert rows(page, "Executors", "see") == ["log", "log"]
 
-    other = page.context.new_page()
-    visit(other, busy, "queues", TOKENS["bo"])
+    other, away = page.context.new_page(), page.context.new_page()
+    for tab in (other, away):
+        visit(tab, busy, "queues", TOKENS["bo"])
+    away.goto(f"{busy.url}/healthz")
     page.get_by_role("button", name="Sign out").click()
-    expect(other.get_by_label("Token")).to_be_visible()
+    away.go_back()
+    for tab in (other, away):
+        expect(tab.get_by_label("Token")).to_be_visible()
     expect(page.get_by_label("Token")).to_be_visible()
-    assert page.evaluate("localStorage.length + sessionStorage.length") == 0
+    assert page.evaluate("Object.keys({ ...localStorage, ...sessionStorage })") == ["signedOut"]
     assert "exit code" not in page.content()
 
     page.evaluate("localStorage.pass = 'of a server that has since restarted'")
     page.reload()
     expect(page.get_by_role("alert")).to_contain_text("no longer works")
-    assert page.url.endswith("#/applications/broken")
+    page.get_by_label("Token").fill(TOKENS["bo"])
+    page.keyboard.press("Enter")
+    expect(section(page, "Summary")).to_contain_text("broken failed")

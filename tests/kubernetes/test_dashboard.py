@@ -254,11 +254,18 @@ def log_of(server, name, index=0):
     return server.http.get("/v1/overview/log", params=which).json().get("text")
 
 
-def test_the_log_of_an_outside_pod(kube, real_kubelet, server):
+def test_the_log_of_an_outside_pod_or_of_the_init_container_that_holds_it_up(
+    kube, real_kubelet, server
+):
     made = pod("talks", cpu="10m")
     shell(made["spec"], r"printf '\033[1m<i>é</i>\033[0m\n'; exec sleep 600")
     kube.create("pods", made)
+    stuck = pod("stuck", cpu="10m")
+    shell(stuck["spec"], "echo no schema; exit 5")
+    stuck["spec"]["initContainers"] = [stuck["spec"]["containers"][0] | {"name": "migrate"}]
+    kube.create("pods", stuck)
     becomes(lambda: log_of(server, "talks"), "<i>é</i>\n")
+    becomes(lambda: log_of(server, "stuck"), "no schema\n")
 
 
 @pytest.mark.soak

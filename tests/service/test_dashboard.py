@@ -6,11 +6,12 @@ import pytest
 from msgspec.structs import replace
 
 from offerkit.core.engine.line_view import InLine
+from offerkit.core.state.reasons import TOO_FULL
 from offerkit.model.runs import RunState, new_run
 from offerkit.model.usage import Span
 from offerkit.service.api import overview
 from offerkit.service.dashboard.application import end_of_log
-from offerkit.service.dashboard.node import node_page
+from offerkit.service.dashboard.node import node_page, reservation_rows
 from offerkit.service.dashboard.node_map import node_map
 from offerkit.service.dashboard.queue import gpu_hours, queue_row
 from offerkit.service.dashboard.runs import Finder
@@ -137,6 +138,10 @@ def test_a_gang_that_preempts_in_a_rack_is_seen_on_its_nodes_and_in_line(exclusi
     world.core.step([], world.now + 10)
     view, now = world.core.view, world.now + 10
 
+    gang_on_its_node = (
+        world.inside.runs.by_name["gang"].asks["w"],
+        [world.inside.cluster.table.nodes["b-0"]],
+    )
     in_line = [(each.place, each.executors, each.gpu) for each in view.line(now).runs.values()]
     assert in_line == [(1, 2, 16_000), (2, 1, 1000)]
     assert view.line(now).runs[world.run("gang").sequence].since == submitted
@@ -146,6 +151,9 @@ def test_a_gang_that_preempts_in_a_rack_is_seen_on_its_nodes_and_in_line(exclusi
     node = next(each for each in cluster.nodes if each.name == "b-1")
     page = node_page(cluster, view.node("b-1", now), node, now)
     assert [each["name"] for each in page["nominated"]] == ["gang"]
+    kept = {row["node"]: row["free"] for row in reservation_rows(cluster, now) if "kept" in row}
+    assert kept == {"b-0": "10m", "b-1": "10m"}
+    assert list(world.inside.diagnosis.on_nodes(*gang_on_its_node)) == [TOO_FULL]
     [work] = page["work"]
     [queue] = cluster.queues
     assert queue_row(queue, view.line(now))["remark"] == (
@@ -190,6 +198,11 @@ def test_a_gpu_that_is_split_is_one_gpu_and_is_not_free(counted):
     remarks = {each["name"]: each["remark"] for each in page["devices"]}
     assert remarks["whole"] == "not free, as parts of it are taken"
     assert (remarks["part-6"], f"1 {MIG}" in page["work"][0]["takes"]) == ("a part of whole", True)
+    assert describe_nodes(cluster)[0]["free"][MIG] == 4
+    world.kill("a")
+    world.submit(app("b", gpu=1))
+    [taken] = describe_nodes(view.cluster())
+    assert (taken["free"][MIG], taken["counted_gpu"]["free"]) == (0, 0)
 
 
 def test_a_queue_that_is_removed_keeps_its_page_while_it_has_work(team):
@@ -207,6 +220,14 @@ def test_a_queue_that_is_removed_keeps_its_page_while_it_has_work(team):
         eventually(lambda: "missing" in page())
     finally:
         team.reconfigure()
+
+
+def test_room_that_rests_on_an_old_offer_is_not_promised():
+    world = World(nodes("n", gpu=4), exclusive=True)
+    world.wait(10)
+    world.driver.step([world.driver.submission(app("a", gpu=4))])  # No offer has come since.
+    [waiting] = world.explain("a").waiting
+    assert waiting.start.text == "as soon as n is offered, unless others have taken its room"
 
 
 def test_a_loop_that_does_not_turn_gives_no_page(monkeypatch):

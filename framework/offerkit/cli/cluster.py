@@ -25,6 +25,8 @@ def _beside_ours(node: Data) -> list[str | None]:
     if not node["counted_gpu"]["total"]:
         return [None, None]
     others, free = node["counted_gpu"].get("others"), max(node["counted_gpu"]["free"], 0)
+    if others is None and "others" in node["counted_gpu"]:  # It has never been offered.
+        return [None, None]
     return [None if others is None else show_amount(GPU, others), show_amount(GPU, free)]
 
 
@@ -86,6 +88,8 @@ def queues(as_json: JsonOption = False) -> None:
         "pending",
     ]
     print_json(data) if as_json else print(table(header, rows))
+    for queue in (each for each in data["queues"] if each.get("kept") and not as_json):
+        note(f"of {queue['name']}'s use, {_amounts(queue['kept'])} is kept for work yet to start")
 
 
 def declines(as_json: JsonOption = False) -> None:

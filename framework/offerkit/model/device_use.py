@@ -1,6 +1,6 @@
 """How a node's listed devices, and the grants of them, count as GPUs where people look."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -19,6 +19,7 @@ class ListedGpus:
     def __init__(self, node: Node, equivalents: GpuEquivalents = NO_EQUIVALENTS) -> None:
         self.devices = {device.id: device for device in node.devices}
         self.whole = gpus_in(node.devices)
+        self._counters = dict(node.counters)
         # A part that serves such a resource is counted by its amount.
         self._counted = {n: each for n, each in equivalents.worth.items() if n in node.resources}
 
@@ -51,6 +52,21 @@ class ListedGpus:
         """What these count as by `gpu_equivalents`, where they are parts of a listed GPU."""
         parts = (self.devices[name] for name in devices if self._counted and name in self._places)
         return sum(self._counted.get(name, 0) for part in parts for name in part.selections)
+
+    def left_of(self, taken: Iterable[str]) -> Counter[str]:
+        """How many more devices of each selection the node's counters allow beside these."""
+        gone, counters = self.devices.keys() & set(taken), Counter(self._counters)
+        for name in gone:
+            counters.subtract(dict(self.devices[name].counters))
+        left: Counter[str] = Counter()
+        rooms: dict[str, Counter[str]] = defaultdict(counters.copy)
+        for device in self.devices.values():
+            for selection in device.selections:
+                room, needs = rooms[selection], dict(device.counters)
+                fits = device.id not in gone and all(room[key] >= n for key, n in needs.items())
+                left[selection] += fits
+                room.subtract(needs if fits else {})
+        return left
 
     def splits(self, device: str) -> str | None:
         """The listed GPU that a device is a part of."""

@@ -162,7 +162,7 @@ def _closing(explanation: Explanation) -> Iterator[str]:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in explanation.declined.items())
         yield f"Offers declined on its account: {reasons}."
     if (age := explanation.room_age) and (explanation.waiting or explanation.placements):
-        unseen = f"; {counted(age.never_offered, 'node')} never offered count as free"
+        unseen = f"; never offered, and counted as free: {counted(age.never_offered, 'node')}"
         yield (
             f"This rests on the last known free room, up to {show_bound(age.seconds)} old"
             f"{unseen if age.never_offered else ''}."

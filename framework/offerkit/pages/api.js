@@ -6,11 +6,21 @@ const GIVE_UP_MS = 20000;
 const LATE_MS = 4000;
 
 // A token that was typed in stays in this tab. A link's pass only reads, so it may be kept.
-export const secret = () => sessionStorage.token ?? localStorage.pass;
+export function secret() {
+  // A tab that was elsewhere during a sign-out learns of it here.
+  if (sessionStorage.signedOut !== localStorage.signedOut) sessionStorage.clear();
+  return sessionStorage.token ?? localStorage.pass;
+}
+
+export function keepToken(token) {
+  sessionStorage.clear();
+  Object.assign(sessionStorage, { token }, localStorage.signedOut && { signedOut: localStorage.signedOut });
+}
 
 export function forgetSecrets() {
-  delete sessionStorage.token;
+  sessionStorage.clear();
   delete localStorage.pass;
+  localStorage.signedOut = Math.random();
 }
 
 // A failure has the server's `message`, `status_code` and `leader`, if it was the server's.

@@ -66,7 +66,7 @@ function Dashboard({ refusal, restart }) {
     <${Header} kind=${address.kind}>
       ${!isRefused && html`<${Liveness} answer=${answer} path=${path} />`}
       ${!isRefused && data && (user ? html`<span class="soft">${user}</span>` : html`<button onClick=${signIn}>Use a token</button>`)}
-      ${secret() && html`<button onClick=${() => (otherTabs.postMessage(""), signOut())}>Sign out</button>`}
+      ${secret() && html`<button onClick=${() => (forgetSecrets(), restart())}>Sign out</button>`}
     <//>
     ${!isRefused && html`<${Banner} answer=${answer} />`}
     <main>
@@ -82,12 +82,8 @@ function restart(refusal) {
   render(html`<${Dashboard} key=${sessions++} refusal=${refusal} restart=${restart} />`, document.getElementById("dashboard"));
 }
 
-function signOut() {
-  forgetSecrets();
-  restart();
-}
-
-const otherTabs = new BroadcastChannel("sign out");
-otherTabs.onmessage = signOut;
+// Another tab has signed out, or may have while this one was kept for Back.
+addEventListener("storage", ({ key }) => key === "signedOut" && restart());
+addEventListener("pageshow", ({ persisted }) => persisted && restart());
 addEventListener("hashchange", () => /^#[^/]/.test(location.hash) && followLink().then(restart));
 followLink().then(restart);

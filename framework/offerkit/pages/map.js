@@ -13,7 +13,7 @@ const FILTERS = new Map([
   ...["closed", "cordoned", "maintenance", "not ready", "unreachable", "set aside", "tainted"].map((state) => [state, is(state)]),
   ["reserved", (node) => node.reservedFor],
   ["GPUs of others", (node) => node.others.length],
-  ["a free GPU", (node) => !isShut(node) && !isUnknown(node) && node.ours.some((taken, n) => !taken && !node.others[n])],
+  ["a free GPU", (node) => !isShut(node) && !isUnknown(node) && !node.reservedFor && node.ours.some((taken, n) => !taken && !node.others[n])],
 ]);
 
 const KEYS = [["used", "GPU in use"], ["others", "of others"], ["free", "free"], ["second", "CPU"], ["held", "reserved"], ["closed", "closed or set aside"], ["tainted", "tainted"]];
@@ -77,9 +77,10 @@ function inGroups(nodes) {
 
 function Heading({ label, value, nodes }) {
   const total = sum(nodes.map((node) => node.ours.length)), taken = sum(nodes.map((node) => sum(node.ours) + sum(node.others)));
+  const unknown = sum(nodes.filter(isUnknown).map((node) => node.ours.length - sum(node.ours) / 1000));
   return html`<h3>
     ${value === null ? `no ${label}` : html`<${Name} of=${value} />`}${" "}
-    ${total > 0 && html`<span class="soft">${number(taken / 1000)} of ${counted(total, "GPU")} taken</span>`}
+    ${total > 0 && html`<span class="soft">${number(taken / 1000)} of ${counted(total, "GPU")} taken${unknown > 0 && `, ${number(unknown)} not known`}</span>`}
   </h3>`;
 }
 

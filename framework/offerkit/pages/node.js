@@ -5,14 +5,14 @@ import {
 import { html } from "./view.js";
 
 const Holder = ({ run }) => html`<${ToRun} run=${run} /> (<${ToOwner} name=${run.owner} />, in <${ToQueue} name=${run.queue} />)`;
-const within = (time) => ({ unknown: "at an unknown time", now: "now" })[time] ?? `within ${time}`;
+const within = (time) => (/^\d/.test(time) ? `within ${time}` : time.replace("unknown", "at an unknown time"));
 
 function Summary({ node }) {
   const [start, end] = node.maintenance ?? [], { reserved } = node;
   const reasons = [
     ...node.reasons.map(({ kind, text }) => [kind, text]),
     ...(reserved ? [["reserved", html`For <${Holder} run=${reserved.run} />, which reserved it ${reserved.since} ago. All the room that it needs is free ${within(reserved.free)}.`]] : []),
-    ...node.nominated.map((run) => ["reserved", html`Room is kept for <${Holder} run=${run} />, which is about to start.`]),
+    ...node.nominated.map((run) => ["reserved", html`Room is kept for <${Holder} run=${run} />. It is free ${within(node.kept_free)}.`]),
   ];
   return html`<section aria-label="Summary" tabindex="-1">
     <h2 class="title"><${Name} of=${node.name} /> <span class=${node.open ? "running" : "failed"}>${node.state}</span></h2>

@@ -30,12 +30,13 @@ const RESERVATION_COLUMNS = {
   for: (row) => html`<${To} kind="applications" name=${row.application} text=${`${row.application}/${row.group}`} />`,
   since: (row) => row.since,
   "free within": (row) => row.free,
+  remark: (row) => row.kept && "kept until it starts",
 };
 
 function Reservations({ data: { reservations } }) {
   const rows = reservations.toSorted((a, b) => naturally(a.application, b.application) || naturally(a.node, b.node));
   return html`<${Section} title="Reservations">
-    <div class="scroll"><${Table} rows=${rows} columns=${RESERVATION_COLUMNS} keyOf=${(row) => row.node} /></div>
+    <div class="scroll"><${Table} rows=${rows} columns=${RESERVATION_COLUMNS} keyOf=${(row) => `${row.node} ${row.kept}`} /></div>
   <//>`;
 }
 

@@ -1,5 +1,5 @@
 // Signing in with a token, or with the code of a link.
-import { call, route } from "./api.js";
+import { call, keepToken, route } from "./api.js";
 import { Note, Section } from "./parts.js";
 import { html, useState } from "./view.js";
 
@@ -20,7 +20,7 @@ export function SignIn({ refusal, done, cancel }) {
     event.preventDefault();
     const token = event.target.token.value.trim();
     event.target.reset();
-    call(route("server"), { token }).then(() => done((sessionStorage.token = token)), (error) => setWrong(inWords(error)));
+    call(route("server"), { token }).then(() => (keepToken(token), done()), (error) => setWrong(inWords(error)));
   }
   return html`<${Section} title="Sign in">
     <p class="failed" role="alert">${wrong ?? refusal}</p>

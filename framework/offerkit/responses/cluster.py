@@ -109,7 +109,8 @@ class NodeChange(TypedDict):
 class Queue(TypedDict):
     """`share` is its largest share of any resource, and `fair_share` what its weight earns.
 
-    `recent_share` is `share` with its remembered use, and decides whose turn it is.
+    `recent_share` is `share` with its remembered use, and decides whose turn it is. `kept` is the
+    part of `used` that a preemption keeps for work that has yet to start.
     """
 
     name: str
@@ -119,6 +120,7 @@ class Queue(TypedDict):
     max_per_gpu_model: dict[str, int]
     max_applications: int | None
     used: dict[str, int]
+    kept: dict[str, int]
     share: float
     recent_share: float
     fair_share: float

@@ -19,7 +19,8 @@ def describe_reservations(view: ClusterView) -> list[Data]:
 
 def holders(view: ClusterView) -> dict[str, str]:
     """The application that room is reserved or nominated for, by node."""
-    return view.nominated_for | {each.node: each.application for each in view.reservations}
+    nominated = {node: each.application for node, each in view.nominated.items()}
+    return nominated | {each.node: each.application for each in view.reservations}
 
 
 def describe_nodes(view: ClusterView) -> list[Data]:
@@ -57,6 +58,10 @@ def _describe(view: ClusterView, row: int, reserved_for: dict[str, str]) -> Data
     node = view.nodes[row]
     allocated, free = view.allocated.get(node.name, {}), view.free(row)
     use, counted = gpu_use(view, node), view.gpu_equivalents.counted
+    if node.counters:
+        listed, *grants = view.device_use(node)
+        left = listed.left_of([grant.device for each in grants for grant in each])
+        free |= {name: min(free[name], left[name]) for name in left if name in free.keys() - {GPU}}
     total, taken = (amounts.get(GPU, 0) for amounts in view.counted(node))
     parts = total - counted(node.resources).get(GPU, 0)
     free_gpu = counted(free).get(GPU, 0) + max(parts - use.our_parts - use.other_parts, 0)

@@ -13,6 +13,7 @@ def describe_queues(queues: list[QueueView]) -> list[dict[str, Any]]:
             "name": queue.path,
             **{key: getattr(queue.settings, key) for key in _LIMITS},
             "used": queue.used,
+            "kept": queue.kept,
             "share": queue.share,
             "recent_share": queue.recent_share,
             "fair_share": queue.fair_share,

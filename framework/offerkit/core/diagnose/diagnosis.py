@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from offerkit.core.filter.pipeline import Pipeline
+from offerkit.core.filter.quota import Quota
 from offerkit.core.filter.topology import OneDomain
 from offerkit.core.place.effort import Efforts, Purpose
 from offerkit.core.place.free import FreeRoom
@@ -151,6 +152,8 @@ class Diagnosis:
         """For each node, the first reason why it does not take `ask`."""
         eligibility = self._filters.eligibility(ask.group.shape)
         checks = self._filters.dynamic_checks(ask)
+        if ask.nomination:  # Its queue's limits count its own room already.
+            checks = [each for each in checks if each[0].reason is not Quota.reason]
         for node in nodes:
             if cause := eligibility.first_failure(node, checks):
                 yield cause.reason

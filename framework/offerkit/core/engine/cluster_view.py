@@ -7,7 +7,7 @@ from typing import NamedTuple
 from offerkit.core.engine.node_view import has_clusters_cordon
 from offerkit.core.engine.queue_view import Waiting, queue_views
 from offerkit.core.engine.wiring import Wiring
-from offerkit.core.state.asks import Allocation
+from offerkit.core.state.asks import Allocation, Ask
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.reasons import OWN_REASONS
 from offerkit.model.device_use import ListedGpus, counted_total, device_names, gpu_numbers
@@ -26,6 +26,12 @@ class ReservationView(NamedTuple):
     met_by: float | None
 
 
+class NominationView(NamedTuple):
+    application: str
+    group: str
+    met_by: float  # When all that is being stopped on its node will have left.
+
+
 class ExecutorView(NamedTuple):
     application: str
     group: str
@@ -41,6 +47,12 @@ class DeviceUse(NamedTuple):
     listed: ListedGpus
     ours: list[Grant]
     others: list[Grant]
+
+
+def _nominated(ask: Ask, node: NodeState, now: float) -> NominationView:
+    ends = (each.ends_by(now) for each in node.allocations.values() if each.attempt.stop)
+    name = ask.run.record.application.name
+    return NominationView(name, ask.group.name, max(filter(None, ends), default=now))
 
 
 def _balance(node: NodeState) -> dict[str, int]:
@@ -82,10 +94,10 @@ class ClusterView:
             record, met_by = group.records[node], group.met_by(cluster.clock.now)
             where = (record.application, record.group, record.node, record.start, record.score)
             self.reservations.append(ReservationView(*where, len(record.members), met_by))
-        self.nominated_for = {
-            node.name: ask.run.record.application.name
+        self.nominated = {
+            node.name: _nominated(ask, node, cluster.clock.now)
             for ask, nomination in cluster.holds.nominations.items()
-            for node in nomination.nodes
+            for node in dict.fromkeys(nomination.nodes)
         }
         waiting = Waiting(wiring)
         self.now = cluster.clock.now  # Of the last step.
@@ -155,7 +167,7 @@ class ClusterView:
         """What is free on `nodes[row]`."""
         node = self.nodes[row]
         others = self.others(node) if self.offered_at else None
-        if others is not None and node.name not in self.nominated_for:
+        if others is not None and node.name not in self.nominated:
             # An exclusive offer lags behind the ends of our own attempts.
             ours = self.allocated.get(node.name, {})
             return {key: n - ours.get(key, 0) - others[key] for key, n in node.resources.items()}

@@ -35,7 +35,9 @@ def _placement(allocation: Allocation) -> Placement:
     )
 
 
-def _foreseen(seconds: float, node: str) -> Start:
+def _foreseen(seconds: float, node: str, rests_on_offers: bool) -> Start:
+    if rests_on_offers and not seconds:
+        return Start(f"as soon as {node} is offered, unless others have taken its room", seconds)
     when = f"in about {show_bound(seconds)}" if seconds else "at once"
     text = f"{when} on {node}, if work runs to its max_runtime and nothing new goes ahead"
     return Start(text, seconds)
@@ -125,7 +127,7 @@ class Question:
         for ask, waiting in hopeful.items():
             if ask in starts:
                 at, node = starts[ask]
-                waiting.start = _foreseen(at - self._state.now, node)
+                waiting.start = _foreseen(at - self._state.now, node, bool(self._state.room_age))
             elif stopped_at is not None:
                 waiting.start = _cut_short(waiting.start, stopped_at - self._state.now)
         for run_id, (explanation, _) in answers.items():

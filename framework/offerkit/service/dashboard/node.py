@@ -28,19 +28,26 @@ _EFFECTS = {
 
 
 def reservation_rows(view: ClusterView, now: float) -> list[Data]:
+    """With the room that is kept for preemptors."""
+    kept = [each._asdict() | {"node": node, "kept": True} for node, each in view.nominated.items()]
+    # Room that is free by an old offer may since have gone to others.
+    at_once = "now, if still on offer" if view.offered_at else "now"
     return [
-        each | {"since": time_since(each["start"], now), "free": _free_within(each["met_by"], now)}
-        for each in describe_reservations(view)
+        each
+        | {"since": time_since(each["start"], now) if "start" in each else None}
+        | {"free": _within(each["met_by"], now, at_once)}
+        for each in describe_reservations(view) + kept
     ]
 
 
-def _free_within(met_by: float | None, now: float) -> str:
-    return "unknown" if met_by is None else time_left(met_by, now) or "now"
+def _within(end: float | None, now: float, at_once: str = "now") -> str:
+    return "unknown" if end is None else time_left(end, now) or at_once
 
 
 def node_page(view: ClusterView, detail: NodeView, node: Node, now: float) -> Data:
     described = describe_node(view, node.name)
-    reservation = next((r for r in reservation_rows(view, now) if r["node"] == node.name), None)
+    held = [each for each in reservation_rows(view, now) if each["node"] == node.name]
+    reservation = next((each for each in held if "kept" not in each), None)
     reasons = (*_closures(described, detail, now), *_taints(node))
     offered_at = view.offered_at.get(node.name)
     work = sorted(detail.work, key=lambda each: (each.run.name, each.group, each.number))
@@ -54,6 +61,7 @@ def node_page(view: ClusterView, detail: NodeView, node: Node, now: float) -> Da
         and detail.reserved_for
         and reservation | {"run": detail.reserved_for._asdict()},
         "nominated": [each._asdict() for each in detail.nominated_for],
+        "kept_free": next((each["free"] for each in held if "kept" in each), None),
         "resources": list(_resources(described, view.others(node), bool(detail.nominated_for))),
         "offered": None if offered_at is None else time_since(offered_at, now),
         "others_known": view.others(node) is not None,
@@ -134,7 +142,7 @@ def _work(each: WorkView, now: float, healthy_after: float) -> Data:
         "takes": say_use(each.amounts),
         "devices": show_devices(placed),
         "age": time_since(each.start, now),
-        "ends": _free_within(each.ends_by, now),
+        "ends": _within(each.ends_by, now),
     }
 
 

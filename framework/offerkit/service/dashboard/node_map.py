@@ -77,5 +77,5 @@ def _about_offers(view: ClusterView, now: float) -> str | None:
     if times:
         text += f", which are up to {show_bound(max(now - min(times), 0))} old"
     if unseen := len(view.offered_at) - len(times):
-        text += f". There has been none of {counted(unseen, 'node')}"
+        text += f". Not yet offered: {counted(unseen, 'node')}"
     return f"{text}."
