@@ -21,13 +21,11 @@ def _use(node: Data, name: str) -> str | None:
 
 
 def _beside_ours(node: Data) -> list[str | None]:
-    """The GPUs that others have, where that is known, and those that are free."""
-    if not node["counted_gpu"]["total"]:
+    """The GPUs that others have and those that are free, once the node has been offered."""
+    gpus = node["counted_gpu"]
+    if not gpus["total"] or gpus["others"] is None:
         return [None, None]
-    others, free = node["counted_gpu"].get("others"), max(node["counted_gpu"]["free"], 0)
-    if others is None and "others" in node["counted_gpu"]:  # It has never been offered.
-        return [None, None]
-    return [None if others is None else show_amount(GPU, others), show_amount(GPU, free)]
+    return [show_amount(GPU, gpus["others"]), show_amount(GPU, max(gpus["free"], 0))]
 
 
 def nodes(as_json: JsonOption = False) -> None:

@@ -1,7 +1,7 @@
 """How a node's listed devices, and the grants of them, count as GPUs where people look."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -123,6 +123,15 @@ def counted_total(node: Node, equivalents: GpuEquivalents) -> dict[str, int]:
     counted = equivalents.counted(node.resources)
     more = ListedGpus(node, equivalents).uncounted() if node.devices else 0
     return counted | {GPU: counted.get(GPU, 0) + more} if more else counted
+
+
+def on_last_gpus(ours: Sequence[int], amount: int) -> list[int]:
+    """Others' counted GPUs, by GPU. Nobody says which they have, so they get the last with room."""
+    others = [0] * len(ours)
+    for gpu in sorted(range(len(ours)), key=lambda gpu: (ours[gpu], -gpu)):
+        others[gpu] = max(min(amount, MILLI - ours[gpu]), 0)
+        amount -= others[gpu]
+    return others
 
 
 def gpu_numbers(node: Node | None, attempt: Attempt) -> tuple[int, ...]:

@@ -10,6 +10,8 @@ from offerkit.model.reasons import Covers, Obstacle
 from offerkit.model.resources import say_amount
 from offerkit.model.state import RoomAge
 
+PAUSED = "The server is paused. Nothing starts until it is started without --paused."
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
@@ -144,7 +146,7 @@ def _opening(explanation: Explanation) -> Iterator[str]:
         waits = explanation.waiting or explanation.backing_off or held
         yield f"{name} is {explanation.state}{'.' if waits else ', and none of it waits.'}"
     if explanation.paused:
-        yield "The server is paused. Nothing starts until it is started without --paused."
+        yield PAUSED
     if explanation.set_aside:
         yield f"{explanation.set_aside}."
     yield from explanation.after

@@ -82,6 +82,11 @@ class Attempt(Struct, gc=False, omit_defaults=True):
     charged_since: float | None = None  # If its queue or its charge has changed since `start`.
     restarts: tuple[Restarts, ...] = ()
 
+    def ran_for(self, now: float) -> float:
+        """Seconds from when it was running, until its end or until now."""
+        since = self.running_since
+        return 0.0 if since is None else (now if self.end is None else self.end) - since
+
 
 class Executor(Struct, gc=False, omit_defaults=True):
     """One without a record was never placed. It is pending, or killed once its run has ended."""

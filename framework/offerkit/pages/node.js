@@ -89,5 +89,5 @@ export function Node({ data: node }) {
       ${!node.listed && (node.offered || !node.others_known) && html`<${Note}>${node.offered ? `Others' use is as of ${node.offered} ago.` : "Others' use is not known."}<//>`}
       ${isGuessed && html`<${Note}>The cluster says how many GPUs others have, and not which. They are shown as the last.<//>`}
     <//>`}
-    <${Events} data=${node} command=${`offerkit events --node ${node.name}`} />`;
+    <${Events} data=${node} />`;
 }

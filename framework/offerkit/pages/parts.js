@@ -62,8 +62,7 @@ export const pairs = (labels) => {
   return shown.length > 0 && joined(shown);
 };
 
-export function Pager({ paging: { page, first, last, total } }) {
-  const size = page > 1 ? (first - 1) / (page - 1) : last, pages = Math.ceil(total / size);
+export function Pager({ paging: { page, pages, first, last, total } }) {
   // A step that leads nowhere stays a link, so that the keyboard keeps its place.
   const step = (text, to) => html`<a href=${changed({ page: to > 1 ? to : null })} aria-disabled=${to === page}>${text}</a>`;
   return pages > 1 && html`<nav class="pager" aria-label="Pages">

@@ -4,7 +4,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from offerkit.core.scheduler import ClusterView
-from offerkit.model.device_use import counted_total
+from offerkit.model.device_use import counted_total, on_last_gpus
 from offerkit.model.devices import gpus_in
 from offerkit.model.nodes import Node
 from offerkit.model.resources import GPU, MAX_DEVICES, MILLI
@@ -55,10 +55,7 @@ def lanes(view: ClusterView, node: Node) -> tuple[list[int], list[int]]:
     """
     use = gpu_use(view, node)
     whole, parts = _counted_by_others(view, node, use)
-    others = use.others or [0] * len(use.ours)
-    for place in sorted(range(len(others)), key=lambda n: (use.ours[n], -n)) if whole else ():
-        others[place] = min(whole, MILLI - use.ours[place])
-        whole -= others[place]
+    others = on_last_gpus(use.ours, whole) if whole else use.others or [0] * len(use.ours)
     total = counted_total(node, view.gpu_equivalents).get(GPU, 0) - node.resources.get(GPU, 0)
     if not total:
         return use.ours, others

@@ -32,7 +32,7 @@ def is_unhealthy(run: Run, executor: Executor, now: float, healthy_after: float)
     if executor.state is ExecutorState.PENDING:
         up, restarts = 0.0, tuple[Restarts, ...]()
     elif executor.state in ON_NODE:
-        up, restarts = _ran(executor.attempts[-1], now), executor.attempts[-1].restarts
+        up, restarts = executor.attempts[-1].ran_for(now), executor.attempts[-1].restarts
     else:
         return False
     return (
@@ -40,11 +40,6 @@ def is_unhealthy(run: Run, executor: Executor, now: float, healthy_after: float)
         or any(_crashes_in_place(each, now, healthy_after) for each in restarts)
         or (_are_crashes(executor.follows) and up < max(executor.follows) + healthy_after)
     )
-
-
-def _ran(attempt: Attempt, now: float) -> float:
-    since = attempt.running_since
-    return 0 if since is None else (now if attempt.end is None else attempt.end) - since
 
 
 def _are_crashes(lives: tuple[float, ...]) -> bool:
@@ -68,7 +63,7 @@ def _attempts_crash(run: Run, executor: Executor, now: float, healthy_after: flo
     if len(executor.attempts) < _CRASHES:
         return False
     is_service = any(g.is_service and g.name == executor.group for g in run.application.groups)
-    ran = partial(_ran, now=now)
+    ran = partial(Attempt.ran_for, now=now)
 
     def crashed(attempt: Attempt) -> bool:
         if is_service and attempt.state in _ENDED_ITSELF and ran(attempt) < healthy_after:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from offerkit.model.device_use import ListedGpus, counted_total
+from offerkit.model.device_use import ListedGpus, counted_total, on_last_gpus
 from offerkit.model.devices import Grant
 from offerkit.model.nodes import Node
 from offerkit.model.resources import CPU, GPU, MEMORY, MILLI, PODS, Amounts
@@ -149,7 +149,7 @@ def _divided(users: list[Use], amounts: dict[int, int]) -> Iterator[Use]:
 
 
 def _around(band: Band, amount: int) -> list[Use]:
-    """Foreign work on counted GPUs. Nobody says which, so it gets the last that have room."""
+    """Foreign work on counted GPUs, which makes way for ours over time."""
     changes: dict[float, Counter[int]] = defaultdict(Counter, {0: Counter(), math.inf: Counter()})
     for use in band.uses:
         changes[use.start].update(use.amounts)
@@ -157,10 +157,8 @@ def _around(band: Band, amount: int) -> list[Use]:
     ours, uses = Counter[int](), list[Use]()
     for start, end in pairwise(sorted(changes)):
         ours.update(changes[start])
-        left, amounts = amount, {}
-        for lane in sorted(range(band.lanes), key=lambda lane: (ours[lane], -lane)):
-            if (part := min(left, MILLI - ours[lane])) > 0:
-                amounts[lane], left = part, left - part
+        theirs = on_last_gpus([ours[lane] for lane in range(band.lanes)], amount)
+        amounts = {lane: part for lane, part in enumerate(theirs) if part}
         since = uses.pop().start if uses and uses[-1].amounts == amounts else start
         uses.append(Use(since, end, None, amounts))
     return uses

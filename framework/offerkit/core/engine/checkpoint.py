@@ -5,6 +5,7 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from offerkit.core.engine.wiring import Wiring
+from offerkit.core.lifecycle.foreign_use import tells_of_others
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.nodes import NodeState
 from offerkit.model.devices import gpus_in
@@ -20,11 +21,10 @@ def dump(wiring: Wiring, now: float) -> State:
     """The state, which shares the core's own records. Encode it before the next step."""
     cluster, runs = wiring.cluster, wiring.runs.by_id.values()
     now, occupancy = max(now, cluster.clock.now), cluster.occupancy
-    known = [node for node in cluster.table.columns.rows if node.reported_free]
-    if cluster.capabilities.exclusive_offers:
-        # Before a node's first offer, `reported_free` has only what our own attempts gave back.
-        known = [node for node in known if node.offered_at is not None]
-    others = {node.name: _taken(node) for node in known}
+    exclusive = cluster.capabilities.exclusive_offers
+    others = {
+        n.name: _taken(n) for n in cluster.table.columns.rows if tells_of_others(n, exclusive)
+    }
     foreign = sorted(occupancy.reported - cluster.accounts.allocations.keys())
     state = State(
         version=VERSION,

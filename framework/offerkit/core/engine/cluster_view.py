@@ -7,6 +7,7 @@ from typing import NamedTuple
 from offerkit.core.engine.node_view import has_clusters_cordon
 from offerkit.core.engine.queue_view import Waiting, queue_views
 from offerkit.core.engine.wiring import Wiring
+from offerkit.core.lifecycle.foreign_use import rest_of, tells_of_others, unused_on
 from offerkit.core.state.asks import Allocation, Ask
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.reasons import OWN_REASONS
@@ -55,14 +56,6 @@ def _nominated(ask: Ask, node: NodeState, now: float) -> NominationView:
     return NominationView(name, ask.group.name, max(filter(None, ends), default=now))
 
 
-def _balance(node: NodeState) -> dict[str, int]:
-    """What neither we nor others use, counting what the next offer will give back."""
-    balance = node.balance.copy()
-    for demand in node.returning:
-        add_amounts(balance, demand.amounts)
-    return balance
-
-
 class ClusterView:
     """A copy that any thread may read. Of an allocation it reads only what is never edited."""
 
@@ -77,13 +70,12 @@ class ClusterView:
         # Where offers are exclusive: the time of the offer that `others` rests on, if any.
         self.offered_at: dict[str, float | None] = {}
         self._overruled: dict[str, dict[str, int]] = {}
-        for state in columns.rows if cluster.capabilities.exclusive_offers else ():
+        exclusive = cluster.capabilities.exclusive_offers
+        for state in columns.rows if exclusive else ():
             self.offered_at[state.name] = state.offered_at
             if earlier := wiring.attempts.foreign_use.overruled(state):
                 self._overruled[state.name], self.offered_at[state.name] = earlier
-        # Before a node's first offer, `reported_free` has only what our own attempts gave back.
-        known = (n for n in columns.rows if self.offered_at.get(n.name, 0) is not None)
-        self._balances = {n.name: _balance(n) for n in known if n.reported_free}
+        self._unused = {n.name: unused_on(n) for n in columns.rows if tells_of_others(n, exclusive)}
         self.quarantined_until = dict(cluster.quarantine.until)
         # A node is also closed for its maintenance, and on Mesos for its trouble.
         reported = wiring.maintenance.reported.values()
@@ -137,13 +129,10 @@ class ClusterView:
 
     def others(self, node: Node) -> dict[str, int] | None:
         """What foreign work takes, by the last offer if there was one. Listed GPUs are left out."""
-        if (balance := self._balances.get(node.name)) is None:
+        if (unused := self._unused.get(node.name)) is None:
             return None
         ours = self.allocated.get(node.name, {})
-        return self._overruled.get(node.name) or {
-            name: max(total - balance.get(name, 0) - ours.get(name, 0), 0)
-            for name, total in node.resources.items()
-        }
+        return self._overruled.get(node.name) or rest_of(node.resources, unused, ours)
 
     def device_use(self, node: Node) -> DeviceUse:
         attempts = [each.attempt for each in self._on_node.get(node.name, ())]

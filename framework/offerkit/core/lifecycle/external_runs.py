@@ -101,7 +101,7 @@ class ExternalRuns:
         if executor.moved:
             return
         if executor.state is ExecutorState.FAILED and not executor.attempts[-1].stop:
-            leave_vacancy(record, executor)
+            leave_vacancy(record, executor, self._cluster.clock.now)
             self._cluster.outbox.record(record)
         state = RunState.KILLED
         if executor.state is ExecutorState.LOST and not _went_unbound(executor):

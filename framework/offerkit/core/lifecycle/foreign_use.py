@@ -1,13 +1,14 @@
-"""What others use of a node whose offers are exclusive. Only views read it.
+"""What others use of a node, as far as its offers tell.
 
-An offer that crosses the end of one of our attempts, or our answer to the offer before, lacks room
-that nobody uses. So one that closely follows an end cannot show that others have taken more.
+An exclusive offer that crosses the end of one of our attempts, or our answer to the offer before,
+lacks room that nobody uses. So one that closely follows an end cannot show that others have taken
+more. `ForeignUse` keeps that from the views, and no decision reads it.
 """
 
 from typing import NamedTuple
 
 from offerkit.core.state.nodes import NodeState
-from offerkit.model.resources import add_amounts
+from offerkit.model.resources import Amounts, add_amounts
 
 _CROSSING = 2.0  # Seconds after an end.
 
@@ -43,10 +44,26 @@ class ForeignUse:
         return None if least == lacking else Known(least, before.since)
 
 
+def tells_of_others(node: NodeState, exclusive_offers: bool) -> bool:
+    """Before its first exclusive offer, `reported_free` has only what our attempts gave back."""
+    return bool(node.reported_free) and not (exclusive_offers and node.offered_at is None)
+
+
+def unused_on(node: NodeState) -> dict[str, int]:
+    """What neither we nor others use, counting what the next offer will give back."""
+    unused = node.balance.copy()
+    for demand in node.returning:
+        add_amounts(unused, demand.amounts)
+    return unused
+
+
+def rest_of(totals: Amounts, unused: Amounts, ours: Amounts) -> dict[str, int]:
+    """What is neither unused nor ours."""
+    return {key: max(n - unused.get(key, 0) - ours.get(key, 0), 0) for key, n in totals.items()}
+
+
 def _lacking(node: NodeState) -> dict[str, int]:
-    """What is neither ours, nor free by the last offer, nor on its way back."""
-    lacking = dict(node.node.resources)
-    add_amounts(lacking, node.balance, -1)
-    for demand in (*node.returning, *(each.ask.demand for each in node.allocations.values())):
-        add_amounts(lacking, demand.amounts, -1)
-    return {name: max(lacking[name], 0) for name in node.node.resources}
+    ours: dict[str, int] = {}
+    for each in node.allocations.values():
+        add_amounts(ours, each.ask.demand.amounts)
+    return rest_of(node.node.resources, unused_on(node), ours)

@@ -6,10 +6,8 @@ _KEPT_LIVES = 2
 _KEPT_VACANCIES = 64  # The run's record is stored with each new workload.
 
 
-def leave_vacancy(run: Run, failed: Executor) -> None:
-    attempt = failed.attempts[-1]
-    since, end = attempt.running_since, attempt.end
-    lives = (*failed.follows, 0.0 if since is None or end is None else end - since)
+def leave_vacancy(run: Run, failed: Executor, now: float) -> None:
+    lives = (*failed.follows, failed.attempts[-1].ran_for(now))
     vacancy = Vacancy(failed.group, failed.index, lives[-_KEPT_LIVES:])
     run.vacancies = (*run.vacancies, vacancy)[-_KEPT_VACANCIES:]
 

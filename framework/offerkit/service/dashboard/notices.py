@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from offerkit.backend import Backend
 from offerkit.model.durations import show_duration, time_since
 from offerkit.model.errors import OperationError
+from offerkit.model.explanations import PAUSED
 from offerkit.service.inbox import StorageError
 from offerkit.service.loop import Loop
 
@@ -30,6 +31,6 @@ def notices(
     elif not loop.ready:
         yield "connecting", "The server has yet to learn from the cluster what runs there."
     if paused:
-        yield "paused", "The server is paused. Nothing starts until it is started without --paused."
+        yield "paused", PAUSED
     if fault := loop.unhealthy():
         yield "unhealthy", f"The server is unhealthy: {fault}."
