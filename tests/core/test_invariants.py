@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from offerkit.core.engine.invariants import Invariant
 from offerkit.core.lifecycle.transitions import TransitionError, move
+from offerkit.core.state.capacity import Capacity
 from offerkit.core.state.holds import Nomination
 from offerkit.core.state.roster import Backlog
 from offerkit.model.nodes import Offer
@@ -86,7 +87,7 @@ def test_damage_is_found(invariant):
 
 def test_a_placement_beyond_what_is_free_is_found(monkeypatch):
     world = World(nodes("n", cpu=1))
-    monkeypatch.setattr("offerkit.core.state.capacity.Capacity.fits", lambda *_: True)
+    monkeypatch.setattr(Capacity, "tightest_in_turn", lambda _, demand, most: [()] * most)
     with pytest.raises(AssertionError, match="exceeded what was free"):
         world.submit(app("a", cpu=1, count=2))
 

@@ -43,10 +43,14 @@ class Meter:
         self._counts: dict[tuple[str, Charge, float, float], int] = defaultdict(int)
 
     def add(self, run: Run, attempt: Attempt, until: float) -> None:
-        since = attempt.start if attempt.charged_since is None else attempt.charged_since
-        if attempt.charge and until > since:
-            self._runs[run.id] = run
-            self._counts[run.id, attempt.charge, since, until] += 1
+        self.add_all(run, (attempt,), until)
+
+    def add_all(self, run: Run, attempts: Iterable[Attempt], until: float) -> None:
+        for attempt in attempts:
+            since = attempt.start if attempt.charged_since is None else attempt.charged_since
+            if attempt.charge and until > since:
+                self._runs[run.id] = run
+                self._counts[run.id, attempt.charge, since, until] += 1
 
     def take(self) -> list[Span]:
         if not self._counts:

@@ -1,6 +1,8 @@
 """One step: apply the inputs, fire the timers, run a cycle, and hand over the outbox."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any
 
 from msgspec import Struct
 
@@ -10,7 +12,7 @@ from offerkit.core.engine.inputs import Inputs, Reply
 from offerkit.core.engine.wiring import Wiring
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import Accept, Command
-from offerkit.model.events import Event
+from offerkit.model.events import Event, ExecutorChanged
 from offerkit.model.requests import Request
 from offerkit.model.settings import Settings
 from offerkit.model.state import Note, Record, State
@@ -44,12 +46,15 @@ class Engine:
         clock = wiring.cluster.clock
         clock.now = max(now, clock.now)
         replies: list[Reply] = []
-        for item in inputs:
-            if handle := on_event.get(type(item)):
-                handle(item)
+        in_a_row: Iterable[tuple[type, Iterator[Any]]] = groupby(inputs, type)
+        for kind, items in in_a_row:
+            if kind is ExecutorChanged:
+                wiring.statuses.update(items)
+            elif handle := on_event.get(kind):
+                for item in items:
+                    handle(item)
             else:
-                assert isinstance(item, Request)
-                replies.append(self._audit.reply(item))
+                replies += map(self._audit.reply, items)
         wiring.statuses.drop_answered()
         # After the events, so that ending exactly on `max_runtime` is a finish.
         clock.timers.fire(clock.now)

@@ -30,7 +30,6 @@ class Inputs:
             events.NodeRemoved: self._remove_node,
             Offer: wiring.offers.add,
             events.OfferRescinded: lambda event: wiring.offers.rescind(event.node, event.offer),
-            events.ExecutorChanged: wiring.statuses.update,
             events.WorkloadSeen: wiring.external.seen,
             events.WorkloadWithdrawn: lambda event: wiring.external.withdraw(event.workload),
             events.OccupantChanged: lambda e: cluster.accounts.put_occupant(

@@ -95,7 +95,7 @@ def _check_node(node: NodeState) -> Iterator[Invariant]:
         yield Invariant.NODE_ACCOUNTS
     if not node.uncounted <= node.allocations.keys():
         yield Invariant.UNCOUNTED
-    for name in node.unlimited():  # These are not counted exactly.
+    for name in node.unlimited:  # These are not counted exactly.
         balance[name] = node.balance[name]
     if balance != Counter(node.balance):
         yield Invariant.BALANCE
@@ -104,7 +104,7 @@ def _check_node(node: NodeState) -> Iterator[Invariant]:
 
 
 def _check_rows(cluster: ClusterState) -> Iterator[Violation]:
-    """Compares the columns, which change by differences, with each node's room worked out anew."""
+    """Compares the columns, whose room changes by differences, with that room worked out anew."""
     columns = cluster.table.columns
     fresh = columns.matrix_of([node.available_without(()) for node in columns.rows])
     unreserved = columns.matrix_of([node.unreserved for node in columns.rows])

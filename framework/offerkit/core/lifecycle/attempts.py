@@ -1,12 +1,12 @@
 """Beginning, stopping and ending attempts. What follows an end is for the caller to decide."""
 
-import heapq
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 
 from offerkit.core.lifecycle.contact import Contact
 from offerkit.core.lifecycle.foreign_use import ForeignUse
-from offerkit.core.lifecycle.transitions import RUNNING, STARTING, move
+from offerkit.core.lifecycle.transitions import RUNNING, STARTING, move_all
 from offerkit.core.state.asks import Allocation, Ask, Assignment
 from offerkit.core.state.capacity import Grants
 from offerkit.core.state.cluster import ClusterState
@@ -28,12 +28,12 @@ class Attempts:
         self._outbox = cluster.outbox
         self._accounts = cluster.accounts
         self._contact = contact
-        self.launches: dict[NodeState, list[Launch]] = {}  # Not yet in an accept.
+        self.launches: dict[NodeState, list[Launch]] = defaultdict(list)  # Not yet in an accept.
         self.draining: dict[str, Cause] = {}  # By node. `Drains` writes it.
         self.foreign_use = ForeignUse()
 
     def take_launches(self) -> dict[NodeState, list[Launch]]:
-        launches, self.launches = self.launches, {}
+        launches, self.launches = self.launches, defaultdict(list)
         return launches
 
     def of(self, asks: Iterable[Ask]) -> list[Allocation]:
@@ -44,62 +44,57 @@ class Attempts:
         return self._accounts.allocations[executor.attempts[-1].id]
 
     def _begin(
-        self, ask: Ask, executor: Executor, where: Assignment, known_id: str = ""
-    ) -> Allocation:
-        (node, gpus, ports, grants), earlier = where, executor.attempts
-        number = earlier[-1].number + 1 if earlier else 0
-        attempt_id = known_id or f"{ask.id}.{executor.index}.{number}"
-        host = node.node.host or node.name
-        attempt = Attempt(attempt_id, number, node.name, host, gpus, ports, self._clock.now)
-        attempt.grants = grants
-        executor.attempts = (*earlier[1 - KEPT_ATTEMPTS :], attempt)
-        move(executor, STARTING)
-        self._outbox.record(executor)
-        return Allocation(ask, executor, attempt, node)
+        self, ask: Ask, executors: list[Executor], places: list[Assignment], known_id: str = ""
+    ) -> list[Allocation]:
+        """Gives each executor an attempt in its place."""
+        now, allocations = self._clock.now, []
+        for executor, (node, gpus, ports, grants) in zip(executors, places, strict=True):
+            earlier = executor.attempts
+            number = earlier[-1].number + 1 if earlier else 0
+            attempt_id = known_id or f"{ask.id}.{executor.index}.{number}"
+            host = node.node.host or node.name
+            attempt = Attempt(attempt_id, number, node.name, host, gpus, ports, now)
+            attempt.grants = grants
+            executor.attempts = (*earlier[1 - KEPT_ATTEMPTS :], attempt) if earlier else (attempt,)
+            allocations.append(Allocation(ask, executor, attempt, node))
+        move_all(executors, STARTING)
+        self._outbox.record_all(executors)
+        return allocations
 
     def launch(
         self, ask: Ask, assignments: list[Assignment], peers: dict[str, str], borrowing: bool
     ) -> None:
         """Starts an attempt of a pending executor on each. `peers` is read when the step ends."""
         run, workload, now = ask.run.record, ask.id if ask.workload else None, self._clock.now
-        application, group, allocations = run.application, ask.group, []
-        user = ask.run.queue.settings.mesos_user
-        for assignment in assignments:
-            executor = ask.executors[heapq.heappop(ask.pending)]
+        application, group, user = run.application, ask.group, ask.run.queue.settings.mesos_user
+        executors, waits = ask.take_pending(len(assignments)), self._outbox.waits
+        for executor in executors:
             if not executor.attempts:
-                added = executor.added
-                self._outbox.waits.append(now - (ask.waiting_since if added is None else added))
-            allocations.append(allocation := self._begin(ask, executor, assignment))
-            attempt = allocation.attempt
-            if borrowing and (lender := assignment.node.reservation):
-                attempt.borrowed = lender.lead.run.record.id
-            self.launches.setdefault(assignment.node, []).append(
-                Launch(
-                    run.id,
-                    application,
-                    group,
-                    executor.index,
-                    ask.count,
-                    attempt,
-                    peers,
-                    workload,
-                    user,
+                waits.append(
+                    now - (ask.waiting_since if executor.added is None else executor.added)
                 )
-            )
-        self._contact.expect([each.attempt.id for each in allocations], now)
-        self._accounts.allocate(ask, allocations)
+        allocations, attempts = self._begin(ask, executors, assignments), []
         for allocation in allocations:
-            _charge(allocation)
+            attempts.append(attempt := allocation.attempt)
+            if borrowing and (lender := allocation.node.reservation):
+                attempt.borrowed = lender.lead.run.record.id
+            index = allocation.executor.index
+            self.launches[allocation.node].append(
+                Launch(run.id, application, group, index, ask.count, attempt, peers, workload, user)
+            )
+        self._contact.expect(attempts, now)
+        self._accounts.allocate(ask, allocations)
+        _charge(ask, allocations)
 
     def discover(self, ask: Ask, attempt_id: str, name: str, grants: Grants) -> None:
         """Takes up an external workload that is on a node already, and guesses counted GPUs."""
         node = self._cluster.table.ensure(name)
-        devices = range(0 if node.lists_gpus else node.node.resources.get(GPU, 0) // MILLI)
+        devices = range(0 if node.lists_gpus else node.gpus)
         gpus = tuple(device for device in devices if node.devices[device] == MILLI)
         where = Assignment(node, gpus[: ask.demand.whole], (), grants)
-        allocation = self._begin(ask, ask.executors[0], where, attempt_id)
-        self._accounts.adopt(ask, [allocation], counted=False)
-        _charge(allocation)
+        allocations = self._begin(ask, [ask.executors[0]], [where], attempt_id)
+        self._accounts.adopt(ask, allocations, counted=False)
+        _charge(ask, allocations)
 
     def adopt(self, ask: Ask, executors: list[Executor]) -> None:
         """Takes up the attempts that were live when the state was stored."""
@@ -123,7 +118,7 @@ class Attempts:
         attempt, node = allocation.attempt, allocation.node
         counted, unreachable = attempt.id not in node.uncounted, attempt.unreachable
         self.set_unreachable(allocation, False)
-        self._accounts.release(allocation)
+        self._accounts.release(allocation.ask, [allocation])
         self._accounts.adopt(ask, [successor := Allocation(ask, executor, attempt, node)], counted)
         if ask.run is not allocation.ask.run:
             self._settle(allocation)
@@ -143,7 +138,7 @@ class Attempts:
         if old is None or (old.cpu, old.gpu) != (counted.get(CPU, 0), counted.get(GPU, 0)):
             if old:  # One from an older snapshot has none.
                 self._settle(allocation)
-            _charge(allocation)
+            _charge(allocation.ask, [allocation])
             self._outbox.record(allocation.executor)
 
     def learn_models(self, node: NodeState) -> None:
@@ -184,13 +179,28 @@ class Attempts:
         if attempt.stop:
             self.kill(allocation)  # The kill may have overtaken its launch.
         if attempt.state is STARTING and (state is not STARTING or reason != attempt.reason):
-            attempt.state, attempt.reason = state, reason
+            attempt.reason = reason
             self._outbox.record(allocation.executor)
             if state is RUNNING:
-                move(allocation.executor, state)
-                self._accounts.mark_running(allocation, self._clock.now)
+                self.start_all(allocation.ask, [allocation])
+                return
         if allocation.ask.max_hold_time is not None and not attempt.stop:
             self._limit_runtime(allocation)
+
+    def start_all(self, ask: Ask, allocations: list[Allocation]) -> None:
+        """Has attempts of one ask go from `starting` to `running`."""
+        executors, attempts = [], []
+        for allocation in allocations:
+            executors.append(allocation.executor)
+            attempts.append(attempt := allocation.attempt)
+            attempt.state = RUNNING
+        move_all(executors, RUNNING)
+        self._outbox.record_all(executors)
+        self._contact.confirm(attempts)
+        self._accounts.mark_running(ask, allocations, self._clock.now)
+        for allocation in allocations if ask.max_hold_time is not None else ():
+            if not allocation.attempt.stop:
+                self._limit_runtime(allocation)
 
     def _limit_runtime(self, allocation: Allocation) -> None:
         limit, since = allocation.ask.group.max_runtime, allocation.attempt.running_since
@@ -247,18 +257,28 @@ class Attempts:
             cause = self.draining.get(attempt.node, Cause.CLUSTER)
             said = reason if cause is Cause.CLUSTER else None
             self._outbox.journal.add_preemption(run, attempt.node, now, cause, reason=said)
-        attempt.state, attempt.reason, attempt.end = state, reason, now
-        self._outbox.meter.add(run, attempt, now)
-        move(allocation.executor, state)
-        self._contact.confirm(attempt.id)
-        if allocation.ask.group.max_runtime is not None:
-            self._clock.timers.cancel(("runtime", attempt.id))
+        attempt.reason = reason
         if attempt.stuck_since is not None:
             self._clock.timers.cancel(("start", attempt.id))
         self.set_unreachable(allocation, False)
-        self.foreign_use.note_end(allocation.node, now)
-        self._accounts.release(allocation)
-        self._outbox.record(allocation.executor)
+        self.end_all(allocation.ask, [allocation], state)
+
+    def end_all(self, ask: Ask, allocations: list[Allocation], state: ExecutorState) -> None:
+        """Ends attempts of one ask that are neither stuck nor unreachable, just as stated."""
+        now, executors, attempts = self._clock.now, [], []
+        for allocation in allocations:
+            executors.append(allocation.executor)
+            attempts.append(attempt := allocation.attempt)
+            attempt.state, attempt.end = state, now
+        self._outbox.meter.add_all(ask.run.record, attempts, now)
+        move_all(executors, state)
+        self._contact.confirm(attempts)
+        for attempt in attempts if ask.group.max_runtime is not None else ():
+            self._clock.timers.cancel(("runtime", attempt.id))
+        for allocation in allocations if self._cluster.capabilities.exclusive_offers else ():
+            self.foreign_use.note_end(allocation.node, now)
+        self._accounts.release(ask, allocations)
+        self._outbox.record_all(executors)
 
     def _finished_first(self, stop: Stop, state: ExecutorState) -> bool:
         """Whether it is a victim that had done its work before the kill came."""
@@ -266,7 +286,14 @@ class Attempts:
         return finished and stop.state is ExecutorState.PREEMPTED
 
 
-def _charge(allocation: Allocation) -> None:
-    """Keeps in an attempt what its queue counts for it, which then outlasts its node."""
-    attempt = allocation.attempt
-    attempt.charge = charge_of(allocation.ask.charge, allocation.node.node, attempt.grants)
+def _charge(ask: Ask, allocations: list[Allocation]) -> None:
+    """Keeps in attempts what their queue counts for them, which then outlasts their node."""
+    models, charge = None, None  # Without grants, it is the same on all nodes of these models.
+    for allocation in allocations:
+        attempt, node = allocation.attempt, allocation.node.node
+        if attempt.grants:
+            attempt.charge = charge_of(ask.charge, node, attempt.grants)
+            continue
+        if node.gpu_names != models:
+            models, charge = node.gpu_names, charge_of(ask.charge, node)
+        attempt.charge = charge

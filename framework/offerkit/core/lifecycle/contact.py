@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from offerkit.model.runs import Attempt
+
 
 class Contact:
     def __init__(self) -> None:
@@ -25,18 +27,21 @@ class Contact:
     def disconnect(self) -> None:
         self.connected = False
 
-    def expect(self, attempts: Iterable[str], now: float) -> None:
+    def expect(self, attempts: Iterable[Attempt], now: float) -> None:
         """Puts new launches in doubt until their first status."""
-        self.in_doubt.update(dict.fromkeys(attempts, now))
+        for attempt in attempts:
+            self.in_doubt[attempt.id] = now
 
     def doubt(self, attempt: str, now: float) -> None:
         """Records that an attempt is neither confirmed nor ended. Placing does not wait for it."""
         self.unreconciled.discard(attempt)
         self.in_doubt.setdefault(attempt, now)
 
-    def confirm(self, attempt: str) -> None:
-        self.unreconciled.discard(attempt)
-        self.in_doubt.pop(attempt, None)
+    def confirm(self, attempts: Iterable[Attempt]) -> None:
+        for attempt in attempts:
+            if self.unreconciled:
+                self.unreconciled.discard(attempt.id)
+            self.in_doubt.pop(attempt.id, None)
 
     def stop_waiting(self, excused: float) -> None:
         """Lets placing go on without the missing statuses. `excused` seconds count as no wait."""

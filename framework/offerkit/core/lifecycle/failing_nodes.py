@@ -22,13 +22,17 @@ class FailingNodes:
         if allocation.attempt.stop or status.cannot_start:
             return
         if status.state is ExecutorState.FINISHED:
-            if quarantine.failures or cluster.blames.by_node:
-                quarantine.forgive(name, ask.run)
+            self.forgive([allocation])
         elif status.node_at_fault:
             quarantine.blame(name, settings)
         elif status.state is ExecutorState.FAILED:
             cluster.blames.add(ask, name, settings, lambda: self._could_do_without(allocation))
             quarantine.review(name, settings)
+
+    def forgive(self, finished: list[Allocation]) -> None:
+        quarantine = self._cluster.quarantine
+        for each in finished if quarantine.failures or self._cluster.blames.by_node else ():
+            quarantine.forgive(each.node.name, each.ask.run)
 
     def _could_do_without(self, allocation: Allocation) -> bool:
         """Whether the other nodes, if empty, would hold it and the like members of its gang."""

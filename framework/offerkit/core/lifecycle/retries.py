@@ -4,7 +4,7 @@ from offerkit.core.lifecycle.attempts import Attempts
 from offerkit.core.lifecycle.results import count_end, say_failure
 from offerkit.core.lifecycle.runs import Runs
 from offerkit.core.lifecycle.transitions import FINISHED, PENDING, move
-from offerkit.core.state.asks import Allocation, LiveRun
+from offerkit.core.state.asks import Allocation, Ask, LiveRun
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.applications import OnFailure, OnTimeout
 from offerkit.model.runs import Executor, ExecutorState, Run, RunState
@@ -26,6 +26,14 @@ class Retries:
         if ask.held_back:
             self._runs.enqueue(ask, ())  # Its turn goes to the next.
         self._finish_restart(run)
+
+    def all_finished(self, ask: Ask, count: int) -> None:
+        """As `attempt_ended` for so many where `finish_is_final`."""
+        ask.finished += count
+        ask.follow()
+        self._runs.finish_if_done(ask.run)
+        if ask.held_back:
+            self._runs.enqueue(ask, ())
 
     def _follow(self, allocation: Allocation) -> None:
         ask, executor, state = allocation.ask, allocation.executor, allocation.attempt.state
@@ -151,6 +159,12 @@ class Retries:
             self._cluster.outbox.record(run.record)
             self._runs.activate_after_backoff(run)
             self._runs.gang_changed(next(iter(run.asks.values())))
+
+
+def finish_is_final(ask: Ask) -> bool:
+    """Whether an executor of it that finishes is simply done."""
+    record = ask.run.record
+    return not (ask.workload or ask.group.is_service or record.restarting) and record.ended is None
 
 
 def _may_retry(counted: Executor | Run, allocation: Allocation) -> bool:

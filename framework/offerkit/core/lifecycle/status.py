@@ -1,13 +1,15 @@
 """Following the backend's status updates, and chasing those that do not come."""
 
 import math
+from collections.abc import Iterable
 from functools import partial
 
 from offerkit.core.lifecycle.attempts import Attempts
 from offerkit.core.lifecycle.contact import Contact
 from offerkit.core.lifecycle.external import External
 from offerkit.core.lifecycle.failing_nodes import FailingNodes
-from offerkit.core.lifecycle.retries import Retries
+from offerkit.core.lifecycle.retries import Retries, finish_is_final
+from offerkit.core.lifecycle.transitions import FINISHED, RUNNING
 from offerkit.core.state.asks import Allocation
 from offerkit.core.state.cluster import ClusterState
 from offerkit.model.commands import Acknowledge, Kill, Reconcile
@@ -81,13 +83,43 @@ class StatusUpdates:
         self._clock.renewals.set(("reconcile", ""), again, self._reconcile)
         return question
 
-    def update(self, status: ExecutorChanged) -> None:
-        if status.receipt is not None:
-            self._outbox.commands.append(Acknowledge(status.receipt))
-        allocation = self._allocations.get(status.attempt)
-        if allocation is None:
-            self._update_unknown(status)
-            return
+    def update(self, statuses: Iterable[ExecutorChanged]) -> None:
+        """Follows them in order. Routine ones in a row, of one ask and state, go as one batch."""
+        batch: dict[str, Allocation] = {}
+        ask, state, allocations = None, RUNNING, self._allocations
+        for status in statuses:
+            key = status.attempt
+            allocation = allocations.get(key)
+            alike = allocation and allocation.ask is ask and status.state is state
+            routine = allocation and alike and key not in batch and _is_routine(allocation, status)
+            if batch and not routine:
+                self._follow_batch(state, list(batch.values()))
+                batch, allocation = {}, allocations.get(key)
+            if status.receipt is not None:
+                self._outbox.commands.append(Acknowledge(status.receipt))
+            if allocation is None:
+                self._update_unknown(status)
+            elif batch or _begins_batch(allocation, status):
+                ask, state, attempt = allocation.ask, status.state, allocation.attempt
+                batch[key], attempt.reason = allocation, status.reason
+                attempt.backend_id = status.backend_id or attempt.backend_id
+                if state is FINISHED:
+                    attempt.exit_code = status.exit_code
+            else:
+                self._update(allocation, status)
+        if batch:
+            self._follow_batch(state, list(batch.values()))
+
+    def _follow_batch(self, state: ExecutorState, batch: list[Allocation]) -> None:
+        ask = batch[0].ask
+        if state is RUNNING:
+            self._attempts.start_all(ask, batch)
+        else:
+            self._failing_nodes.forgive(batch)
+            self._attempts.end_all(ask, batch, state)
+            self._retries.all_finished(ask, len(batch))
+
+    def _update(self, allocation: Allocation, status: ExecutorChanged) -> None:
         attempt = allocation.attempt
         if status.unreachable or (status.unlisted and _may_run_unseen(allocation)):
             self._contact.doubt(attempt.id, self._clock.now)
@@ -97,7 +129,7 @@ class StatusUpdates:
             attempt.backend_id = status.backend_id
             self._outbox.record(allocation.executor)
         if status.state in ON_NODE:
-            self._contact.confirm(attempt.id)
+            self._contact.confirm([attempt])
             self._attempts.set_unreachable(allocation, allocation.node.node.trouble == UNREACHABLE)
             self._attempts.progress(allocation, status.state, status.reason)
             if status.restarts != attempt.restarts:
@@ -182,6 +214,25 @@ class StatusUpdates:
             stop = allocation.attempt.stop
             if stop and stop.asked + allocation.ask.group.grace_period <= now:
                 self._attempts.kill(allocation)
+
+
+def _begins_batch(allocation: Allocation, status: ExecutorChanged) -> bool:
+    expected = status.state is RUNNING or (
+        status.state is FINISHED and finish_is_final(allocation.ask)
+    )
+    return expected and _is_routine(allocation, status)
+
+
+def _is_routine(allocation: Allocation, status: ExecutorChanged) -> bool:
+    """Whether a start or a finish is all that has happened to the attempt."""
+    attempt = allocation.attempt
+    if status.unreachable or status.unlisted or status.may_return or status.cannot_start:
+        return False
+    if status.restarts or attempt.restarts or attempt.stop or attempt.unreachable:
+        return False
+    if status.state is RUNNING and (attempt.state is RUNNING or allocation.node.node.trouble):
+        return False
+    return attempt.stuck_since is None and not allocation.executor.removed
 
 
 def _may_run_unseen(allocation: Allocation) -> bool:

@@ -1,5 +1,7 @@
 """The states of an executor, and the only way to change one."""
 
+from collections.abc import Iterable
+
 from offerkit.model.runs import Executor, ExecutorState
 
 PENDING, STARTING, RUNNING = ExecutorState.PENDING, ExecutorState.STARTING, ExecutorState.RUNNING
@@ -21,7 +23,12 @@ class TransitionError(Exception):
 
 
 def move(executor: Executor, state: ExecutorState) -> None:
-    if state not in TRANSITIONS[executor.state]:
-        name = f"{executor.run}/{executor.group}/{executor.index}"
-        raise TransitionError(f"{name} cannot go from {executor.state} to {state}")
-    executor.state = state
+    move_all((executor,), state)
+
+
+def move_all(executors: Iterable[Executor], state: ExecutorState) -> None:
+    for executor in executors:
+        if state not in TRANSITIONS[executor.state]:
+            name = f"{executor.run}/{executor.group}/{executor.index}"
+            raise TransitionError(f"{name} cannot go from {executor.state} to {state}")
+        executor.state = state

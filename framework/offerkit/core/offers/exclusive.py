@@ -1,6 +1,6 @@
 """Offers on backends where holding one starves others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from offerkit.core.offers.base import Offers
@@ -194,7 +194,7 @@ class ExclusiveOffers(Offers):
             if round_time:
                 self._revives.pass_on(lane)
 
-    def _hold(self, hand: _Hand, members: list[Ask]) -> _Unused:
+    def _hold(self, hand: _Hand, members: Sequence[Ask]) -> _Unused:
         """Keeps the pool nearest to what is wanted, for a bounded time. Returns the others."""
         name, clock = hand.node.name, self._clock
         lanes = {self._pools.lane_for(ask.run.queue) for ask in members}

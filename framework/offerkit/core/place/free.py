@@ -195,6 +195,9 @@ class FreeRoom:
     ) -> list[Assignment]:
         """Assigns executors to the cheapest rows of a heap, scoring a node anew as it fills."""
         demand, policy, nodes = ask.demand, self._scorer.policy, self._table.columns.rows
+        fills = policy.fills(demand)
+        if count > 1 and fills and not (self._table.listing or demand.names_ports_or_claims):
+            return _fill_in_turn(ask, count, per_node, [nodes[row] for _, row in heap], view, slots)
         left: dict[int, Capacity] = {}
         taken: dict[int, int] = {}
         assignments: list[Assignment] = []
@@ -214,7 +217,7 @@ class FreeRoom:
             full = here + ask.per_node.get(node.name, 0) >= per_node or not capacity.fits(demand)
             if full or (slots is not None and not slots[row]):
                 heapq.heappop(heap)
-            elif not policy.fills:
+            elif not fills:
                 extra = 0.0 if penalty is None else float(penalty[row])
                 heapq.heapreplace(heap, (policy.cost(demand, node, capacity) + extra, row))
         return assignments
@@ -264,6 +267,28 @@ class NeighbourlyView(FreeView):
     """The same room, with the soft rules about neighbours scored."""
 
     soft_rules = True
+
+
+def _fill_in_turn(
+    ask: Ask,
+    count: int,
+    per_node: int,
+    nodes: list[NodeState],
+    view: CapacityView,
+    slots: Slots | None,
+) -> list[Assignment]:
+    """Gives each node as many executors as it takes, until there are `count`."""
+    assignments: list[Assignment] = []
+    for node in nodes:
+        most = min(count - len(assignments), per_node - ask.per_node.get(node.name, 0))
+        most = most if slots is None else min(most, int(slots[node.row]))
+        devices = view.of(node).tightest_in_turn(ask.demand, most)
+        assignments += [Assignment(node, gpus, ()) for gpus in devices]
+        if slots is not None:
+            slots[node.row] -= len(devices)
+        if len(assignments) == count:
+            break
+    return assignments
 
 
 def _of_first_rank(heap: list[tuple[float, int]], ranks: Costs) -> list[tuple[float, int]]:

@@ -15,7 +15,7 @@ class Leftover:
     """`binpack` takes the node left with the least, and `spread` the one left with the most."""
 
     def __init__(self, table: NodeTable, settings: ScoringSettings) -> None:
-        self.fills = self._packs = settings.policy != "spread"
+        self._packs = settings.policy != "spread"
         self._table = table
         self._stranding = Stranding(table, remainders=True)
         self._weights = DEFAULT_WEIGHTS | settings.weights
@@ -27,8 +27,6 @@ class Leftover:
         if self._version != self._table.version:
             self._version = self._table.version
             self._stranding.prepare()
-            # A node stops being the best once what its free GPUs can spare is taken.
-            self.fills = self._packs and not self._stranding.possible
             scale = (1 if self._packs else -1) / (sum(self._weights.values()) or 1)
             most = columns.total.max(axis=1, initial=0).tolist()
             largest = dict(zip(columns.index, most, strict=True))
@@ -37,6 +35,10 @@ class Leftover:
                 for name, weight in self._weights.items()
                 if weight and largest.get(name)
             ]
+
+    def fills(self, demand: Demand) -> bool:
+        # Without GPUs, a node stops being the best once what its free GPUs can spare is taken.
+        return self._packs and (GPU in demand.amounts or not self._stranding.possible)
 
     def costs(self, demand: Demand, rows: Rows, view: CapacityView) -> Costs:
         index, amounts = self._table.columns.index, demand.amounts

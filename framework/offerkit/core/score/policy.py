@@ -20,11 +20,11 @@ class CapacityView(NamedTuple):
 class Policy(Protocol):
     """Scores nodes. Costs span about 1, so that preferences weigh the same under every policy."""
 
-    # Placing on the best node leaves it the best, so it can be filled without another look.
-    fills: bool
-
     def prepare(self) -> None:
         """Learns what it needs for a cycle. Nothing else changes what it knows."""
+
+    def fills(self, demand: Demand) -> bool:
+        """Whether the best node stays the best until it is full, and gives its tightest devices."""
 
     def costs(self, demand: Demand, rows: Rows, view: CapacityView) -> Costs:
         """The cost of one more executor on each of these rows, where it is known to fit."""

@@ -7,36 +7,39 @@ transaction: it records nothing, and returns its own undo.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from itertools import count
-from typing import TYPE_CHECKING
+from itertools import count, product
+from typing import TYPE_CHECKING, TypeVar
 
 from offerkit.core.state.asks import Allocation, Ask, Assignment, LiveRun
-from offerkit.core.state.capacity import Grants, NamedPorts
+from offerkit.core.state.capacity import Grants
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.nodes import NodeState
-from offerkit.core.state.occupancy import Occupancy
+from offerkit.core.state.occupancy import Occupancy, with_ports
 from offerkit.core.state.pools import Pools
 from offerkit.core.state.queues import APPLICATIONS, Queue, Queues
 from offerkit.core.state.table import NodeTable
 from offerkit.model.devices import Holding
 from offerkit.model.gpu_equivalents import GpuEquivalents
-from offerkit.model.neighbours import HostPort, Presence
+from offerkit.model.neighbours import Presence
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.ports import Ranges
 from offerkit.model.queues import QueueSettings
-from offerkit.model.resources import GPU, MILLI, PODS, Amounts, add_amounts
+from offerkit.model.resources import PODS, Amounts, add_amounts
 from offerkit.model.runs import Stop
 
 if TYPE_CHECKING:
     from offerkit.core.state.holds import ReservationGroup
     from offerkit.core.state.limit_holds import LimitHold
 
+T = TypeVar("T")
 Undo = Callable[[], None]
+ByNode = dict[NodeState, list[Allocation]]
 
-_RELEASED = Change.RELEASED  # Looking a member up costs as much as a call.
+# Looking a member up costs as much as a call.
+_ALLOCATED, _RELEASED, _FREED = Change.ALLOCATED, Change.RELEASED, Change.FREED
 
 
 class Accounts:
@@ -58,35 +61,25 @@ class Accounts:
 
     def allocate(self, ask: Ask, allocations: list[Allocation]) -> None:
         """Takes room for new attempts of one ask."""
-        demand, by_node = ask.demand, self._enter(ask, allocations)
-        by_model: dict[tuple[str, ...], int] = {}
-        for node, here in by_node.items():
-            placed, model = len(here), node.node.gpu_names
+        demand = ask.demand
+        for node, here in self._enter(ask, allocations).items():
             if node.inventory:
                 stock = node.stock_without(node.inventory)
                 self.overdrawn += not all(stock.take(each.attempt.grants) for each in here)
                 if demand.shared_claims:
                     self.reopen(node)  # Its other users can join it there, and need no device.
             if node.add(demand, here):
-                self._table.subtract(node, demand, placed)
+                self._table.rewrite(node)
             else:
                 self._touch(node)
-            ask.per_node[node.name] = ask.per_node.get(node.name, 0) + placed
-            by_model[model] = by_model.get(model, 0) + placed
-            self.overdrawn += min(map(node.balance.__getitem__, demand.amounts)) < 0
-        for model, placed in by_model.items():
-            self._count_in_queue(ask, model, placed)
+            for name in demand.amounts:
+                self.overdrawn += node.balance[name] < 0
 
     def adopt(self, ask: Ask, allocations: list[Allocation], counted: bool) -> None:
         """Takes up attempts of one ask that are on their nodes already, whether or not they fit."""
-        by_model: dict[tuple[str, ...], int] = {}
         for node, here in self._enter(ask, allocations).items():
             self._touch(node)
             node.add(ask.demand, here, counted)
-            ask.per_node[node.name] = ask.per_node.get(node.name, 0) + len(here)
-            by_model[node.node.gpu_names] = by_model.get(node.node.gpu_names, 0) + len(here)
-        for model, placed in by_model.items():
-            self._count_in_queue(ask, model, placed)
         if ask.run.record.unseated:
             self.seat(ask.run)
         for allocation in allocations:
@@ -94,26 +87,24 @@ class Accounts:
                 self.stopping[allocation.attempt.id] = allocation
                 _activate(ask, -1)
 
-    def _enter(self, ask: Ask, allocations: list[Allocation]) -> dict[NodeState, list[Allocation]]:
-        by_node: dict[NodeState, list[Allocation]] = {}
-        occupancy, dirty, queue = self._occupancy, self._dirty, ask.run.queue
+    def _enter(self, ask: Ask, allocations: list[Allocation]) -> ByNode:
+        """Counts allocations in, everywhere but on their nodes."""
+        by_node: ByNode = defaultdict(list)
+        dirty, queue, attempts = self._dirty, ask.run.queue, []
         for allocation in allocations:
-            attempt = allocation.attempt
+            attempts.append(attempt := allocation.attempt)
             self.allocations[attempt.id] = allocation
-            by_node.setdefault(allocation.node, []).append(allocation)
+            by_node[allocation.node].append(allocation)
             if attempt.borrowed:
                 self.borrowed.setdefault(attempt.borrowed, {})[allocation] = None
-            if attempt.id not in occupancy.reported:
-                presence = (
-                    _with_ports(ask.presence, attempt.ports) if attempt.ports else ask.presence
-                )
-                occupancy.put(attempt.id, attempt.node, presence, dirty)
-        if grants := allocations[0].attempt.grants:
+        self._occupancy.put_ours(attempts, ask.presence, dirty)
+        if grants := attempts[0].grants:
             self._charge_for(ask, grants)
+        self._count_all(ask, by_node, 1)
         _activate(ask, len(allocations))
         ask.on_nodes += len(allocations)
         ask.run.on_nodes += len(allocations)
-        dirty.changes.add(Change.ALLOCATED)
+        dirty.changes.add(_ALLOCATED)
         if queue.limited_by:
             self._list_under_limits(allocations)
             dirty.charged[queue.limited_by] = None
@@ -127,13 +118,14 @@ class Accounts:
             ask.grants = grants
             ask.recharge(self._queues.gpu_equivalents)
 
-    def mark_running(self, allocation: Allocation, now: float) -> None:
-        """Starts an attempt's run time, which says by when its room will be free."""
-        allocation.attempt.running_since = now
-        if allocation.ask.run.queue.limited_by:
-            _invalidate_holds(allocation.ask.run.queue)
-        if allocation.node.reservation:
-            self._touch(allocation.node)
+    def mark_running(self, ask: Ask, allocations: list[Allocation], now: float) -> None:
+        """Starts the run time of attempts, which says by when their room will be free."""
+        for allocation in allocations:
+            allocation.attempt.running_since = now
+            if allocation.node.reservation:
+                self._touch(allocation.node)
+        if ask.run.queue.limited_by:
+            _invalidate_holds(ask.run.queue)
 
     def mark_stopping(self, allocation: Allocation, stop: Stop) -> None:
         """Takes an attempt out of the active ones. It keeps its room until `release`."""
@@ -144,35 +136,46 @@ class Accounts:
         if allocation.node.reservation:
             self._touch(allocation.node)
 
-    def release(self, allocation: Allocation) -> None:
-        """Gives back the room of an attempt that has ended."""
-        ask, node, key, dirty = allocation.ask, allocation.node, allocation.attempt.id, self._dirty
-        del self.allocations[key]
-        if (lender := allocation.attempt.borrowed) in self.borrowed:
-            self.borrowed[lender].pop(allocation, None)
-            if not self.borrowed[lender]:
-                del self.borrowed[lender]
-        if self.stopping.pop(key, None) is None:
-            _activate(ask, -1)
-        ask.on_nodes -= 1
-        ask.run.on_nodes -= 1
+    def release(self, ask: Ask, allocations: list[Allocation]) -> None:
+        """Gives back the room of attempts of one ask that have ended."""
+        by_node: ByNode = defaultdict(list)
+        dirty, keys, active = self._dirty, [], len(allocations)
+        for allocation in allocations:
+            keys.append(key := allocation.attempt.id)
+            del self.allocations[key]
+            by_node[allocation.node].append(allocation)
+            if allocation.attempt.borrowed:
+                self._end_loan(allocation.attempt.borrowed, allocation)
+            if key in self.stopping:
+                del self.stopping[key]
+                active -= 1
+        if active:
+            _activate(ask, -active)
+        ask.on_nodes -= len(allocations)
+        ask.run.on_nodes -= len(allocations)
         if ask.run.record.unseated:
             self.seat(ask.run)
-        node.remove(allocation)
-        self._grow(node)
-        self._count(ask, node, -1)
+        for node, here in by_node.items():
+            node.remove(ask.demand, here)
+            self._grow(node)
+        self._count_all(ask, by_node, -1)
         if ask.grants:
             self._charge_for(ask, ())
-        if key not in self._occupancy.reported:
-            self._occupancy.remove(key, dirty)
+        self._occupancy.remove_ours(keys, dirty)
         dirty.changes.add(_RELEASED)
         if (queue := ask.run.queue).limited_by:
             dirty.ease(queue)
             _invalidate_holds(queue)
-            for level in queue.chain:
+            for level, key in product(queue.chain, keys):
                 level.allocations.pop(key, None)
         if queue.fair or (ask.topology and not ask.per_node):
             dirty.reranked[ask.run] = None
+
+    def _end_loan(self, lender: str, allocation: Allocation) -> None:
+        if lender in self.borrowed:
+            self.borrowed[lender].pop(allocation, None)
+            if not self.borrowed[lender]:
+                del self.borrowed[lender]
 
     def forgive(self, lender: str) -> list[Allocation]:
         """Lets a run's borrowers keep their room, and returns them."""
@@ -188,6 +191,20 @@ class Accounts:
             for level in allocation.ask.run.queue.chain:
                 if level.limits:
                     level.allocations[allocation.attempt.id] = allocation
+
+    def _count_all(self, ask: Ask, by_node: ByNode, sign: int) -> None:
+        if ask.run.queue.by_model:
+            for node, here in by_node.items():
+                self._count(ask, node, sign * len(here))
+            return
+        per_node, total = ask.per_node, 0
+        for node, here in by_node.items():
+            total += (change := sign * len(here))
+            if left := per_node.get(node.name, 0) + change:
+                per_node[node.name] = left
+            else:
+                del per_node[node.name]
+        self._count_in_queue(ask, (), total)
 
     def _count(self, ask: Ask, node: NodeState, change: int) -> None:
         here = ask.per_node[node.name] = ask.per_node.get(node.name, 0) + change
@@ -237,11 +254,11 @@ class Accounts:
         occupancy, others = self._occupancy, node.nominated.count(ask) - (change < 0)
         key = f"nominated {ask.id} {node.name} {others}"
         if change > 0:
-            node.nominated.append(ask)
+            node.nominated += (ask,)
             occupancy.nominated.add(key)
             occupancy.put(key, node.name, ask.presence, dirty)
         else:
-            node.nominated.remove(ask)
+            node.nominated = _without(node.nominated, ask)
             occupancy.remove(key, dirty)
             occupancy.nominated.discard(key)
         ask.run.queue.count(ask.waiting_charge, node.node.gpu_names, change)
@@ -258,13 +275,13 @@ class Accounts:
 
     def assume_placed(self, ask: Ask, assignment: Assignment) -> Undo:
         node, key = assignment.node, f"assumed {next(self._assumed)}"
-        node.planned.append((ask, assignment))
+        node.planned += ((ask, assignment),)
         self._count(ask, node, 1)
-        self._occupancy.put(key, node.name, _with_ports(ask.presence, assignment.ports))
+        self._occupancy.put(key, node.name, with_ports(ask.presence, assignment.ports))
         self._table.mark(node)
 
         def undo() -> None:
-            node.planned.pop()
+            node.planned = node.planned[:-1]
             self._count(ask, node, -1)
             self._occupancy.remove(key)
             self._table.mark(node)
@@ -274,13 +291,13 @@ class Accounts:
     def assume_ended(self, allocation: Allocation) -> Undo:
         node, key = allocation.node, allocation.attempt.id
         occupant = self._occupancy.occupants.get(key)
-        node.departing.append(allocation)
+        node.departing += (allocation,)
         self._count(allocation.ask, node, -1)
         self._occupancy.remove(key)
         self._table.mark(node)
 
         def undo() -> None:
-            node.departing.remove(allocation)
+            node.departing = _without(node.departing, allocation)
             self._count(allocation.ask, node, 1)
             if occupant:
                 self._occupancy.put(key, *occupant)
@@ -294,7 +311,8 @@ class Accounts:
 
         def undo() -> None:
             self._nominate(ask, node, 1, None)
-            node.nominated.insert(place, node.nominated.pop())  # Their order decides devices.
+            others = node.nominated[:-1]
+            node.nominated = (*others[:place], ask, *others[place:])  # Their order decides devices.
 
         return undo
 
@@ -341,8 +359,7 @@ class Accounts:
 
     def put_node(self, node: Node) -> None:
         if state := self._table.put(node):
-            state.know_devices(node.resources.get(GPU, 0) // MILLI)
-            state.rebalance()
+            state.follow_node()
             self.reopen(state)
             self._dirty.changes.add(Change.RULES)
 
@@ -363,7 +380,7 @@ class Accounts:
         if expected:
             node.uncounted.clear()
         else:
-            node.uncounted, node.returning = node.allocations.keys() - offer.counted, []
+            node.uncounted, node.returning = node.allocations.keys() - offer.counted, ()
             node.rebalance()
             self._follow_offer(node, before)
 
@@ -373,7 +390,7 @@ class Accounts:
         """Takes the sum of one pool's offers, which never overlap a launch."""
         node.pool = pool
         node.reported_free, node.reported_ports, before = free, ports, node.balance
-        node.offered, node.offered_at, node.uncounted, node.returning = True, now, set(), []
+        node.offered, node.offered_at, node.uncounted, node.returning = True, now, set(), ()
         node.rebalance()
         self._follow_offer(node, before)
 
@@ -391,8 +408,10 @@ class Accounts:
 
     def _follow_offer(self, node: NodeState, before: Amounts) -> None:
         self._grow(node)
-        if any(free > before.get(name, 0) for name, free in node.balance.items() if name != PODS):
-            self._dirty.changes.add(Change.FREED)
+        if _FREED not in self._dirty.changes:
+            for name, free in node.balance.items():
+                if free > before.get(name, 0) and name != PODS:
+                    self._dirty.changes.add(_FREED)
 
     def drop_offer(self, node: NodeState) -> None:
         """Stops placing on a node. It keeps its last known room."""
@@ -492,8 +511,6 @@ def _replace(holder: object, **fields: object) -> Undo:
     return partial(put, before)
 
 
-def _with_ports(presence: Presence, ports: NamedPorts) -> Presence:
-    bound = (*presence.host_ports, *(HostPort(port) for _, port in ports))
-    return Presence(
-        presence.identity, presence.anti_affinity, bound, False, presence.pod_preferences
-    )
+def _without(items: tuple[T, ...], item: T) -> tuple[T, ...]:
+    place = items.index(item)
+    return items[:place] + items[place + 1 :]

@@ -230,6 +230,9 @@ class Ask:
     def line_up(self, places: list[range]) -> None:
         """Adds these to `pending`, which has the lowest of the backlog that may have a turn."""
         pending, backlog = self.pending, self.backlog
+        if backlog is None and not pending:
+            pending += sorted(chain.from_iterable(places))
+            return
         if backlog is None:
             for place in chain.from_iterable(places):
                 heapq.heappush(pending, place)
@@ -242,6 +245,11 @@ class Ask:
         most = 0 if self.run.record.unmet else self.group.parallelism or self.count + self.on_nodes
         while backlog.size and len(pending) + self.on_nodes < most:
             heapq.heappush(pending, backlog.pop())
+
+    def take_pending(self, count: int) -> list[Executor]:
+        """Takes the first of `pending`."""
+        pending, executors = self.pending, self.executors
+        return [executors[heapq.heappop(pending)] for _ in range(count)]
 
     def slot(self, executor: Executor) -> int:
         """The executor's place in `executors`. An external one is alone, whatever its index."""

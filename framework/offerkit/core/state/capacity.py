@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, count, islice
 
 from offerkit.core.state.devices.needs import has_alternatives, has_no_one_size, needs_of
 from offerkit.core.state.devices.stock import Stock
@@ -47,6 +47,7 @@ class Demand:
         "fixed_ports",
         "has_dearer_ways",
         "host_ports",
+        "names_ports_or_claims",
         "per_device",
         "shape",
         "share",
@@ -66,6 +67,7 @@ class Demand:
         self.has_dearer_ways = has_alternatives(self.claims) or has_no_one_size(shape)
         self.fixed_ports = tuple(sorted(port for _, port in shape.ports if port != ANY_PORT))
         self.host_ports = [p.port for p in shape.rules.host_ports if p.protocol == "TCP"]
+        self.names_ports_or_claims = bool(shape.ports or self.host_ports or self.claims)
         extra = {WHOLE_GPUS: self.whole, GPU_SHARE: self.share, PORTS: len(shape.ports)}
         self.columns = self.amounts | {name: need for name, need in extra.items() if need}
 
@@ -116,6 +118,23 @@ class Capacity:
         if demand.whole <= 1:
             return (devices.index(MILLI),) if demand.whole else ()
         return tuple([index for index, free in enumerate(devices) if free == MILLI][: demand.whole])
+
+    def tightest_in_turn(self, demand: Demand, most: int) -> list[Devices]:
+        """`tightest_devices` for as many as fit, up to `most`. It minds neither ports nor stock."""
+        amounts, share, whole = self.amounts, demand.share, demand.whole
+        for name, amount in demand.amounts.items():
+            if (fit := amounts[name] // amount) < most:
+                most = fit
+        if not (share or whole):
+            return [()] * most
+        if not share:
+            untouched = [index for index, free in enumerate(self.devices) if free == MILLI]
+            return list(zip(*[iter(untouched[: most * whole])] * whole, strict=False))
+        found: list[Devices] = []
+        for free, index in sorted(zip(self.devices, count())):
+            if free >= share:
+                found += [(index,)] * (free // share)
+        return found[:most]
 
     def choose(self, demand: Demand, gpus: Devices) -> Choice:
         """All the devices of a demand that fits, given the GPUs that it should have."""

@@ -230,7 +230,7 @@ class Holds:
         """The surest room that is held for an ask."""
         return ask.nomination or self.reservation_of(ask)
 
-    def on(self, node: NodeState) -> list[Ask]:
+    def on(self, node: NodeState) -> Sequence[Ask]:
         """The executors that the surest held room on a node is for."""
         return node.nominated or (node.reservation.members[node] if node.reservation else [])
 

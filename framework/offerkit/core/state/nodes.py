@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 NO_ROW = -1
 _UNLIMITED_PODS = {PODS: MAX_AMOUNT}
+_NO_AMOUNTS: dict[str, int] = {}
 
 
 class NodeState:
@@ -44,6 +45,7 @@ class NodeState:
         "departing",
         "devices",
         "foreign",
+        "gpus",
         "holdings",
         "inventory",
         "name",
@@ -62,11 +64,15 @@ class NodeState:
         "row",
         "seen_by",
         "uncounted",
+        "unlimited",
     )
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.node = Node(name, {})
+        self.gpus = 0  # As many as `node` has.
+        # What `balance` sets no limit on, as the node has none or its stock has the say.
+        self.unlimited = _UNLIMITED_PODS
         self.row = NO_ROW
         self.allocations: dict[str, Allocation] = {}  # By attempt.
         # What our executors leave of each GPU. It never shrinks, as a node may under them.
@@ -83,13 +89,14 @@ class NodeState:
         self.pool = ""  # That of the last offer.
         self.foreign: dict[str, Amounts] = {}  # If it is divided: what each pool's offers lacked.
         self.uncounted: set[str] = set()  # Attempts that `reported_free` does not reflect.
-        self.returning: list[Demand] = []  # Of ended attempts, which the next offer will give back.
+        # The next four are tuples, as the empty one is shared and costs no read of memory.
+        self.returning: tuple[Demand, ...] = ()  # Of ended attempts. The next offer gives it back.
         self.balance = dict(_UNLIMITED_PODS)
-        self.nominated: list[Ask] = []  # One entry for each executor.
+        self.nominated: tuple[Ask, ...] = ()  # One entry for each executor.
         self.reservation: ReservationGroup | None = None
         # What an open transaction assumes.
-        self.planned: list[tuple[Ask, Assignment]] = []
-        self.departing: list[Allocation] = []
+        self.planned: tuple[tuple[Ask, Assignment], ...] = ()
+        self.departing: tuple[Allocation, ...] = ()
         self.seen_by: Queue | None = None  # Its room is that queue's, and not the last offer's.
         self.revision = 0  # Rises with each `invalidate`.
         self._available: Capacity | None = None
@@ -133,8 +140,7 @@ class NodeState:
 
     def total(self) -> Capacity:
         """What the node has when empty, as a copy."""
-        devices = [MILLI] * (self.node.resources.get(GPU, 0) // MILLI)
-        room = (_UNLIMITED_PODS | self.node.resources, devices, self.node.ports)
+        room = (_UNLIMITED_PODS | self.node.resources, [MILLI] * self.gpus, self.node.ports)
         return StockedCapacity(*room, Stock(self.inventory)) if self.inventory else Capacity(*room)
 
     @property
@@ -175,13 +181,8 @@ class NodeState:
         return bool(held) and not any(each and not each.attempt.stop for each in users)
 
     def _derive(self, amounts: dict[str, int], ended: Sequence[Allocation]) -> Capacity:
-        ports, taken, devices = self.reported_ports, self.port_use, self.devices.copy()
-        ports = self._ports_for(self.seen_by) if self.seen_by else ports
-        for attempt in self.uncounted if ports else ():
-            if host_ports := self.allocations[attempt].ask.demand.host_ports:
-                taken = taken.union(host_ports)
-        if taken:
-            ports = without_ports(ports, taken)
+        ports = self._ports_for(self.seen_by) if self.seen_by else self.reported_ports
+        ports, devices = ports and self._without_ours(ports), self.devices.copy()
         if ended or self.departing:
             for gone in (*self.departing, *ended):
                 add_amounts(amounts, gone.ask.demand.amounts)
@@ -191,8 +192,9 @@ class NodeState:
                 for device in gone.attempt.gpus:
                     devices[device] += gone.ask.demand.per_device
         amounts = self.room_for(self.seen_by, ended) if self.seen_by else amounts
-        del devices[self.node.resources.get(GPU, 0) // MILLI :]
-        _take_from_top(devices, sum(devices) - amounts.get(GPU, 0))
+        del devices[self.gpus :]
+        if (foreign := sum(devices) - amounts.get(GPU, 0)) > 0:
+            _take_from_top(devices, foreign)
         capacity = (
             StockedCapacity(amounts, devices, ports, self.stock_without(self.inventory, ended))
             if self.inventory
@@ -205,6 +207,13 @@ class NodeState:
         for ask in self.nominated:
             self._keep(capacity, ask, ended)
         return capacity
+
+    def _without_ours(self, ports: Ranges) -> Ranges:
+        taken = self.port_use
+        for attempt in self.uncounted:
+            if host_ports := self.allocations[attempt].ask.demand.host_ports:
+                taken = taken.union(host_ports)
+        return without_ports(ports, taken) if taken else ports
 
     @property
     def is_divided(self) -> bool:
@@ -262,15 +271,18 @@ class NodeState:
 
     def rebalance(self) -> None:
         """Works `balance` out anew, after a change of what was reported."""
-        self.balance = balance = dict(self.reported_free)
-        for name in self.unlimited():
-            balance[name] = MAX_AMOUNT
+        self.balance = balance = {**self.reported_free, **self.unlimited}
         for attempt in self.uncounted:
             add_amounts(balance, self.allocations[attempt].ask.demand.amounts, -1)
 
-    def unlimited(self) -> list[str]:
-        """What `balance` sets no limit on, as the node has none or its stock has the say."""
-        return [PODS] * (PODS not in self.node.resources) + [GPU] * self.lists_gpus
+    def follow_node(self) -> None:
+        """Takes in a change of `node` and `inventory`."""
+        self.gpus = self.node.resources.get(GPU, 0) // MILLI
+        self.know_devices(self.gpus)
+        self.unlimited = _NO_AMOUNTS if PODS in self.node.resources else _UNLIMITED_PODS
+        if self.lists_gpus:
+            self.unlimited = self.unlimited | {GPU: MAX_AMOUNT}
+        self.rebalance()
 
     def know_devices(self, count: int) -> None:
         self.devices += [MILLI] * (count - len(self.devices))
@@ -294,40 +306,42 @@ class NodeState:
         held = self.nominated or self.reservation or self.inventory
         plain = not (counted or held or demand.shape.ports or demand.host_ports)
         following = self._available if plain else None
+        devices, per_device = self.devices, demand.per_device
         for allocation in allocations:
             attempt = allocation.attempt
             self.allocations[attempt.id] = allocation
             if not counted:
                 self.uncounted.add(attempt.id)
             for device in attempt.gpus:
-                if device >= len(self.devices):
+                if device >= self.gpus:
                     self.know_devices(device + 1)
-                self.devices[device] -= demand.per_device
+                devices[device] -= per_device
                 if following:
-                    following.devices[device] -= demand.per_device
+                    following.devices[device] -= per_device
             if attempt.ports:
                 self.port_use.update(port for _, port in attempt.ports)
         if not counted:
             add_amounts(self.balance, demand.amounts, -len(allocations))
         return following is not None
 
-    def remove(self, allocation: Allocation) -> None:
-        """Gives an allocation's room back. What an offer had counted returns with the next."""
-        attempt, demand = allocation.attempt, allocation.ask.demand
-        del self.allocations[attempt.id]
-        for device in attempt.gpus:
-            self.devices[device] += demand.per_device
-        if attempt.ports:
-            self.port_use.difference_update(port for _, port in attempt.ports)
-        if self.holdings and not self.offered:
-            self.holdings = without_users(self.holdings, {attempt.id})
-        if attempt.id in self.uncounted:
-            self.uncounted.remove(attempt.id)
-            add_amounts(self.balance, demand.amounts)
-        elif not self.offered:
-            self._expect_back(allocation)
-        else:
-            self.returning.append(demand)
+    def remove(self, demand: Demand, allocations: list[Allocation]) -> None:
+        """Gives back the room of one demand. What an offer had counted returns with the next."""
+        for allocation in allocations:
+            attempt = allocation.attempt
+            del self.allocations[attempt.id]
+            for device in attempt.gpus:
+                self.devices[device] += demand.per_device
+            if attempt.ports:
+                self.port_use.difference_update(port for _, port in attempt.ports)
+            if self.holdings and not self.offered:
+                self.holdings = without_users(self.holdings, {attempt.id})
+            if attempt.id in self.uncounted:
+                self.uncounted.remove(attempt.id)
+                add_amounts(self.balance, demand.amounts)
+            elif not self.offered:
+                self._expect_back(allocation)
+            else:
+                self.returning += (demand,)
 
     def _expect_back(self, allocation: Allocation) -> None:
         """Counts the room as reported free: with no offer in hand, that is the best guess."""
@@ -341,7 +355,7 @@ class NodeState:
 
 def _take_from_top(devices: list[int], missing: int) -> None:
     """Empties the last untouched devices: GPUs that are neither ours nor offered are foreign."""
-    for device in reversed(range(len(devices))) if missing > 0 else ():
+    for device in reversed(range(len(devices))):
         if missing > 0 and devices[device] == MILLI:
             devices[device] = 0
             missing -= MILLI

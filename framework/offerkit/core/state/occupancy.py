@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 
 from offerkit.core.state.attachments import Attachments
 from offerkit.core.state.attributes import Mask
+from offerkit.core.state.capacity import NamedPorts
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.labels import IdentityIndex, SelectorIndex
 from offerkit.core.state.nodes import NO_ROW
 from offerkit.core.state.table import Columns, NodeTable
 from offerkit.model.events import VolumeChanged
 from offerkit.model.neighbours import HostPort, Identity, Nearby, PodPreference, Presence, Selector
+from offerkit.model.runs import Attempt
 
 K = TypeVar("K")
 Counts = NDArray[np.int32]  # Per row.
@@ -97,6 +99,34 @@ class Occupancy:
     def remove(self, key: str, dirty: Dirty | None = None) -> None:
         if old := self.occupants.pop(key, None):
             self._count(key, old[0], old[1], -1, dirty)
+
+    def put_ours(self, attempts: list[Attempt], presence: Presence, dirty: Dirty) -> None:
+        """Enters new attempts of one ask, unless the backend has reported them."""
+        occupants, counted = self.occupants, self._is_counted(presence)
+        for attempt in attempts:
+            if attempt.id in self.reported:
+                continue
+            if counted or attempt.ports:
+                self.put(attempt.id, attempt.node, with_ports(presence, attempt.ports), dirty)
+            else:
+                occupants[attempt.id] = (attempt.node, presence)
+
+    def remove_ours(self, keys: list[str], dirty: Dirty) -> None:
+        """Takes out attempts that have ended, unless the backend has reported them."""
+        uncounted = None
+        for key in keys:
+            if key in self.reported or (old := self.occupants.pop(key, None)) is None:
+                continue
+            if old[1] is uncounted or not self._is_counted(old[1]):
+                uncounted = old[1]
+            else:
+                self._count(key, *old, -1, dirty)
+
+    def _is_counted(self, presence: Presence) -> bool:
+        """Whether `_count` may have anything to do for it."""
+        indexed = self._by_label.by_key or self._tallies or self._attachments.stale is not None
+        has_rules = presence.anti_affinity or presence.pod_preferences
+        return bool(indexed or has_rules or presence.host_ports or presence.volumes)
 
     def follow_volume(self, name: str) -> None:
         self._attachments.follow_volume(name)
@@ -276,6 +306,16 @@ class Occupancy:
         self.read.add(port.port)
         holders = self._ports.get(port.port, ())
         return self._table.named(name for name, bound in holders if port.clashes(bound))
+
+
+def with_ports(presence: Presence, ports: NamedPorts) -> Presence:
+    """The presence of an executor that has been given these ports."""
+    if not ports:
+        return presence
+    bound = (*presence.host_ports, *(HostPort(port) for _, port in ports))
+    return Presence(
+        presence.identity, presence.anti_affinity, bound, False, presence.pod_preferences
+    )
 
 
 def _add(counter: Counter[K], key: K, change: int) -> None:

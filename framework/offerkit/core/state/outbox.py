@@ -1,5 +1,7 @@
 """What one step produces for its driver to store and to send."""
 
+from collections.abc import Sequence
+
 from offerkit.core.state.journal import Journal
 from offerkit.model.commands import Command
 from offerkit.model.state import Note, NoteField, NoteValue, Record
@@ -18,6 +20,11 @@ class Outbox:
     def record(self, record: Record) -> None:
         """Has a record stored, as it is when the step ends."""
         self._records[id(record)] = record
+
+    def record_all(self, records: Sequence[Record]) -> None:
+        known = self._records
+        for record in records:
+            known[id(record)] = record
 
     def note(self, field: NoteField, key: str, value: NoteValue | None) -> None:
         """Has one entry of a map in `State` stored, or with `None` deleted."""

@@ -1,10 +1,11 @@
 """The node table: every node's capacity in integer columns, one row per node in name order.
 
-Name order makes the first best row the winner of a tie. A placement is subtracted from the columns
-at once. Any other change marks its node, which rewrites its own row before the next read. Rows are
-laid out anew only when a node or a kind of resource comes or goes.
+Name order makes the first best row the winner of a tie. A change marks its node, whose row is
+rewritten before the next read. Rows are laid out anew only when a node or a kind of resource comes
+or goes.
 """
 
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
@@ -34,7 +35,16 @@ Ports = NDArray[np.uint16]  # One for each row, or 0 for none.
 _DERIVED = (WHOLE_GPUS, GPU_SHARE, PORTS)
 _ALWAYS = (CPU, MEMORY, GPU, PODS)
 _PORT_SETS = 1024
+_FEW_ROWS = 8  # Up to this, writing each row beats writing all at once.
 _ZEROS = repeat(0)
+_NO_GPU = [0]
+
+
+def _clamped(cells: list[int]) -> list[int]:
+    """Foreign pods can over-commit a node by more than 64 bits hold."""
+    if not cells or -MAX_AMOUNT <= min(cells) <= max(cells) <= MAX_AMOUNT:
+        return cells
+    return [min(max(cell, -MAX_AMOUNT), MAX_AMOUNT) for cell in cells]
 
 
 class Columns:
@@ -61,25 +71,32 @@ class Columns:
         self._free_devices = Serving(self.stamps, lambda row: rows[row].available.stock)
         self._all_devices = Serving(self._described, lambda row: rows[row].total().stock)
         # Most steps change a few cells, and numpy takes far longer to start than to do that.
-        self._available, self._unreserved = self.available.data, self.unreserved.data
+        self._available = self.available.reshape(-1).data
+        self._unreserved = self.unreserved.reshape(-1).data
         self._offered, self._reserved = self.offered.data, self.reserved.data
         self._stamps = self.stamps.data
-        for node in rows:
-            self.write(node)
+        self.write(rows)
 
     def cells_of(self, capacity: Capacity) -> list[int]:
         """A capacity as the cells of one row."""
-        devices, cells = capacity.devices, list(map(capacity.amounts.get, self._resources, _ZEROS))
-        # Foreign pods can over-commit a node by more than 64 bits hold.
-        if not -MAX_AMOUNT <= min(cells) <= max(cells) <= MAX_AMOUNT:
-            cells = [min(max(cell, -MAX_AMOUNT), MAX_AMOUNT) for cell in cells]
-        ports = count_ports(capacity.ports) if capacity.ports else 0
-        cells += (devices.count(MILLI), max(devices) if devices else 0, ports)
+        cells = _clamped(list(map(capacity.amounts.get, self._resources, _ZEROS)))
+        devices, ports = capacity.devices or _NO_GPU, capacity.ports
+        cells += (devices.count(MILLI), max(devices), count_ports(ports) if ports else 0)
         return cells
 
     def matrix_of(self, capacities: list[Capacity]) -> Matrix:
-        cells = np.array(list(map(self.cells_of, capacities)), np.int64)
-        return cells.reshape(-1, len(self.index)).T.copy()
+        """`cells_of` each capacity, worked out column by column."""
+        amounts = [each.amounts for each in capacities]
+        devices = [each.devices or _NO_GPU for each in capacities]
+        return np.array(
+            [
+                *(_clamped([each.get(name, 0) for each in amounts]) for name in self._resources),
+                [each.count(MILLI) for each in devices],
+                list(map(max, devices)),
+                [count_ports(each.ports) if each.ports else 0 for each in capacities],
+            ],
+            np.int64,
+        )
 
     def describe(self, node: NodeState) -> None:
         """Copies a node's totals and attributes into its row."""
@@ -88,30 +105,27 @@ class Columns:
         self._described[node.row] += 1
         self._lists_devices |= node.inventory is not None
 
-    def write(self, node: NodeState) -> None:
-        """Copies a node's free room into its row."""
-        row, available, unreserved = node.row, self._available, self._unreserved
-        for column, cell in enumerate(self.cells_of(node.available)):
-            available[column, row] = unreserved[column, row] = cell
-        if node.reservation:
-            self.unreserved[:, row] = self.cells_of(node.unreserved)
-        if node.pool:
-            self.pools.set(row, node.pool)
-        self._offered[row], self._reserved[row] = node.offered, node.reservation is not None
-        self._stamps[row] = self._writes = self._writes + 1
-
-    def subtract(self, node: NodeState, demand: Demand, count: int) -> None:
-        """Takes executors without ports from the row of a node where nothing is held."""
-        row, index, available, unreserved = node.row, self.index, self._available, self._unreserved
-        for name, amount in demand.amounts.items():
-            cell = (index[name], row)
-            available[cell] = unreserved[cell] = available[cell] - count * amount
-        if demand.whole or demand.share:
-            devices = node.available.devices
-            whole, share = (index[WHOLE_GPUS], row), (index[GPU_SHARE], row)
-            available[whole] = unreserved[whole] = devices.count(MILLI)
-            available[share] = unreserved[share] = max(devices)
-        self._stamps[row] = self._writes = self._writes + 1
+    def write(self, nodes: list[NodeState]) -> None:
+        """Copies the free room of these nodes into their rows."""
+        self._writes += 1
+        if len(nodes) > _FEW_ROWS:
+            rows = np.array([node.row for node in nodes])
+            cells = self.matrix_of([node.available for node in nodes])
+            self.available[:, rows] = self.unreserved[:, rows] = cells
+        else:
+            for node in nodes:
+                row = slice(node.row, None, len(self.rows))
+                few = array(self._available.format, self.cells_of(node.available))
+                self._available[row] = self._unreserved[row] = few
+        offered, reserved, stamps = self._offered, self._reserved, self._stamps
+        for node in nodes:
+            at = node.row
+            if node.reservation:
+                self.unreserved[:, at] = self.cells_of(node.unreserved)
+            if node.pool:
+                self.pools.set(at, node.pool)
+            offered[at], reserved[at] = node.offered, node.reservation is not None
+            stamps[at] = self._writes
 
     def taken_ports(self, ports: tuple[int, ...]) -> Ports:
         """For each row, the lowest of the sorted `ports` that is not available. Do not keep it."""
@@ -208,9 +222,8 @@ class NodeTable:
         else:
             for node in self._described:
                 self._columns.describe(node)
-            for node in self._stale:
-                if node.row != NO_ROW:
-                    self._columns.write(node)
+            if self._stale:
+                self._columns.write([node for node in self._stale if node.row != NO_ROW])
         if self._lay_out or self._described:
             self.version += 1
             self._described, self._lay_out = set(), False
@@ -298,5 +311,6 @@ class NodeTable:
         node.invalidate()
         self._stale.add(node)
 
-    def subtract(self, node: NodeState, demand: Demand, count: int) -> None:
-        self._columns.subtract(node, demand, count)
+    def rewrite(self, node: NodeState) -> None:
+        """Has a node whose `available` is up to date rewrite its row."""
+        self._stale.add(node)

@@ -104,8 +104,6 @@ class NodeClasses:
 
 
 class UsableGpu:
-    fills = False
-
     def __init__(self, table: NodeTable, filters: Pipeline, histogram: ShapeHistogram) -> None:
         self._table = table
         self._filters = filters
@@ -147,6 +145,9 @@ class UsableGpu:
         if len(self._classes.numbers) + more > self._classes.most:
             self._forget()
         return self._classes
+
+    def fills(self, demand: Demand) -> bool:
+        return False
 
     def costs(self, demand: Demand, rows: Rows, view: CapacityView) -> Costs:
         columns = self._table.columns
