@@ -24,11 +24,16 @@ from tests.support.world import group
 
 NODES = PODS = 5000
 PAIRS = 3
+SINGLES = 500
 SCHEDULER = "default-scheduler"  # Both answer to it, so both get the very same pods.
 SHAPES = [(cpu, memory, gpu) for cpu in (1, 2, 4, 8) for memory in (2, 8) for gpu in (0, 0, 1, 2)]
 
 
-def make_nodes():
+def plain_nodes():
+    return [node(f"n{n:04}", 32, 8, memory="256Gi") for n in range(NODES)]
+
+
+def mixed_nodes():
     sizes = [(32, 8), (64, 8), (32, 4), (16, 0)]
     return [
         node(f"n{n:04}", *sizes[n % 4], memory="256Gi", labels={"zone": f"z{n % 3}"})
@@ -42,6 +47,13 @@ def make_pod(name, cpu, memory, gpu, **spec):
     return pod(name, scheduler=SCHEDULER, containers=[main], **spec)
 
 
+def plain_pods(prefix, number):
+    return [
+        make_pod(f"{prefix}-{n}", f"{500 + 250 * (n % 8)}m", 2, int(n % 4 == 0))
+        for n in range(number)
+    ]
+
+
 def mixed_pods(prefix, number):
     choose = random.Random(0).choice
     selectors = [{}, {}, {}, {"zone": "z0"}]
@@ -49,6 +61,9 @@ def mixed_pods(prefix, number):
         make_pod(f"{prefix}-{n}", *choose(SHAPES), nodeSelector=choose(selectors))
         for n in range(number)
     ]
+
+
+CASES = {"plain": (plain_nodes, plain_pods), "mixed": (mixed_nodes, mixed_pods)}
 
 
 class Metadata(msgspec.Struct, rename="camel"):
@@ -97,22 +112,26 @@ class Bindings:
 class Bench:
     def __init__(self, lab):
         self.lab = lab
-        kube = Kube(lab.up())
-        lab.allow_scheduler_name(SCHEDULER)
-        kube.create("nodes", *make_nodes())
-        self._keep("nodes")
-        Kube(lab.up("--keep")).create("pods", *mixed_pods("p", PODS))
-        self._keep("pods")
+        lab.up().allow_scheduler_name(SCHEDULER)
+        self._keep("empty")
+        for case, (nodes, pods) in CASES.items():
+            self._up("empty").create("nodes", *nodes())
+            self._keep(f"{case} nodes")
+            self._up(f"{case} nodes").create("pods", *pods("p", PODS))
+            self._keep(f"{case} pods")
 
     def _keep(self, name):
         self.lab.down()
         shutil.copytree(self.lab.folder / "run/etcd", self.lab.folder / name)
 
-    @contextmanager
-    def cluster(self, name):
+    def _up(self, name):
         shutil.rmtree(self.lab.folder / "run/etcd")
         shutil.copytree(self.lab.folder / name, self.lab.folder / "run/etcd")
-        kube = Kube(self.lab.up("--keep"))
+        return Kube(self.lab.up("--keep"))
+
+    @contextmanager
+    def cluster(self, name):
+        kube = self._up(name)
         try:
             time.sleep(3)  # The API server is still filling its caches.
             yield kube, Bindings(kube)
@@ -125,7 +144,9 @@ class Bench:
             flags = ("--backend", "kubernetes", "--kubeconfig", self.lab.shipped)
             server = Server(folder, *flags, kubernetes={"scheduler_name": SCHEDULER})
             try:
-                yield server.start()
+                yield server.start(
+                    ready=False
+                )  # Asking would cost it time that the peer is spared.
             finally:
                 server.stop()
 
@@ -139,39 +160,45 @@ class Bench:
             process.wait()
 
 
-def scheduled_events(kube):
-    page = kube.call("GET", "events", limit=1)
-    return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
+def await_events(kube):
+    """Until there is one for each pod of the backlog."""
+    while kube.call("GET", "events", limit=1)["metadata"].get("remainingItemCount", 0) + 1 < PODS:
+        time.sleep(1)
+
+
+def await_rest(process):
+    eventually(lambda: process.cpu_percent(2) < 5, 120)
 
 
 def backlog(bench):
-    own, peer, trails, peaks = [], [], [], []
-    for _ in range(PAIRS):
-        with bench.cluster("pods") as (kube, bindings):
-            start = time.perf_counter()
-            with bench.offerkit() as server:
-                end = bindings.until(PODS)
-                while scheduled_events(kube) < PODS:
-                    time.sleep(1)
-                own.append(PODS / (end - start))
-                trails.append(time.perf_counter() - end)
-                peaks.append(peak_megabytes(server.process.pid))
-        with bench.cluster("pods") as (_, bindings):
-            start = time.perf_counter()
-            with bench.kube_scheduler():
-                peer.append(PODS / (bindings.until(PODS) - start))
-    compare("pending pods", own, peer)
-    print(f"  events trail by {spread(trails, '.0f')} s; peak {spread(peaks, '.0f')} MB")
+    for case in CASES:
+        own, peer, trails, peaks = [], [], [], []
+        for _ in range(PAIRS):
+            with bench.cluster(f"{case} pods") as (kube, bindings):
+                start = time.perf_counter()
+                with bench.offerkit() as server:
+                    end = bindings.until(PODS)
+                    await_events(kube)
+                    own.append(PODS / (end - start))
+                    trails.append(time.perf_counter() - end)
+                    peaks.append(peak_megabytes(server.process.pid))
+            with bench.cluster(f"{case} pods") as (_, bindings):
+                start = time.perf_counter()
+                with bench.kube_scheduler():
+                    peer.append(PODS / (bindings.until(PODS) - start))
+        compare(f"pending pods, {case}", own, peer)
+        print(f"  events trail by {spread(trails, '.0f')} s; peak {spread(peaks, '.0f')} MB")
 
 
 def submitted(bench):
     own, peer = [], []
     for _ in range(PAIRS):
-        with bench.cluster("nodes") as (_, bindings), bench.offerkit() as server:
+        with bench.cluster("mixed nodes") as (_, bindings), bench.offerkit() as server:
+            eventually(server.ready, 60)
             start = time.perf_counter()
             server.submit("a", group(count=PODS, cpu=2, memory="8Gi", gpu=1))
             own.append(PODS / (bindings.until(PODS) - start))
-        with bench.cluster("nodes") as (kube, bindings), bench.kube_scheduler():
+        with bench.cluster("mixed nodes") as (kube, bindings), bench.kube_scheduler():
             kube.create("pods", make_pod("warm-up", 1, 1, 0))
             bindings.until(1)
             start = time.perf_counter()
@@ -189,7 +216,7 @@ def compare(title, own, peer):
 def one_by_one(kube, bindings, prefix):
     """Milliseconds from sending each pod to seeing it bound."""
     times = []
-    for body in mixed_pods(prefix, 300):
+    for body in mixed_pods(prefix, SINGLES):
         bound, start = len(bindings.times), time.perf_counter()
         kube.call("POST", "pods", body=body)
         times.append(1000 * (bindings.until(bound + 1) - start))
@@ -204,16 +231,34 @@ def burst(kube, bindings, prefix):
 
 
 def at_rest(bench):
-    names = (f"r{n}" for n in count())
-    with bench.cluster("pods") as (kube, bindings), bench.kube_scheduler():
+    """Each has bound the backlog, written its events and come to rest."""
+
+    def measure(kube, bindings, pid):
         bindings.until(PODS)
-        time.sleep(5)
-        print_latency("kube-scheduler", one_by_one(kube, bindings, next(names)))
-    with bench.cluster("pods") as (kube, bindings), bench.offerkit() as server:
+        await_events(kube)
+        await_rest(psutil.Process(pid))
+        return one_by_one(kube, bindings, "r")
+
+    own, peer = [], []
+    for _ in range(PAIRS):
+        with bench.cluster("mixed pods") as cluster, bench.offerkit() as server:
+            own.append(measure(*cluster, server.process.pid))
+        with bench.cluster("mixed pods") as cluster, bench.kube_scheduler() as process:
+            peer.append(measure(*cluster, process.pid))
+    for name, percent in (("median", 50), ("p99", 99)):
+        ours, theirs = (np.percentile(times, percent) for times in (own, peer))
+        pairs = np.percentile(own, percent, axis=1) / np.percentile(peer, percent, axis=1)
+        print(f"one pod at rest, {name} of {PAIRS * SINGLES:,}: {ours:.1f} ms against", end=" ")
+        print(f"{theirs:.1f}, {ours / theirs:.2f} times as long; by pair {spread(pairs)}")
+
+
+def beside_stuck(bench):
+    names = (f"r{n}" for n in count())
+    with bench.cluster("mixed pods") as (kube, bindings), bench.offerkit() as server:
         process = psutil.Process(server.process.pid)
 
         def measure():
-            eventually(lambda: process.cpu_percent(2) < 5, 120)
+            await_rest(process)
             idle = process.cpu_percent(5)
             singles = one_by_one(kube, bindings, next(names))
             return singles, burst(kube, bindings, next(names)), idle
@@ -228,7 +273,6 @@ def at_rest(bench):
             kube.create("pods", *stuck)
             rounds.append((free, measure()))
             kube.delete("pods", labelSelector="x")
-    print_latency("offerkit", [ms for free, _ in rounds for ms in free[0]])
     singles = [np.median(stuck[0]) / np.median(free[0]) for free, stuck in rounds]
     bursts = [stuck[1] / free[1] for free, stuck in rounds]
     print(f"with {PODS:,} pods that fit nowhere, one pod takes {spread(singles)} times as long,")
@@ -236,13 +280,8 @@ def at_rest(bench):
     print(f"{spread([stuck[2] for _, stuck in rounds], '.1f')}% of a core")
 
 
-def print_latency(name, times):
-    median, p99 = np.percentile(times, [50, 99])
-    print(f"one pod at rest, {name}: median {median:.1f} ms, p99 {p99:.1f} ms", flush=True)
-
-
 def main():
-    parts = {part.__name__: part for part in (backlog, submitted, at_rest)}
+    parts = {part.__name__: part for part in (backlog, submitted, at_rest, beside_stuck)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     chosen, lab = parser.parse_args().parts, Lab("--bare")
