@@ -73,11 +73,9 @@ class Absence:
         """With the verb that was refused, since a role may allow one and not the other."""
         try:
             if self._watching:
-                response = self._api.stream(
+                self._api.stream(
                     self._path, _TIMEOUT, watch="true", resourceVersion=0, timeoutSeconds=1
-                )
-                response.close()
-                response.release_conn()
+                ).close()
             else:
                 self._api.call("GET", self._path, timeout=_TIMEOUT, limit=1)
         except ApiError as error:

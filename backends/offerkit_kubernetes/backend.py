@@ -5,11 +5,9 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
-
-import urllib3
 
 from offerkit.backend import (
     Backend,
@@ -37,6 +35,7 @@ from offerkit_kubernetes.last_words import await_last_words
 from offerkit_kubernetes.leader_label import LeaderLabel
 from offerkit_kubernetes.lease import Lease
 from offerkit_kubernetes.news import container_to_read
+from offerkit_kubernetes.response import Response
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.shared import SELECTORS, Shared
 from offerkit_kubernetes.watch import CatchUp, Kind, Watch
@@ -203,17 +202,14 @@ class KubernetesBackend(Backend):
         response = self._api.stream(
             f"{path}/log", None, container=container, follow=str(follow).lower(), tailLines=lines
         )
-
-        def close() -> None:
-            with suppress(OSError, RuntimeError, ValueError):  # It has been read to its end.
-                response.shutdown()
-
-        return Logs(_chunks(response), close)
+        return Logs(_chunks(response), response.cut)
 
 
-def _chunks(response: Any) -> Iterator[bytes]:
-    with response, suppress(urllib3.exceptions.HTTPError):
-        yield from (chunk for chunk in response.stream() if not _NO_LOG.fullmatch(chunk))
+def _chunks(response: Response) -> Iterator[bytes]:
+    with closing(response), suppress(OSError):
+        for pieces in response.batches():
+            if chunk := b"".join(piece for piece in pieces if not _NO_LOG.fullmatch(piece)):
+                yield chunk
 
 
 def _join(threads: list[threading.Thread], seconds: float) -> None:

@@ -5,10 +5,9 @@ import os
 import threading
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
-import urllib3
 from kubernetes import client, config
 from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
@@ -16,34 +15,51 @@ from offerkit.model.errors import InputError
 from offerkit_kubernetes.connections import make_pool
 from offerkit_kubernetes.credential_plugin import run_plugin
 from offerkit_kubernetes.settings import KubernetesSettings
-from offerkit_kubernetes.wire import Sockets, equip
+from offerkit_kubernetes.wire import Wire
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _BETWEEN_RENEWALS = 2.0  # Or every refused request would run the plugin.
+_HEADERS_LAST = 1.0  # The client refreshes a token minutes early, and is slow to ask.
 
 
-class Access(NamedTuple):
+class Access:
     """One reading of the kubeconfig or the service account."""
 
-    configuration: Any
-    pool: urllib3.PoolManager
-    namespace: str | None
-    impersonation: tuple[tuple[str, str], ...] = ()
-    expiry: float = math.inf
+    def __init__(
+        self,
+        configuration: Any,
+        writers: int,
+        namespace: str | None,
+        impersonation: tuple[tuple[str, str], ...] = (),
+        expiry: float = math.inf,
+    ) -> None:
+        self.wire = Wire(make_pool(configuration, writers), configuration.host)
+        self.namespace = namespace
+        self.expiry = expiry
+        self._configuration = configuration
+        self._impersonation = impersonation
+        self._headers = ""
+        self._headers_until = 0.0
 
-    def headers(self) -> urllib3.HTTPHeaderDict:
-        """Raises `InputError` if the client cannot refresh its token."""
+    def headers(self) -> str:
+        """As lines. Raises `InputError` if the client cannot refresh its token."""
+        if (now := time.monotonic()) >= self._headers_until:
+            self._headers = self._make_headers()
+            self._headers_until = now + _HEADERS_LAST
+        return self._headers
+
+    def _make_headers(self) -> str:
         try:
-            tokens = list(self.configuration.auth_settings().values())
+            tokens = list(self._configuration.auth_settings().values())
         except Exception as error:
             raise InputError(f"cannot refresh the token: {_cause(error)}") from None
-        headers = urllib3.HTTPHeaderDict()
-        for name, value in (*((t["key"], t["value"] or "") for t in tokens), *self.impersonation):
+        lines = ""
+        for name, value in (*((t["key"], t["value"] or "") for t in tokens), *self._impersonation):
             value = value.strip()  # A token's file may end with a newline.
-            if not value.isprintable():  # The HTTP client's own error would quote it.
+            if not value.isprintable():
                 raise InputError(f"the {name} header would hold a control character")
-            headers.add(name, value.encode().decode("latin-1"))
-        return headers
+            lines += f"{name}: {value}\r\n"
+        return lines
 
 
 class Credentials:
@@ -53,20 +69,11 @@ class Credentials:
         self._settings = settings
         self._renewing = threading.Lock()
         self._renew_after = 0.0
-        self._sockets: Sockets | None = None
         self._access = _load(settings)
         self.trouble: str | None = None
 
-    def equip(self, sockets: Sockets) -> None:
-        """Has all connections made as in `wire`. It comes before the first request."""
-        self._sockets = sockets
-        equip(self._access.pool, sockets)
-
     def close(self) -> None:
-        """Closes the idle connections, and the others as they come back."""
-        pools = self._access.pool.pools
-        for key in pools.keys():  # noqa: SIM118 - It cannot be iterated.
-            pools[key].close()
+        self._access.wire.close()
 
     def current(self) -> Access:
         access = self._access
@@ -79,10 +86,7 @@ class Credentials:
             if self._access is not spent or time.monotonic() < self._renew_after:
                 return
             try:
-                access = _load(self._settings)
-                if self._sockets:
-                    equip(access.pool, self._sockets)
-                self._access, self.trouble = access, None
+                self._access, self.trouble = _load(self._settings), None
             except InputError as error:
                 self.trouble = str(error)
             self._renew_after = time.monotonic() + _BETWEEN_RENEWALS
@@ -109,7 +113,7 @@ def _load(settings: KubernetesSettings) -> Access:
 def _from_service_account(settings: KubernetesSettings) -> Access:
     found = client.Configuration()
     config.load_incluster_config(found)
-    return Access(found, make_pool(found, settings.writers), _OWN_NAMESPACE.read_text().strip())
+    return Access(found, settings.writers, _OWN_NAMESPACE.read_text().strip())
 
 
 def _from_kubeconfig(settings: KubernetesSettings, file: str) -> Access:
@@ -134,8 +138,7 @@ def _from_kubeconfig(settings: KubernetesSettings, file: str) -> Access:
     loader.load_and_set(found)
     if proxy := cluster.get("proxy-url"):  # Older clients ignore it.
         found.proxy = proxy
-    pool = make_pool(found, settings.writers)
-    return Access(found, pool, context.get("namespace"), impersonation, expiry)
+    return Access(found, settings.writers, context.get("namespace"), impersonation, expiry)
 
 
 def _impersonation(user: dict[str, Any]) -> tuple[tuple[str, str], ...]:

@@ -176,8 +176,8 @@ class View:
 
     def apply_pods(self, pods: dict[str, Pod | None], complete: bool) -> None:
         changes = list((dict.fromkeys(self.pods) | pods if complete else pods).items())
-        # A list comes in name order, and the line is by age.
-        changes.sort(key=lambda change: change[1].created if change[1] else "")
+        if complete:  # A list comes in name order, and the line is by age.
+            changes.sort(key=lambda change: change[1].created if change[1] else "")
         earlier = {}
         for uid, pod in changes:
             earlier[uid] = old = self.pods.pop(uid, None)

@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import tenacity
-import urllib3
 
 from offerkit_kubernetes.absence import Absence
 from offerkit_kubernetes.api import NO_ANSWER, Api, ApiError, Raw
 from offerkit_kubernetes.decoding import cause_of, decode
+from offerkit_kubernetes.response import Response
 
 log = logging.getLogger(__name__)
 
@@ -226,28 +226,41 @@ class Watch:
                 if goal and any(e["object"]["metadata"]["resourceVersion"] == goal for e in events):
                     return True
             return False
-        except (urllib3.exceptions.HTTPError, OSError) as error:
+        except OSError as error:
             raise ApiError(NO_ANSWER, f"the watch was dropped: {error}") from None
         finally:
             response.close()
-            response.release_conn()
 
     def _take(self, events: list[Raw]) -> None:
+        """Applies them together, but for two changes to one object, of which each may matter."""
+        kind, digests, version = self._kind, dict[str, Any](), self._version
+
+        def flush() -> None:
+            if digests:
+                kind.apply(digests.copy(), False)
+                digests.clear()
+            self._version = version
+
         for event in events:
-            raw, kind = event["object"], self._kind
+            raw = event["object"]
             if event["type"] == "ERROR":  # It comes with HTTP 200.
+                flush()
                 raise ApiError(raw.get("code", NO_ANSWER), raw.get("message", ""))
             if event["type"] != "BOOKMARK":
+                if (key := _key(kind, raw)) in digests:
+                    flush()
                 # A deletion carries the last state, which may be the only word of how a pod ended.
-                kind.apply({_key(kind, raw): _digest(kind, raw, self._unreadable)}, False)
-            if event["type"] == "DELETED":
-                kind.apply({_key(kind, raw): None}, False)
-                self._unreadable.discard(_key(kind, raw))
-            self._version = raw["metadata"]["resourceVersion"]
+                digests[key] = _digest(kind, raw, self._unreadable)
+                if event["type"] == "DELETED":
+                    flush()
+                    digests[key] = None
+                    self._unreadable.discard(key)
+            version = raw["metadata"]["resourceVersion"]
+        flush()
 
 
-def _batches(response: Any) -> Iterator[list[Raw]]:
+def _batches(response: Response) -> Iterator[list[Raw]]:
     rest = b""
-    for chunk in response.stream(1 << 20):
-        *lines, rest = (rest + chunk).split(b"\n")
+    for pieces in response.batches():
+        *lines, rest = b"".join([rest, *pieces]).split(b"\n")
         yield [decode(line) for line in lines if line]
