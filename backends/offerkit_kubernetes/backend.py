@@ -117,7 +117,7 @@ class KubernetesBackend(Backend):
         on_state = partial(shared.set_state, kind.path)
         if_absent = partial(locked, kind.if_absent) if kind.if_absent else None
         guarded = kind._replace(apply=apply, if_absent=if_absent)
-        return Watch(self._api, guarded, shared.stopping, on_state)
+        return Watch(self._api, guarded, shared.stopping, on_state, shared.let_news_gather)
 
     def _follow(self, watch: Watch, after: list[str]) -> None:
         self._shared.wait_until_fresh(after)

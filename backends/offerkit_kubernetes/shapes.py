@@ -3,11 +3,10 @@
 from functools import lru_cache
 
 import msgspec
-from msgspec.structs import replace
 
-from offerkit.model.pod_rules import MAX_INT32, MAX_LABELS, add_pod_rules, excess
+from offerkit.model.pod_rules import MAX_INT32, MAX_LABELS, RULE_KEYS, add_pod_rules, excess
 from offerkit.model.resources import DEFAULT_GPU_VENDOR
-from offerkit.model.shapes import NO_RULES, Rules, Shape, make_shape
+from offerkit.model.shapes import Rules, Shape, make_shape
 from offerkit_kubernetes.api import Raw
 from offerkit_kubernetes.features import needed_features
 from offerkit_kubernetes.requests import effective_requests, few_enough, host_ports, to_amounts
@@ -64,14 +63,25 @@ def read_shape(pod: Raw, outside: bool = False) -> Shape:
         blocked = "a submitted pod cannot have resource claims (DRA); ask for resources instead"
     elif len(vendors) > 1:
         blocked = "it asks for GPUs of several vendors, which offerkit cannot place"
-    rules = replace(
-        add_pod_rules(NO_RULES, spec, pod["metadata"].get("labels")),
-        gpu_vendor=vendors[0] if vendors else DEFAULT_GPU_VENDOR,
+    if cause := _too_many_labels(pod["metadata"]):
+        return _blocked_shape(amounts, cause)
+    vendor = vendors[0] if vendors else DEFAULT_GPU_VENDOR
+    given = {key: spec[key] for key in RULE_KEYS if key in spec}
+    # Only spread constraints read the labels, which often differ from pod to pod.
+    labels = pod["metadata"].get("labels") if "topologySpreadConstraints" in given else None
+    rules = Rules(
+        gpu_vendor=vendor,
         host_ports=host_ports(spec),
         volumes=claims(pod),
         blocked=blocked,
         features=needed_features(spec),
     )
-    shape = make_shape(amounts, rules=rules)
-    cause = excess(shape) or _too_many_labels(pod["metadata"])
-    return _blocked_shape(amounts, cause) if cause else _checked(shape)
+    return _shape(tuple(amounts.items()), rules, msgspec.json.encode((given, labels)))
+
+
+@lru_cache(4096)
+def _shape(amounts: tuple[tuple[str, int], ...], rules: Rules, more: bytes) -> Shape:
+    """`more` is the JSON of a spec's rules, and of its pod's labels."""
+    shape = make_shape(dict(amounts), rules=add_pod_rules(rules, *msgspec.json.decode(more)))
+    cause = excess(shape)
+    return _blocked_shape(dict(amounts), cause) if cause else _checked(shape)

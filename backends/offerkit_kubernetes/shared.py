@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from offerkit.backend import Emit
 from offerkit.model.events import Connected, Disconnected, Event
+from offerkit_kubernetes.kinds import PODS
 from offerkit_kubernetes.settings import KubernetesSettings
 from offerkit_kubernetes.view import View
 
@@ -18,6 +19,8 @@ Job = Callable[[], None]
 SELECTORS = "selectors"  # A source: stale until those that there are at the start are judged.
 
 _CHORE_WRITERS = 4
+_BACKLOG = 100  # So many jobs take the writers longer than the pause below.
+_GATHER_FOR = 0.05
 _MOST_CHORES = 200_000  # Past this the oldest are dropped: none is needed for scheduling.
 
 
@@ -47,6 +50,7 @@ class Shared:
         self._to_judge = threading.Condition(self._lock)
         self._stale: dict[str, str | None] = {}  # With its trouble, if any.
         self._complained = self._opened = False
+        self._held: list[Event] = []
         self._jobs: deque[Job] = deque()
         self._chores: deque[Job] = deque(maxlen=_MOST_CHORES)
         self._running = {True: 0, False: 0}  # By whether the job is a chore.
@@ -62,8 +66,18 @@ class Shared:
                 self._to_judge.notify()
 
     def _tell(self, events: list[Event]) -> None:
-        if self._emit and not self.stopping.is_set():
+        if self._emit is None or self.stopping.is_set():
+            return
+        self._held += events
+        if not self._is_about_to_connect():
+            events, self._held = self._held, []
             self._emit(events)
+
+    def _is_about_to_connect(self) -> bool:
+        """The first pods then go with `Connected`, so that one step places and stores them."""
+        if self._opened or self._failure:
+            return False
+        return self._stale.keys() <= {PODS, SELECTORS} and not any(self._stale.values())
 
     def expect(self, sources: list[str]) -> None:
         """Each is stale until it says otherwise."""
@@ -167,6 +181,11 @@ class Shared:
             queue.appendleft(job) if urgent else queue.append(job)
             if not chore or self._next_queue():
                 self._work.notify()
+
+    def let_news_gather(self) -> None:
+        """Pauses while a new launch would only queue: news costs far less in batches."""
+        if len(self._jobs) > _BACKLOG:
+            self.stopping.wait(_GATHER_FOR)
 
     def _next_queue(self) -> deque[Job] | None:
         if not (self.connected and self.may_write()):

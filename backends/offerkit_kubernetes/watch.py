@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -65,17 +66,34 @@ def _digest(kind: Kind, raw: Raw, unreadable: set[str]) -> Any:
 
 
 def list_all(api: Api, kind: Kind, unreadable: set[str]) -> tuple[dict[str, Any], str]:
-    """Page by page, so that only one page is ever held whole."""
+    """Page by page, so that few are held whole. The server makes each while the last is read."""
     digests: dict[str, Any] = {}
-    token = None
-    while True:
-        query: Raw = {"limit": _PAGE, "continue": token}
-        page = api.call("GET", kind.path, timeout=120, **query)
+    for page in _pages(api, kind.path):
         for raw in page["items"] or ():
             digests[_key(kind, raw)] = _digest(kind, raw, unreadable)
-        if not (token := page["metadata"].get("continue")):
-            unreadable.intersection_update(digests)
-            return digests, page["metadata"]["resourceVersion"]
+    unreadable.intersection_update(digests)
+    return digests, page["metadata"]["resourceVersion"]
+
+
+def _pages(api: Api, path: str) -> Iterator[Raw]:
+    def get(token: str | None) -> Raw:
+        query: Raw = {"limit": _PAGE, "continue": token}
+        return api.call("GET", path, timeout=120, **query)
+
+    def get_into(future: Future[Raw], token: str) -> None:
+        try:
+            future.set_result(get(token))
+        except Exception as error:
+            future.set_exception(error)
+
+    page = get(None)
+    while token := page["metadata"].get("continue"):
+        following = Future[Raw]()
+        # An executor's thread would keep the process from exiting while the server is silent.
+        threading.Thread(target=get_into, args=(following, token), daemon=True).start()
+        yield page
+        page = following.result()
+    yield page
 
 
 class CatchUp(NamedTuple):
@@ -92,11 +110,13 @@ class Watch:
         kind: Kind,
         stopping: threading.Event,
         on_state: Callable[[str | None], None],
+        between_batches: Callable[[], None] = lambda: None,
     ) -> None:
         self._api = api
         self._kind = kind
         self._stopping = stopping
         self._on_state = on_state
+        self._between_batches = between_batches
         self._version: str | None = None
         self._fresh = False
         self._quiet = False  # Whether the last watch ran its course without a word.
@@ -225,6 +245,7 @@ class Watch:
                 self._take(events)
                 if goal and any(e["object"]["metadata"]["resourceVersion"] == goal for e in events):
                     return True
+                self._between_batches()
             return False
         except OSError as error:
             raise ApiError(NO_ANSWER, f"the watch was dropped: {error}") from None

@@ -27,6 +27,9 @@ def start_logging(settings: ServerSettings) -> None:
     # Libraries stay at warnings whatever the level: their debug logs hold request bodies.
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.captureWarnings(True)
+    # No format shows a line's caller, thread or process, and they are slow to find.
+    logging._srcfile = None  # noqa: SLF001 - The logging HOWTO has this for the purpose.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     # A followed log is cut off on purpose when a term ends.
     logging.getLogger("uvicorn.error").addFilter(
         lambda record: "without completing response" not in str(record.msg)
