@@ -149,7 +149,7 @@ class KubernetesBackend(Backend):
         self._shared.wait_until_telling(None)
         while not self._shared.stopping.is_set():
             with suppress(queue.Empty):
-                self._commands.take(self._inbox.get(timeout=_TICK))
+                self._commands.take(self._inbox.get(timeout=max(tick_at - time.monotonic(), 0)))
                 self._inbox.task_done()
             if time.monotonic() >= tick_at:
                 tick_at = time.monotonic() + _TICK

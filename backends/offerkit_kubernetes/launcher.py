@@ -1,6 +1,7 @@
 """Carrying out launches: a pod for a submitted executor, a binding for an outside one."""
 
 import time
+from collections import deque
 from functools import partial
 from itertools import chain
 
@@ -24,6 +25,7 @@ from offerkit_kubernetes.templates import make_pod, pod_name
 from offerkit_kubernetes.view import View
 
 _PROVISIONING_LIMIT = 600.0  # As kube-scheduler's.
+_VOUCH_AFTER = 1.0
 
 
 class Launcher:
@@ -49,6 +51,7 @@ class Launcher:
         self._claimed: dict[str, dict[str, Flight]] = {}  # By node: past their last check.
         self._parked: dict[str, Flight] = {}
         self._boarding: list[Flight] = []
+        self._departed = deque[tuple[float, list[Flight]]]()  # Each recent step's, and when.
         self._short_runs: set[str] = set()  # In this step, a launch of each has found no pod.
         self._in_doubt: dict[str, Job] = {}
         self._convoys = Convoys(api, shared, settings.scheduler_name, self)
@@ -76,6 +79,8 @@ class Launcher:
         self._short_runs.clear()
         for flight in flights:
             self.start(flight)
+        if flights:
+            self._departed.append((time.monotonic(), flights))
 
     def start(self, flight: Flight, urgent: bool = False) -> None:
         self._shared.add(partial(self._fly, flight), urgent=urgent)
@@ -94,9 +99,17 @@ class Launcher:
 
     def tick(self) -> None:
         self._convoys.tick()
+        self._vouch_for_queued()
         jobs, self._in_doubt = self._in_doubt, {}
         for job in jobs.values():
             self._shared.add(job)
+
+    def _vouch_for_queued(self) -> None:
+        """The core would take launches that only wait for a writer for lost."""
+        while self._departed and self._departed[0][0] + _VOUCH_AFTER <= time.monotonic():
+            for flight in self._departed.popleft()[1]:
+                if flight.id in self.flights and not (flight.sent or flight.end):
+                    self.reconcile(flight)
 
     def review_parked(self) -> None:
         self._binder.tick()
@@ -254,12 +267,12 @@ class Launcher:
                 self.review_parked()
 
     def _verify(self, flight: Flight, reason: str) -> None:
-        """Without an answer it stays in doubt. The core asks again, unless it has had news."""
+        """Without an answer it is tried again: the core does not ask once it has had news."""
         try:
             raw = self._api.find(path_of("pods", flight.namespace, flight.name))
         except ApiError:
             with self._shared.changing():
-                if flight.convoy and flight.id in self.flights:
+                if flight.id in self.flights:
                     self._in_doubt[flight.id] = partial(self._verify, flight, reason)
             return
         ours = raw and raw["spec"].get("schedulerName") in self._scheduler_names

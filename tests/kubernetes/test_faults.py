@@ -1,5 +1,7 @@
 import signal
+import time
 from collections import Counter
+from itertools import chain
 
 import pytest
 import yaml
@@ -103,6 +105,17 @@ def test_pods_deleted_while_their_bindings_are_queued_leak_nothing(kube, schedul
     kube.create("pods", pod("whole", cpu=100))
     eventually(lambda: kube.node_of("whole"))
     eventually(lambda: server.metric("offerkit_live_executors") == 1)
+
+
+def test_launches_that_queue_for_longer_than_lost_after_are_not_written_off(kube, relay, scheduler):
+    kube.create("nodes", node("n", cpu=20))
+    relay.before = lambda write: time.sleep(0.4)
+    settings = {"kubernetes": {"writers": 1}, "failures": {"lost_after": "4s"}}
+    server = scheduler(kube, relay.kubeconfig, **settings).start()
+    server.submit("a", cpu=1, count=13)
+    eventually(lambda: len(relay.writes) >= 13)
+    attempts = [each["attempts"] for each in server.status("a")["executors"]]
+    assert [attempt["state"] for attempt in chain(*attempts)] == ["starting"] * 13
 
 
 def test_a_restart_adopts_each_pod_once_and_replaces_one_that_came_and_went(kube, scheduler):
