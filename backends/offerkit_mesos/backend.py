@@ -1,4 +1,4 @@
-"""The Mesos backend: one thread subscribes and listens, one calls, and one polls the agents."""
+"""The Mesos backend: a thread each to listen, to translate commands, to call and to poll agents."""
 
 import logging
 import queue
@@ -30,7 +30,7 @@ from offerkit_mesos import tasks
 from offerkit_mesos.masters import Masters, MesosError, Operator, Raw, read_credentials
 from offerkit_mesos.sandbox import open_files, read_logs
 from offerkit_mesos.settings import MesosSettings
-from offerkit_mesos.subscription import Subscription
+from offerkit_mesos.subscription import Request, Subscription
 from offerkit_mesos.translator import Translator
 from offerkit_mesos.troubles import Troubles
 from offerkit_mesos.users import default_user
@@ -51,6 +51,7 @@ class MesosBackend(Backend):
         self._credentials = read_credentials(settings)
         self._operator = Operator(self._credentials)
         self._inbox: queue.SimpleQueue[Sequence[Command] | None] = queue.SimpleQueue()
+        self._calls = queue.SimpleQueue[tuple[Subscription, Request, Raw | None] | None]()
         self._lock = threading.RLock()
         self._stopping = threading.Event()
         self._subscription: Subscription | None = None
@@ -79,6 +80,7 @@ class MesosBackend(Backend):
         self._framework_id = store.read().get(_FRAMEWORK)
         self._translator = Translator(self._settings, instance_id(store))
         self._threads = [start_thread(body, self._fail) for body in (self._listen, self._call)]
+        start_thread(self._translate, self._fail)
         start_thread(self._poll, self._fail)
 
     def send(self, commands: Sequence[Command]) -> None:
@@ -234,23 +236,37 @@ class MesosBackend(Backend):
                     if translator.calls:
                         self._inbox.put(())
 
+    def _translate(self) -> None:
+        """Hands on each command's calls at once, and makes the next while the master works."""
+        while (commands := self._inbox.get()) is not None:
+            for command in commands:
+                with self._translating() as translator:
+                    translator.on_command(command)
+                self._hand_on_calls()
+            self._hand_on_calls()
+        self._calls.put(None)
+
+    def _hand_on_calls(self) -> None:
+        with self._lock:
+            calls, self._translator.calls = self._translator.calls, []
+            subscription = self._subscription if self._subscribed else None
+        # Calls that are dropped are made good by reconciling at the next subscription.
+        if subscription:
+            for kind, body in calls:
+                self._calls.put((subscription, subscription.request(kind, body), body))
+
     def _call(self) -> None:
         """One thread makes all calls, so a revive never overtakes an earlier decline."""
-        while (commands := self._inbox.get()) is not None:
-            with self._translating() as translator:
-                for command in commands:
-                    translator.on_command(command)
-                calls, translator.calls = translator.calls, []
-                subscription = self._subscription if self._subscribed else None
-            # Calls that are dropped here are made good by reconciling at the next subscription.
-            for kind, body in calls:
-                if subscription is None or not self._make_call(subscription, kind, body):
-                    break
+        failed = None
+        for subscription, request, body in iter(self._calls.get, None):
+            if subscription is not failed and not self._make_call(subscription, request, body):
+                failed = subscription
 
-    def _make_call(self, subscription: Subscription, kind: str, body: Raw | None) -> bool:
+    def _make_call(self, subscription: Subscription, request: Request, body: Raw | None) -> bool:
+        kind = request.kind
         try:
             self._must_lead()
-            subscription.call(kind, body)
+            subscription.call(request)
         except MesosError as error:
             if not (error.status == 400 and kind == "ACCEPT" and body):
                 subscription.end(str(error))

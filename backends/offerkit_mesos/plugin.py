@@ -12,7 +12,7 @@ INSTALL = 'pip install ./backends/http-parser ".[mesos]"'
 
 
 def _create(settings: MesosSettings, nodes: Sequence[Node] | None) -> Backend:
-    if find_spec("pymesos") is None:
+    if not all(map(find_spec, ("pymesos", "google", "google.protobuf"))):
         raise OperationError(
             f"the mesos backend needs its extra; in offerkit's folder, run: {INSTALL}"
         )

@@ -12,8 +12,10 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from offerkit.model.errors import OperationError
+from offerkit_mesos.encoding import encode
 from offerkit_mesos.masters import Credentials, MesosError, Raw
 
 _interrupt_handler = signal.getsignal(signal.SIGINT)
@@ -30,6 +32,12 @@ logging.getLogger("kazoo").setLevel(logging.CRITICAL)
 
 _CALL_TIMEOUT = 15
 _LOOK_UP_EVERY = 0.05  # So long a handover may wait for this thread.
+
+
+class Request(NamedTuple):
+    kind: str
+    media_type: str
+    content: bytes
 
 
 class _Driver(MesosSchedulerDriver):  # type: ignore[misc]
@@ -53,6 +61,22 @@ class _Driver(MesosSchedulerDriver):  # type: ignore[misc]
 
     def change_master(self, master: str) -> None:
         self.redirect = master
+
+    def post(self, media_type: str, content: bytes) -> tuple[int, bytes]:
+        """Returns the answer's status and body. pymesos itself can send only JSON."""
+        with self._lock:
+            if (connection := self._get_conn()) is None:
+                raise ConnectionError("not connected")
+            headers = {"Content-Type": media_type, "Mesos-Stream-Id": self.stream_id}
+            if self._basic_credential:
+                headers["Authorization"] = self._basic_credential
+            try:
+                connection.request("POST", "/api/v1/scheduler", content, headers)
+                response = connection.getresponse()
+                return response.status, response.read()
+            except Exception:
+                self._close()
+                raise
 
     def on_close(self) -> None:
         with self._lock:
@@ -130,15 +154,18 @@ class Subscription:
                 raise OperationError(message + hint) from None
             raise MesosError(message) from None
 
-    def call(self, kind: str, body: Raw | None = None) -> None:
+    def request(self, kind: str, body: Raw | None) -> Request:
+        call: Raw = {"type": kind, "framework_id": {"value": self.framework_id}}
+        return Request(kind, *encode(call if body is None else call | {kind.lower(): body}))
+
+    def call(self, request: Request) -> None:
         """pymesos's own methods return in silence when disconnected, and lack several fields."""
-        request = {"type": kind, "framework_id": {"value": self.framework_id}}
+        kind = request.kind
         try:
-            # Its default for `headers` is shared by all drivers.
-            self._driver._send(request | ({} if body is None else {kind.lower(): body}), headers={})
-        except RuntimeError as error:
-            # After its first line, the message repeats the request with its `env` values.
-            first = str(error).partition("\n")[0]
-            raise MesosError(f"{kind}: {first}", 400 if "request 400" in first else None) from None
+            status, answer = self._driver.post(request.media_type, request.content)
         except (OSError, http.client.HTTPException) as error:
             raise MesosError(f"{kind}: {error!r}") from None
+        if not 200 <= status < 300:
+            cause = answer.decode(errors="replace").partition("\n")[0]
+            message = f"{kind}: the master answered {status}: {cause}"
+            raise MesosError(message, 400 if status == 400 else None)

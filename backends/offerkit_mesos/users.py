@@ -3,6 +3,7 @@
 import getpass
 import re
 from collections.abc import Iterable
+from functools import cache
 
 from offerkit.model.errors import ForbiddenError, InputError, quote
 from offerkit_mesos.masters import Raw
@@ -13,10 +14,11 @@ _STEER_THE_EXECUTOR = re.compile(
     r"(LD|MESOS|LIBPROCESS|GLOG|GLIBC|OPENSSL|SASL)_.*|GCONV_PATH|.*=.*", re.DOTALL
 )
 _STEER_DOCKER = re.compile(r"DOCKER_.*|PATH|HOME")
+_own_user = cache(getpass.getuser)  # It may ask a directory service, and each task needs it.
 
 
 def default_user(settings: MesosSettings) -> str:
-    return settings.user or getpass.getuser()
+    return settings.user or _own_user()
 
 
 def check_variables(names: Iterable[str], docker: bool) -> None:
