@@ -20,6 +20,7 @@ class Affinity(DynamicFilter):
     reason = Reason("affinity", "not near the pods that its affinity wants", remote=True)
     unblocked_by = frozenset()
     reaches_far = False
+    rules = ("affinity",)
 
     def applies(self, ask: Ask) -> bool:
         return bool(ask.group.shape.rules.affinity)

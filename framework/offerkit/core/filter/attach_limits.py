@@ -16,6 +16,7 @@ from offerkit.core.state.reasons import Reason
 class AttachLimits(NodeFilter):
     reason = Reason("attach-limit", "at the limit of attached {} volumes")
     unblocked_by = frozenset({Change.VOLUMES})
+    rules = ("volumes",)
 
     def applies(self, ask: Ask) -> bool:
         return bool(ask.group.shape.rules.volumes and self._limited(ask))

@@ -80,6 +80,8 @@ class DynamicFilter(Filter, ABC):
     reaches_far: ClassVar[bool] = True
     # Whether placing more never makes a node pass, so that the order of a gang's members is moot.
     monotone: ClassVar[bool] = False
+    # Fields of `Rules`. If it names any, it is never asked about a shape that has none of them.
+    rules: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def applies(self, ask: Ask) -> bool:

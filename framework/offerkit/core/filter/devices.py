@@ -52,6 +52,7 @@ class SharedClaims(DynamicFilter):
     reason = Reason("shared-claim", "away from the devices of claim {}", remote=True)
     unblocked_by = frozenset({Change.RELEASED, Change.FREED})
     monotone = True
+    rules = ("claims",)
 
     def applies(self, ask: Ask) -> bool:
         return bool(ask.demand.shared_claims)
@@ -78,6 +79,7 @@ class VacatedClaims(NodeFilter):
     """A victim's replacement would keep the claim that they share, and its devices, for ever."""
 
     reason = Reason("claim-vacated", "where claim {} is being freed for another ask")
+    rules = ("claims", "joins")
 
     def applies(self, ask: Ask) -> bool:
         return bool(ask.demand.shared_claims or ask.demand.shape.rules.joins)

@@ -11,6 +11,7 @@ from offerkit.core.state.reasons import Reason
 
 class MaxPerNode(NodeFilter):
     reason = Reason("max-per-node", "at max_per_node")
+    rules = ("max_per_node",)
 
     def applies(self, ask: Ask) -> bool:
         return ask.group.shape.rules.max_per_node is not None

@@ -16,6 +16,7 @@ class OneUser(DynamicFilter):
     unblocked_by = frozenset({Change.VOLUMES, Change.RELEASED})
     regrouped_by = frozenset({Change.VOLUMES})
     monotone = True
+    rules = ("volumes",)
 
     def _volumes(self, ask: Ask) -> list[str]:
         known = (self.cluster.volumes.get(name) for name in ask.group.shape.rules.volumes)

@@ -17,7 +17,7 @@ from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.dirty import Change
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.reasons import Blocked, Cause
-from offerkit.model.shapes import Shape
+from offerkit.model.shapes import Rules, Shape
 
 KINDS: list[type[Filter]] = [resolve_name(f"{__package__}.{name}") for name in FILTERS]
 
@@ -54,6 +54,11 @@ class Pipeline:
         filters = [kind(cluster) for kind in KINDS]
         self._static = [each for each in filters if isinstance(each, StaticFilter)]
         self._dynamic = [each for each in filters if isinstance(each, DynamicFilter)]
+        self._concerned = lru_cache(4096)(self._concerned_by)
+        self.unblocked_by = {
+            change: [each for each in self._dynamic if change in each.unblocked_by]
+            for change in Change
+        }
         self.reasons = [each.reason for each in filters]
         self.regrouped_by = frozenset[Change]().union(*(f.regrouped_by for f in self._dynamic))
         self.watched = self.regrouped_by.union(*(f.unblocked_by for f in self._dynamic))
@@ -85,7 +90,14 @@ class Pipeline:
         return Eligibility(mask, bool(mask.any()), not twice.any(), passed, tuple(causes))
 
     def applying(self, ask: Ask) -> list[DynamicFilter]:
-        return [each for each in self._dynamic if each.applies(ask)]
+        return [each for each in self._concerned(ask.group.shape.rules) if each.applies(ask)]
+
+    def _concerned_by(self, rules: Rules) -> list[DynamicFilter]:
+        return [
+            each
+            for each in self._dynamic
+            if not each.rules or any(getattr(rules, name) not in ((), None) for name in each.rules)
+        ]
 
     def dynamic_checks(self, ask: Ask) -> Checks:
         return self._checks(ask, self.applying(ask))
@@ -130,9 +142,6 @@ class Pipeline:
     def keys(self, ask: Ask) -> list[tuple[DynamicFilter, Hashable]]:
         """What the filters tell this ask from others of its shape by."""
         return [(f, key) for f in self.applying(ask) if (key := f.key(ask)) is not None]
-
-    def unblocked_by(self, change: Change) -> list[DynamicFilter]:
-        return [each for each in self._dynamic if change in each.unblocked_by]
 
     def reaches_far(self, ask: Ask) -> bool:
         """Whether a node can stop passing for the ask without a change on that node."""

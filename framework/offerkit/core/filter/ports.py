@@ -44,6 +44,7 @@ class HostPorts(NodeFilter):
     """A port that a process binds on its node, whatever range the node offers."""
 
     reason = FixedPorts.reason
+    rules = ("host_ports",)
 
     def applies(self, ask: Ask) -> bool:
         return bool(ask.group.shape.rules.host_ports)

@@ -20,6 +20,7 @@ class SpareVolumes(DynamicFilter):
     reason = Reason("no-spare-volume", "without a free volume for claim {}", remote=True)
     unblocked_by = frozenset({Change.VOLUMES, Change.RELEASED})
     monotone = True
+    rules = ("volumes",)
 
     def __init__(self, cluster: ClusterState) -> None:
         super().__init__(cluster)

@@ -33,6 +33,7 @@ class TopologySpread(DynamicFilter):
     reason = Reason("spread", "ruled out by topology spread", remote=True)
     unblocked_by = frozenset()
     reaches_far = False
+    rules = ("spread",)
 
     def applies(self, ask: Ask) -> bool:
         return bool(ask.group.shape.rules.spread)

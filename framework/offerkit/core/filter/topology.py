@@ -26,6 +26,7 @@ class OneDomain(DynamicFilter):
     unblocked_by = frozenset()  # `Accounts` has the run's asks tried again when any of it leaves.
     reaches_far = False
     monotone = True
+    rules = ("topology",)
 
     def applies(self, ask: Ask) -> bool:
         return ask.topology is not None and ask.topology.required is not None

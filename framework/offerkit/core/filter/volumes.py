@@ -11,6 +11,7 @@ from offerkit.core.state.reasons import Blocked, Reason
 class Volumes(NodeFilter):
     reason = Reason("volume", "out of reach of volume {}")
     unblocked_by = frozenset({Change.VOLUMES})
+    rules = ("volumes",)
 
     def applies(self, ask: Ask) -> bool:
         return bool(ask.group.shape.rules.volumes)

@@ -47,16 +47,18 @@ class Attempts:
         self, ask: Ask, executors: list[Executor], places: list[Assignment], known_id: str = ""
     ) -> list[Allocation]:
         """Gives each executor an attempt in its place."""
-        now, allocations = self._clock.now, []
-        for executor, (node, gpus, ports, grants) in zip(executors, places, strict=True):
+        now, allocations, node = self._clock.now, [], None
+        for executor, place in zip(executors, places, strict=True):
+            if place.node is not node:
+                node = place.node
+                name, host = node.name, node.node.host or node.name
             earlier = executor.attempts
             number = earlier[-1].number + 1 if earlier else 0
-            attempt_id = known_id or f"{ask.id}.{executor.index}.{number}"
-            host = node.node.host or node.name
-            attempt = Attempt(attempt_id, number, node.name, host, gpus, ports, now)
-            attempt.grants = grants
+            key = known_id or f"{ask.id}.{executor.index}.{number}"
+            attempt = Attempt(key, number, name, host, place.gpus, place.ports, now)
+            attempt.grants = place.grants
             executor.attempts = (*earlier[1 - KEPT_ATTEMPTS :], attempt) if earlier else (attempt,)
-            allocations.append(Allocation(ask, executor, attempt, node))
+            allocations.append(Allocation(ask, executor, attempt, place.node))
         move_all(executors, STARTING)
         self._outbox.record_all(executors)
         return allocations

@@ -71,20 +71,26 @@ class Runs:
         if record.application.is_gang:
             run.gang = SubmittedGang(run)
             self.activate_after_backoff(run)
-        if record.unmet:
+        if record.awaits and record.unmet:
             self.new_followers.append(run)
-        for ask in run.asks.values():
-            ask.suspended = self.suspensions.reason_for(record)
+        suspended = self.suspensions.reason_for(record)
         for executor in stored:
             run.asks[executor.group].executors[executor.index] = executor
         for ask in run.asks.values():
+            ask.suspended = suspended
+        for ask in run.asks.values():
             self._take_up(ask)
-        self.suspensions.show(run)
+        if suspended or record.awaits or record.reason:
+            self.suspensions.show(run)
         return run
 
     def _take_up(self, ask: Ask) -> None:
         record = ask.run.record
         size = record.sizes[ask.group.name]
+        if not ask.executors and record.ended is None:
+            self.resize(ask, size, new=size)
+            self.enqueue(ask, (), [range(size)] if size else ())
+            return
         kept = [executor for executor in ask.executors.values() if not executor.removed]
         count = size - len(ask.executors) + len(kept)
         self.resize(ask, count, new=count)
@@ -223,6 +229,8 @@ class Runs:
         self._clock.timers.cancel(("soft gang", record.id))
         for ask in run.asks.values():
             ask.pending, ask.backlog = [], None  # Those without a record need none.
+            if ask.finished == ask.count > 0 and not (ask.on_nodes or ask.gang):
+                continue
             executors = (ask.executors[slot] for slot in sorted(ask.executors))
             self.withdraw(ask, executors, f"the application {ENDINGS[state]}")
         self.drop_stand_ins(run.gang)

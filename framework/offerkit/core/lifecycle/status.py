@@ -85,30 +85,25 @@ class StatusUpdates:
 
     def update(self, statuses: Iterable[ExecutorChanged]) -> None:
         """Follows them in order. Routine ones in a row, of one ask and state, go as one batch."""
-        batch: dict[str, Allocation] = {}
-        ask, state, allocations = None, RUNNING, self._allocations
+        batch: list[Allocation] = []
+        ask, state, find = None, RUNNING, self._allocations.get
         for status in statuses:
-            key = status.attempt
-            allocation = allocations.get(key)
+            allocation = find(status.attempt)
             alike = allocation and allocation.ask is ask and status.state is state
-            routine = allocation and alike and key not in batch and _is_routine(allocation, status)
-            if batch and not routine:
-                self._follow_batch(state, list(batch.values()))
-                batch, allocation = {}, allocations.get(key)
+            if not (alike and allocation and _take_routine(allocation, status)):
+                if batch:
+                    self._follow_batch(state, batch)
+                    batch, allocation = [], find(status.attempt)
+                if not (allocation and _begins_batch(allocation, status)):
+                    ask = None
+                    self._update(status)
+                    continue
+                ask, state = allocation.ask, status.state
+            batch.append(allocation)
             if status.receipt is not None:
                 self._outbox.commands.append(Acknowledge(status.receipt))
-            if allocation is None:
-                self._update_unknown(status)
-            elif batch or _begins_batch(allocation, status):
-                ask, state, attempt = allocation.ask, status.state, allocation.attempt
-                batch[key], attempt.reason = allocation, status.reason
-                attempt.backend_id = status.backend_id or attempt.backend_id
-                if state is FINISHED:
-                    attempt.exit_code = status.exit_code
-            else:
-                self._update(allocation, status)
         if batch:
-            self._follow_batch(state, list(batch.values()))
+            self._follow_batch(state, batch)
 
     def _follow_batch(self, state: ExecutorState, batch: list[Allocation]) -> None:
         ask = batch[0].ask
@@ -119,7 +114,13 @@ class StatusUpdates:
             self._attempts.end_all(ask, batch, state)
             self._retries.all_finished(ask, len(batch))
 
-    def _update(self, allocation: Allocation, status: ExecutorChanged) -> None:
+    def _update(self, status: ExecutorChanged) -> None:
+        if status.receipt is not None:
+            self._outbox.commands.append(Acknowledge(status.receipt))
+        allocation = self._allocations.get(status.attempt)
+        if allocation is None:
+            self._update_unknown(status)
+            return
         attempt = allocation.attempt
         if status.unreachable or (status.unlisted and _may_run_unseen(allocation)):
             self._contact.doubt(attempt.id, self._clock.now)
@@ -220,19 +221,26 @@ def _begins_batch(allocation: Allocation, status: ExecutorChanged) -> bool:
     expected = status.state is RUNNING or (
         status.state is FINISHED and finish_is_final(allocation.ask)
     )
-    return expected and _is_routine(allocation, status)
+    return expected and _take_routine(allocation, status)
 
 
-def _is_routine(allocation: Allocation, status: ExecutorChanged) -> bool:
-    """Whether a start or a finish is all that has happened to the attempt."""
-    attempt = allocation.attempt
+def _take_routine(allocation: Allocation, status: ExecutorChanged) -> bool:
+    """Copies a start or a finish into its attempt, if that is new and all that has happened."""
+    attempt, state = allocation.attempt, status.state
     if status.unreachable or status.unlisted or status.may_return or status.cannot_start:
         return False
     if status.restarts or attempt.restarts or attempt.stop or attempt.unreachable:
         return False
-    if status.state is RUNNING and (attempt.state is RUNNING or allocation.node.node.trouble):
+    if attempt.state is state or attempt.stuck_since is not None:
         return False
-    return attempt.stuck_since is None and not allocation.executor.removed
+    if allocation.node.node.trouble if state is RUNNING else allocation.executor.removed:
+        return False
+    attempt.state, attempt.reason = state, status.reason
+    if status.backend_id:
+        attempt.backend_id = status.backend_id
+    if state is FINISHED:
+        attempt.exit_code = status.exit_code
+    return True
 
 
 def _may_run_unseen(allocation: Allocation) -> bool:

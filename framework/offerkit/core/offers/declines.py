@@ -32,6 +32,8 @@ class Judge:
 
     def __call__(self, nodes: list[NodeState], among: Among = None) -> list[Verdict]:
         """For each, the reason of the first ask that it could take, else of the first of all."""
+        if not self._pending:
+            return [(NOTHING_WANTED, None)] * len(nodes)
         first = self._pending.first()
         if among and first:
             heads = (each.asks[0] for each in self._pending.heads.in_order())
@@ -76,7 +78,7 @@ class Ledger:
         self, node: str, verdict: Verdict, refuse_for: float | None = None, lane: Lane = None
     ) -> None:
         now, (reason, run) = self._clock.now, verdict
-        entries, code = self.entries.setdefault(node, {}), reason.code
+        entries, code = self.entries.get(node) or self.entries.setdefault(node, {}), reason.code
         entry = entries.get(code) or entries.setdefault(code, Decline(node, code, 0, now))
         entry.count += 1
         entry.last, entry.application = now, run.record.application.name if run else None

@@ -29,7 +29,7 @@ class Bench:
         self._standings = np.empty((0, len(Standing._fields)))  # As they were at the seating.
 
     def __len__(self) -> int:
-        return sum(end - start for start, end in self._spans)
+        return sum(end - start for start, end in self._spans) if self._spans else 0
 
     def seat(self, slots: Slots, nodes: list[NodeState]) -> None:
         """Takes the classes that may now fit on `nodes`. It must be empty."""

@@ -1,8 +1,8 @@
 """The waiting asks, in equivalence classes. One that does not fit is parked until it might."""
 
 from bisect import bisect_left, insort
-from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from offerkit.core.state.queues import Queue, dominant_share
 from offerkit.model.neighbours import Identity, Nearby
 from offerkit.model.resources import Amounts
 
+K = TypeVar("K")
+
 _FEW_NODES = 16  # Above this, one scan of the table beats looking at each grown node.
 
 
@@ -33,8 +35,8 @@ class PendingQueue:
         self._dirty = cluster.dirty
         self._filters = filters
         self.wait_times = WaitTimes(cluster.outbox)
-        self.priorities: Counter[int] = Counter()  # Of the waiting asks.
-        self.queues: Counter[Queue] = Counter()  # Of the classes.
+        self.priorities: dict[int, int] = {}  # Of the waiting asks.
+        self.queues: dict[Queue, int] = {}  # Of the classes.
         self._classes: dict[Hashable, EquivalenceClass] = {}
         self._limited: dict[Queue, dict[EquivalenceClass, None]] = {}  # By `Queue.limited_by`.
         self._by_label = IdentityIndex[Ask](self._identities)
@@ -98,7 +100,7 @@ class PendingQueue:
             if self._by_label.by_key:
                 self._by_label.add(ask, ask.presence.identity)
             equivalents.bounded += ask.max_hold_time is not None
-            self.priorities[ask.priority] += 1
+            _count(self.priorities, ask.priority, 1)
             self._dirty.joined.append(ask)
             self.activate(equivalents)
         if ask.equivalents:
@@ -119,7 +121,7 @@ class PendingQueue:
 
     def _open(self, key: Hashable, first: Ask) -> EquivalenceClass:
         opened = self._classes[key] = self.heads.open(key, first)
-        self.queues[opened.queue] += 1
+        _count(self.queues, opened.queue, 1)
         self._classify(opened, first)
         opened.borrows = may_borrow(self._cluster, first)
         if opened.gang:
@@ -135,9 +137,7 @@ class PendingQueue:
         if self._by_label.by_key:
             self._by_label.remove(ask, ask.presence.identity)
         equivalents.bounded -= ask.max_hold_time is not None
-        self.priorities[ask.priority] -= 1
-        if not self.priorities[ask.priority]:
-            del self.priorities[ask.priority]
+        _count(self.priorities, ask.priority, -1)
         if equivalents.asks:
             self.heads.stale.add(equivalents)
         else:
@@ -145,9 +145,7 @@ class PendingQueue:
 
     def _close(self, equivalents: EquivalenceClass) -> None:
         del self._classes[equivalents.key]
-        self.queues[equivalents.queue] -= 1
-        if not self.queues[equivalents.queue]:
-            del self.queues[equivalents.queue]
+        _count(self.queues, equivalents.queue, -1)
         self._active.pop(equivalents, None)
         self.heads.close(equivalents)
         self._cluster.occupancy.watch(equivalents)
@@ -307,15 +305,24 @@ class PendingQueue:
         for ask in (ask for run in runs for ask in run.asks.values()):
             self._rerank(ask)
         terms, eased, self._terms, self._eased = self._terms, self._eased, set(), {}
+        if not self._classes:
+            return
         if regrouping := changes & self._filters.regrouped_by:
             for ask in self.selected_by(terms) if regrouping == {Change.REPULSION} else self.asks():
                 self.update(ask)
         for change in sorted(changes):
-            filters = self._filters.unblocked_by(change)
+            filters = self._filters.unblocked_by[change]
             limited = (each for queue in eased for each in self.limited_by(queue))
             for equivalents in (limited if change is Change.LIMITS else self) if filters else ():
                 if any(each.applies(equivalents.asks[0]) for each in filters):
                     self._unblock(equivalents)
+
+
+def _count(counts: dict[K, int], key: K, change: int) -> None:
+    if count := counts.get(key, 0) + change:
+        counts[key] = count
+    else:
+        del counts[key]
 
 
 def _head_order(equivalents: EquivalenceClass) -> Order:

@@ -31,7 +31,7 @@ class EmptiedView(View):
     def _capacity(self, node: NodeState) -> Capacity:
         capacity = node.total()
         for ask, assignment in node.planned:
-            capacity.take(ask.demand, *assignment[1:])
+            capacity.take(ask.demand, assignment.gpus, assignment.ports, assignment.grants)
         return capacity
 
     def _ranked(self, ask: Ask, among: Mask, most: int) -> tuple[Rows, Costs]:

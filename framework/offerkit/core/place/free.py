@@ -26,6 +26,7 @@ from offerkit.core.state.holds import ReservationGroup, nominations_for
 from offerkit.core.state.nodes import NO_ROW, NodeState
 from offerkit.core.state.table import Costs, Matrix, Rows
 
+_NO_NODES = frozenset[NodeState]()
 _PER_RANK = 0.002  # So a later alternative, or a GPU more, costs more than any packing does.
 
 
@@ -56,14 +57,16 @@ class FreeRoom:
         columns, holds = self._table.columns, self.cluster.holds
         if reserved_too:
             return CapacityView(columns.available, frozenset(holds.reserved))
+        if not holds.reservations:
+            return CapacityView(columns.unreserved, _NO_NODES)
         groups: Iterable[ReservationGroup] = holds.reservations.values()
-        if among is not None and holds.reservations:
+        if among is not None:
             roomy = columns.fitting(columns.available, ask.demand, among & columns.reserved)
             groups = {holds.reserved[columns.rows[row]] for row in roomy.nonzero()[0].tolist()}
         usable = frozenset(g for g in groups if g.usable_by(ask, self.cluster.clock.now))
         nominated = holds.nominated_and_reserved(ask)
         if not (usable or nominated):
-            return CapacityView(columns.unreserved, frozenset())
+            return CapacityView(columns.unreserved, _NO_NODES)
         # A gang that has reserved many nodes asks for the same ones at every step.
         if self._lifted[0] != (key := (usable, nominated, self._table.version)):
             nodes = frozenset(nominated).union(*(group.members for group in usable))
@@ -134,18 +137,27 @@ class FreeRoom:
             among = passing & (self._pools.offered_to(ask) if slots is None else slots > 0)
             batch = min(batch, 1) if ask.demand.has_dearer_ways else batch
             batch, view = min(batch, count - len(assignments)), self.view(ask, reserved_too, among)
-            rows = self.fitting(ask, among, view).nonzero()[0]
-            if not (rows.size and batch):
+            if not batch:
+                break
+            kept = self._kept_costs(ask, view) if slots is None else None
+            penalty, idle = self._penalty(ask)
+            if kept is not None and batch == 1 and penalty is None and not soft:
+                rows = _cheapest_row(kept, among)
+            elif kept is not None:
+                rows = (among & (kept < np.inf)).nonzero()[0]
+            else:
+                rows = self.fitting(ask, among, view).nonzero()[0]
+            if not rows.size:
                 break
             if fraction:
                 batch = min(batch, max(int(fraction * rows.size), 1))
-            penalty, idle = self._penalty(ask)
             if soft:
                 ranks = np.zeros(len(among))
                 ranks[rows] = self.neighbours.penalty(ask, rows)
                 penalty = ranks if penalty is None else ranks + penalty
                 batch = 1 if self.neighbours.shift_with_each(ask) else batch
-            heap = cheapest(rows, self._costs(ask, rows, view, penalty), batch)
+            costs = self._costs(ask, rows, view) if kept is None else kept.take(rows)
+            heap = cheapest(rows, costs if penalty is None else costs + penalty[rows], batch)
             if soft:  # Once the nodes of one rank are full, the others are ranked anew.
                 heap = _of_first_rank(heap, ranks)
             # The first executor in an idle domain changes what all its nodes cost.
@@ -161,10 +173,11 @@ class FreeRoom:
 
     def costs(self, ask: Ask, rows: Rows, view: CapacityView, soft_rules: bool = False) -> Costs:
         """The cost of one more executor on each of these rows, where it fits."""
-        costs = self._costs(ask, rows, view, self._penalty(ask)[0])
+        costs, penalty = self._costs(ask, rows, view), self._penalty(ask)[0]
+        costs = costs if penalty is None else costs + penalty[rows]
         return costs + self.neighbours.penalty(ask, rows) if soft_rules else costs
 
-    def _costs(self, ask: Ask, rows: Rows, view: CapacityView, penalty: Costs | None) -> Costs:
+    def _costs(self, ask: Ask, rows: Rows, view: CapacityView) -> Costs:
         costs = self._scorer.policy.costs(ask.demand, rows, view)
         if ask.demand.has_dearer_ways:
             columns = self._table.columns
@@ -172,7 +185,14 @@ class FreeRoom:
                 ask.demand, self.filters.eligibility(ask.demand.shape).mask
             )
             costs = costs if ranks is None else costs + _PER_RANK * ranks[rows]
-        return costs if penalty is None else costs + penalty[rows]
+        return costs
+
+    def _kept_costs(self, ask: Ask, view: CapacityView) -> Costs | None:
+        """`_costs` of the rows on offer, where the columns alone say what fits and at what cost."""
+        demand = ask.demand
+        if view.lifted or self._table.listing or demand.claims or demand.fixed_ports:
+            return None
+        return self._scorer.kept_costs.of(demand, self._scorer.policy)
 
     def _penalty(self, ask: Ask) -> tuple[Costs | None, Mask | None]:
         """What is added to the policy's cost of each row, and the rows of idle domains."""
@@ -289,6 +309,14 @@ def _fill_in_turn(
         if len(assignments) == count:
             break
     return assignments
+
+
+def _cheapest_row(costs: Costs, among: Mask) -> Rows:
+    """It alone, or none if all cost infinitely much."""
+    if len(costs) and not among[best := costs.argmin()]:
+        costs = np.where(among, costs, np.inf)
+        best = costs.argmin()
+    return np.array([best] if len(costs) and costs[best] < np.inf else [], np.intp)
 
 
 def _of_first_rank(heap: list[tuple[float, int]], ranks: Costs) -> list[tuple[float, int]]:

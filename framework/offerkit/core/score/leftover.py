@@ -10,6 +10,8 @@ from offerkit.core.state.table import Costs, NodeTable, Rows
 from offerkit.model.resources import GPU
 from offerkit.model.settings import DEFAULT_WEIGHTS, ScoringSettings
 
+_FEW_ROWS = 8  # Up to this, scoring each node beats starting numpy.
+
 
 class Leftover:
     """`binpack` takes the node left with the least, and `spread` the one left with the most."""
@@ -19,13 +21,13 @@ class Leftover:
         self._table = table
         self._stranding = Stranding(table, remainders=True)
         self._weights = DEFAULT_WEIGHTS | settings.weights
-        self._version = -1
+        self.version = -1
         self._factors: list[tuple[str, float]] = []
 
     def prepare(self) -> None:
         columns = self._table.columns
-        if self._version != self._table.version:
-            self._version = self._table.version
+        if self.version != self._table.version:
+            self.version = self._table.version
             self._stranding.prepare()
             scale = (1 if self._packs else -1) / (sum(self._weights.values()) or 1)
             most = columns.total.max(axis=1, initial=0).tolist()
@@ -41,7 +43,11 @@ class Leftover:
         return self._packs and (GPU in demand.amounts or not self._stranding.possible)
 
     def costs(self, demand: Demand, rows: Rows, view: CapacityView) -> Costs:
-        index, amounts = self._table.columns.index, demand.amounts
+        columns = self._table.columns
+        if len(rows) <= _FEW_ROWS:
+            nodes = map(columns.rows.__getitem__, rows.tolist())
+            return np.array([self.cost(demand, node, view.of(node)) for node in nodes])
+        index, amounts = columns.index, demand.amounts
         terms = [
             (view.matrix[index[name]].take(rows) - amounts.get(name, 0)) * factor
             for name, factor in self._factors

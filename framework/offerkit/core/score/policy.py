@@ -20,6 +20,8 @@ class CapacityView(NamedTuple):
 class Policy(Protocol):
     """Scores nodes. Costs span about 1, so that preferences weigh the same under every policy."""
 
+    version: int  # It changes whenever `prepare` has changed what costs are.
+
     def prepare(self) -> None:
         """Learns what it needs for a cycle. Nothing else changes what it knows."""
 

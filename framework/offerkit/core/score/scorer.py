@@ -1,6 +1,7 @@
 """The policy that the settings name, with what it has learnt."""
 
 from offerkit.core.filter.pipeline import Pipeline
+from offerkit.core.score.kept_costs import KeptCosts
 from offerkit.core.score.leftover import Leftover
 from offerkit.core.score.neighbours import Neighbours
 from offerkit.core.score.policy import Policy
@@ -16,6 +17,7 @@ class Scorer:
         self._filters = filters
         self._settings = cluster.settings.scoring
         self.policy = self._make_policy()
+        self.kept_costs = KeptCosts(cluster, filters)
         self.preferences = Preferences(cluster.table)
         self.neighbours = Neighbours(cluster)
 

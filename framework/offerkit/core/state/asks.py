@@ -249,6 +249,11 @@ class Ask:
     def take_pending(self, count: int) -> list[Executor]:
         """Takes the first of `pending`."""
         pending, executors = self.pending, self.executors
+        if count == len(pending) and not executors:
+            run, group = self.run.record.id, self.group.name
+            executors.update({index: Executor(run, group, index) for index in sorted(pending)})
+            pending.clear()
+            return list(executors.values())
         return [executors[heapq.heappop(pending)] for _ in range(count)]
 
     def slot(self, executor: Executor) -> int:
@@ -303,7 +308,7 @@ class EquivalenceClass:
         return islice(self.asks, bisect_right(self.asks, ask.order, key=BY_ORDER), None)
 
 
-class Assignment(NamedTuple):
+class Assignment(Struct, frozen=True):
     """Where one executor is planned to go."""
 
     node: NodeState

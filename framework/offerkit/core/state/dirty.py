@@ -5,10 +5,10 @@ Whoever makes a change writes it here. Only `engine/cycle` takes the record, and
 """
 
 from collections.abc import Hashable
-from copy import copy
 from enum import StrEnum, auto
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from offerkit.core.state.asks import Ask, EquivalenceClass, LiveRun
 from offerkit.core.state.nodes import NodeState
@@ -61,7 +61,7 @@ class Dirty(Struct):
 
     def take(self) -> "Dirty":
         """Returns what has been recorded, and starts afresh."""
-        taken = copy(self)
+        taken = replace(self)
         self.changes, self.grown, self.reopened, self.disturbed = set(), set(), set(), set()
         self.reranked, self.joined, self.opened, self.watchers = {}, [], [], {}
         self.terms, self.eased, self.charged = set(), {}, {}

@@ -1,6 +1,7 @@
 """What each queue has used lately, and who was served last. Turns and reservations go by both."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ T = TypeVar("T", float, NDArray[np.float64])
 # What runs now counts for this much beside the remembered mean. Without it, the queue that is
 # behind would take all that is free at one moment.
 PRESENT = 0.07
+_NUMBER = attrgetter("number")
 _CLEARLY = 0.02  # Of the cluster. Leads waver by about this much where shares are met.
 
 
@@ -79,22 +81,21 @@ class Fairness:
     def settle(self, half_life: float, nominations: Iterable[Nomination]) -> None:
         """Charges the queues whose use has changed in this step for the time up to now."""
         changed, now = self._queues.unsettled, self._clock.now
-        levels = sorted({level for leaf in changed for level in leaf.chain}, key=_number)
+        levels = sorted({level for leaf in changed for level in leaf.chain}, key=_NUMBER)
         changed.clear()
-        running = {level: dict(level.usage) for level in levels}
+        running = {level: level.usage.copy() for level in levels}
         for each in nominations:
             for level in running.keys() & each.lead.run.queue.chain:
                 add_amounts(running[level], each.lead.charge, -len(each.nodes))
         for level, amounts in running.items():
-            amounts = {name: amount for name, amount in amounts.items() if amount and name != PODS}
+            amounts.pop(PODS, None)
+            if 0 in amounts.values():
+                amounts = {name: amount for name, amount in amounts.items() if amount}
             last = self.use.get(level.path) or Use(now, {}, {})
             if amounts != last.running:
-                faded = float(fading(max(now - last.at, 0.0), half_life)) if half_life else 0.0
-                past = dict.fromkeys([*last.past, *amounts], 0.0) | last.past
-                for name, mean in past.items():
-                    rate = last.running.get(name, 0)
-                    past[name] = rate + (mean - rate) * faded
-                self.use[level.path] = use = Use(now, past, amounts)
+                self.use[level.path] = use = Use(now, _mean_until(now, last, half_life), amounts)
+                for name in amounts:
+                    use.past.setdefault(name, 0.0)
                 self._outbox.note("use", level.path, use)
                 self._queues.recounted.add(level)
 
@@ -128,5 +129,10 @@ class Fairness:
             self._outbox.note("last_gang", path, sequence)
 
 
-def _number(queue: Queue) -> int:
-    return queue.number
+def _mean_until(now: float, use: Use, half_life: float) -> dict[str, float]:
+    faded = float(fading(max(now - use.at, 0.0), half_life)) if half_life else 0.0
+    means = {}
+    for name, mean in use.past.items():
+        rate = use.running.get(name, 0)
+        means[name] = rate + (mean - rate) * faded
+    return means

@@ -18,7 +18,7 @@ class ShapeHistogram:
         earlier, self.seen = self.seen, self.seen + executors
         if earlier // _HALVE_AT != self.seen // _HALVE_AT:
             self.counts = {known: count / 2 for known, count in self.counts.items()}
-        if executors and any(name == GPU for name, _ in shape.resources):
+        if executors and GPU in dict(shape.resources):
             if len(self.counts) >= _MOST_SHAPES and shape not in self.counts:
                 self.counts = dict(Counter(self.counts).most_common(_MOST_SHAPES // 2))
             self.counts[shape] = self.counts.get(shape, 0) + executors

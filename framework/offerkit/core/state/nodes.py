@@ -203,7 +203,7 @@ class NodeState:
         for ask, assignment in self.planned:
             for name in ask.demand.amounts.keys() - amounts.keys():
                 amounts[name] = 0  # A plan for the emptied node may take what is not on offer.
-            capacity.take(ask.demand, *assignment[1:])
+            capacity.take(ask.demand, assignment.gpus, assignment.ports, assignment.grants)
         for ask in self.nominated:
             self._keep(capacity, ask, ended)
         return capacity

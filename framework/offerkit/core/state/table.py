@@ -6,10 +6,10 @@ or goes.
 """
 
 from array import array
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
-from itertools import repeat
+from itertools import islice, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,7 @@ Ports = NDArray[np.uint16]  # One for each row, or 0 for none.
 _DERIVED = (WHOLE_GPUS, GPU_SHARE, PORTS)
 _ALWAYS = (CPU, MEMORY, GPU, PODS)
 _PORT_SETS = 1024
+_LATEST_WRITES = 128
 _FEW_ROWS = 8  # Up to this, writing each row beats writing all at once.
 _ZEROS = repeat(0)
 _NO_GPU = [0]
@@ -63,7 +64,8 @@ class Columns:
         self.pools = Attribute(node.pool for node in rows)
         self.reserved = np.zeros(len(rows), bool)
         self.stamps = np.zeros(len(rows), np.int64)  # A row's changes whenever it does.
-        self._writes = 0
+        self.writes = 0  # Of rows, so far.
+        self._latest: deque[NodeState] = deque(maxlen=_LATEST_WRITES)
         # For each set of fixed ports, `taken_ports` as it was after so many writes.
         self._taken_ports: dict[tuple[int, ...], tuple[Ports, int]] = {}
         self._described = np.zeros(len(rows), np.int64)  # As `stamps`, for its totals.
@@ -107,7 +109,8 @@ class Columns:
 
     def write(self, nodes: list[NodeState]) -> None:
         """Copies the free room of these nodes into their rows."""
-        self._writes += 1
+        self.writes += len(nodes)
+        self._latest.extend(nodes)
         if len(nodes) > _FEW_ROWS:
             rows = np.array([node.row for node in nodes])
             cells = self.matrix_of([node.available for node in nodes])
@@ -125,19 +128,24 @@ class Columns:
             if node.pool:
                 self.pools.set(at, node.pool)
             offered[at], reserved[at] = node.offered, node.reservation is not None
-            stamps[at] = self._writes
+            stamps[at] = self.writes
+
+    def written_since(self, writes: int) -> set[NodeState] | None:
+        """The nodes whose rows have changed since so many `writes`, if that is still known."""
+        count = self.writes - writes
+        return set(islice(reversed(self._latest), count)) if count <= len(self._latest) else None
 
     def taken_ports(self, ports: tuple[int, ...]) -> Ports:
         """For each row, the lowest of the sorted `ports` that is not available. Do not keep it."""
         known = self._taken_ports
         taken, writes = known.pop(ports, (np.zeros(len(self.rows), np.uint16), 0))
-        if writes != self._writes:
+        if writes != self.writes:
             changed = (self.stamps > writes).nonzero()[0].tolist()
             lowest = cache(partial(first_missing, ports=ports))  # Most nodes have equal ranges.
             taken[changed] = [lowest(self.rows[row].available.ports) for row in changed]
         if len(known) >= _PORT_SETS:
             del known[next(iter(known))]
-        known[ports] = taken, self._writes
+        known[ports] = taken, self.writes
         return taken
 
     def device_ranks(self, demand: Demand, among: Mask) -> Ranks | None:

@@ -112,6 +112,7 @@ class UsableGpu:
         self._stranding = Stranding(table, remainders=False)
         self._version, self._fit_at = -1, 0
         self._adopted: Fit | None = None
+        self.version = 0
 
     def export(self) -> Fit | None:
         return self.model.export(self._fit_at) if self._version == self._table.version else None
@@ -127,12 +128,14 @@ class UsableGpu:
         if fit := self._adopted:
             self._adopted, self._version, self._fit_at = None, version, fit.renew_after
             self.model = UsableGpuModel(columns).restore(fit)
+            self.version += 1
             self._forget()
         if self._version != version or seen >= self._fit_at:
             period = max(_LEAST_PERIOD, len(columns.rows) - _LEAST_PERIOD)
             self._version = version
             self._fit_at = seen + min(max(seen, _FIRST_FIT_AFTER), period)
             self.model = UsableGpuModel(columns).fit(columns, self._filters, self._histogram.counts)
+            self.version += 1
             self._forget()
 
     def _forget(self) -> None:
