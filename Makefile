@@ -42,6 +42,7 @@ soak: labs
 
 bench: labs
 	$(if $(TRACES),,$(error set TRACES to the folder that docs/performance.md describes))
+	$(BIN)/python -m benchmarks.trace_files $(TRACES)
 	$(BIN)/python -m benchmarks.packing $(TRACES) --plot docs/packing.png
 	$(BIN)/python -m benchmarks.packing $(TRACES) --whole
 	$(BIN)/python -m benchmarks.dra $(TRACES)

@@ -37,7 +37,7 @@ class Job(NamedTuple):
 
 
 def read_jobs(path):
-    with path.open(newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         return sorted(
             Job(int(float(r["submission_time"])), n, int(float(r["duration"])), int(r["num_gpu"]))
             for n, r in enumerate(csv.DictReader(file))

@@ -15,6 +15,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.figures import peak_megabytes, spread
+from benchmarks.trace_files import node_list, pod_list
 from offerkit.core.scheduler import Core
 from offerkit.files.clusters import read_cluster
 from offerkit.files.workloads import read_workload
@@ -45,9 +46,9 @@ class Load:
     """One step for each application, which also holds the news since the last."""
 
     def __init__(self, traces, nodes, policy, sizes, most_gpu):
-        listed = cycle(read_cluster(traces / "openb_node_list_gpu_node.csv"))
+        listed = cycle(read_cluster(node_list(traces)))
         self.nodes = [replace(n, name=f"n{i:05}") for i, n in enumerate(islice(listed, nodes))]
-        pods = (pod.groups[0] for pod in read_workload(traces / "openb_pod_list_default.csv"))
+        pods = (pod.groups[0] for pod in read_workload(pod_list(traces, "default")))
         self.groups = [replace(g, process=Process()) for g in pods if gpu_of(g) <= most_gpu]
         self.sizes = sizes
         self.random = np.random.default_rng(0)

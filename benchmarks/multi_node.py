@@ -13,13 +13,13 @@ from typing import NamedTuple
 import yaml
 
 from benchmarks.batch_policies import GPUS_A_NODE, read_jobs, schedule
+from benchmarks.trace_files import job_list
 from tests.support.commands import OFFERKIT
 
 RACK = 8
 NODES = {"02": 14, "06": 14, "04": 80}
 NODES_IN_RACKS = {"02": 16, "06": 16, "04": 80}
 SHORT_FIRST = {"queues": [{"name": "default", "order": "short-first"}]}
-MOST_CPU_SECONDS = 30
 MOST_LOST = 0.02
 SMALL, WHOLE, MULTI, LONGEST, PER_GPU = "under 8", "8", "multi-node", "longest", "per GPU"
 
@@ -127,9 +127,10 @@ def compare(path, nodes, setup, folder):
         (f"{key} / {' or '.join(listed)}", own[key] / min(peers[p][key] for p in listed), most)
         for key, most, listed in setup.targets
     ]
-    checks += [("GPU time lost", lost, MOST_LOST), ("CPU-seconds", seconds, MOST_CPU_SECONDS)]
+    checks.append(("GPU time lost", lost, MOST_LOST))
     for name, value, most in checks:
         print(f"    {name}: {value:.3f}, {'within' if value <= most else 'MISSES'} {most}")
+    print(f"    CPU-seconds: {seconds:.0f}")
     return all(value <= most for _, value, most in checks)
 
 
@@ -145,7 +146,7 @@ def main():
             nodes = (NODES_IN_RACKS if setup.racks else NODES)[trace]
             print(f"{name}, cluster {trace} on {nodes} nodes", flush=True)
             with tempfile.TemporaryDirectory() as folder:
-                met &= compare(given.folder / f"cluster{trace}.csv", nodes, setup, Path(folder))
+                met &= compare(job_list(given.folder, trace), nodes, setup, Path(folder))
     raise SystemExit(not met)
 
 

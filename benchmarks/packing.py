@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
+from benchmarks import trace_files
 from offerkit.core.scheduler import Core
 from offerkit.files.clusters import read_cluster
 from offerkit.files.workloads import read_workload
@@ -63,12 +64,12 @@ def arrivals(pods, capacity, random):
 def scene(traces, pod_list, seed, whole=False, part=1):
     """That part of the nodes, taken at random, and the pods in their order of arrival."""
     random = np.random.default_rng(seed)
-    nodes = read_cluster(traces / "openb_node_list_gpu_node.csv")
+    nodes = read_cluster(trace_files.node_list(traces))
     # Ties break on the name, and the protocol wants them in a seeded random order.
     names = random.permutation(len(nodes))
     nodes = [replace(node, name=f"n{name:05}") for node, name in zip(nodes, names, strict=True)]
     nodes = [node for node, name in zip(nodes, names, strict=True) if name < int(part * len(names))]
-    pods = read_workload(traces / f"openb_pod_list_{pod_list}.csv")
+    pods = read_workload(trace_files.pod_list(traces, pod_list))
     return nodes, arrivals(list(map(rounded_up, pods)) if whole else pods, total(nodes), random)
 
 

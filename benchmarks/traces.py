@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from statistics import mean
 
-from benchmarks.packing import PUBLISHED
+from benchmarks.trace_files import LISTS, node_list, pod_list, write_contended
 from tests.support.commands import OFFERKIT
 
 
@@ -26,17 +26,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traces", type=Path, help="the folder with the trace's files")
     traces = parser.parse_args().traces
-    for name in PUBLISHED:
-        pods = traces / f"openb_pod_list_{name}.csv"
-        print(f"{name}: {simulate(traces / 'openb_node_list_gpu_node.csv', pods)[1]}", flush=True)
-    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as off:
-        print("reservations: {enabled: false}", file=off, flush=True)
+    for name in LISTS:
+        print(f"{name}: {simulate(node_list(traces), pod_list(traces, name))[1]}", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        files, off = write_contended(traces, Path(folder)), Path(folder) / "off.yaml"
+        off.write_text("reservations: {enabled: false}")
         for title, flags in (
-            ("no reservations", ["--config", off.name]),
+            ("no reservations", ["--config", off]),
             ("default settings", []),
             ("known run times", ["--known-runtimes"]),
         ):
-            files = (traces / "contended_nodes.csv", traces / "contended_pods.csv")
             placements, cost = simulate(*files, *flags)
             large, others = (
                 mean(
