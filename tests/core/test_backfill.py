@@ -50,3 +50,12 @@ def test_a_large_ask_reserves_the_node_that_is_known_to_be_free_first():
     world.submit(app("big", gpu=8))
     world.wait(5)
     assert world.reserved() == {"n-1": "big"}
+
+
+def test_a_gang_in_one_rack_backfills_several_nodes_of_one_reservation(exclusive):
+    world = World(nodes("n", count=3, gpu=8, labels={"rack": "a"}), exclusive=exclusive)
+    world.submit(timed("blocker", 1000, gpu=8), app("big", gpu=8, count=3, min=3))
+    world.wait(100)
+    world.submit(timed("short", 800, gpu=8, count=2, min=2, topology={"required": "rack"}))
+    world.wait(1000)
+    assert world.starts("short") == [100] * 2 and world.starts("big") == [1000] * 3

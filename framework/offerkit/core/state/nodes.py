@@ -123,9 +123,9 @@ class NodeState:
                 self._keep(self._unreserved, ask)
         return self._unreserved
 
-    def available_without(self, ended: Sequence[Allocation]) -> Capacity:
-        """What would be available if these had ended, as a copy."""
-        return self._derive(dict(self.balance), ended)
+    def available_without(self, ended: Sequence[Allocation], planned: bool = True) -> Capacity:
+        """What would be available if these had ended, as a copy: with or without the `planned`."""
+        return self._derive(dict(self.balance), ended, planned)
 
     def asks(self) -> list[Ask]:
         """The ask of each of our executors here, with what an open transaction assumes."""
@@ -180,7 +180,9 @@ class NodeState:
         users = (self.allocations.get(user) for each in held for user in each.users)
         return bool(held) and not any(each and not each.attempt.stop for each in users)
 
-    def _derive(self, amounts: dict[str, int], ended: Sequence[Allocation]) -> Capacity:
+    def _derive(
+        self, amounts: dict[str, int], ended: Sequence[Allocation], planned: bool = True
+    ) -> Capacity:
         ports = self._ports_for(self.seen_by) if self.seen_by else self.reported_ports
         ports, devices = ports and self._without_ours(ports), self.devices.copy()
         if ended or self.departing:
@@ -200,7 +202,7 @@ class NodeState:
             if self.inventory
             else Capacity(amounts, devices, ports)
         )
-        for ask, assignment in self.planned:
+        for ask, assignment in self.planned if planned else ():
             for name in ask.demand.amounts.keys() - amounts.keys():
                 amounts[name] = 0  # A plan for the emptied node may take what is not on offer.
             capacity.take(ask.demand, assignment.gpus, assignment.ports, assignment.grants)
