@@ -161,8 +161,9 @@ class UsableGpu:
         self._numbers[changed] = [classes.number(node, node.unreserved) for node in nodes]
         self._stamps[changed] = columns.stamps[changed]
         numbers = self._numbers.copy() if view.lifted else self._numbers
-        for node in view.lifted:
-            numbers[node.row] = classes.number(node, node.available)
+        for row in rows[columns.reserved[rows]].tolist() if view.lifted else ():
+            if (node := columns.rows[row]) in view.lifted:
+                numbers[row] = classes.number(node, node.available)
         costs = classes.costs(demand, numbers.take(rows))
         return costs if GPU in demand.amounts else self._stranding.costs(demand, rows, view, costs)
 
