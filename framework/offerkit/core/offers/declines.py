@@ -71,6 +71,7 @@ class Ledger:
         self._clock = clock
         self.entries: dict[str, dict[str, Decline]] = {}  # By node, then by reason code.
         self.totals: Counter[str] = Counter()
+        self.version = 0  # Rises when a refusal begins or lapses.
         # In each lane, the latest of each node since the last revive.
         self._refusals: dict[Lane, dict[str, _Refusal]] = {}
 
@@ -103,6 +104,7 @@ class Ledger:
         return self._refusals.keys()
 
     def lapse(self, node: str, lane: Lane) -> None:
+        self.version += 1
         if refusal := self._refusals.get(lane, {}).pop(node, None):
             others = (each.get(node) for each in self._refusals.values())
             standing = (each.until for each in others if each and each.entry is refusal.entry)

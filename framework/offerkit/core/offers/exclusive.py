@@ -47,6 +47,7 @@ class ExclusiveOffers(Offers):
         self._pools = cluster.accounts.pools
         self._claims = Claims(cluster.clock)
         self._hands: dict[str, _Hand] = {}
+        self._refused: tuple[object, Mask | None] = (None, None)  # Each woken gang asks for it.
 
     def note(self, dirty: Dirty) -> None:
         self._revives.note(dirty)
@@ -117,13 +118,17 @@ class ExclusiveOffers(Offers):
 
     def refused(self, ask: Ask) -> Mask | None:
         lane = self._pools.lane_for(ask.run.queue)
-        names = set(self._ledger.refused(lane))
-        if self._pools.are_named:
-            # What another lane has in hand or has turned down may come to this one next.
-            others = set(self._hands).union(*map(self._ledger.refused, self._ledger.lanes()))
-            names |= others - self._claims.given_up(lane)
-        refused = self._cluster.table.named(names)
-        return refused if refused.any() else None
+        key: object = (lane, self._ledger.version, self._clock.now, self._cluster.table.version)
+        if key != self._refused[0] or self._pools.are_named:
+            names = set(self._ledger.refused(lane))
+            if self._pools.are_named:
+                # What another lane has in hand or has turned down may come to this one next.
+                others = set(self._hands).union(*map(self._ledger.refused, self._ledger.lanes()))
+                names |= others - self._claims.given_up(lane)
+                key = None
+            refused = self._cluster.table.named(names)
+            self._refused = key, refused if refused.any() else None
+        return self._refused[1]
 
     def gather(self, plan: Plan) -> None:
         lane, settings = self._pools.lane_for(plan[0][0].run.queue), self._cluster.settings.offers
