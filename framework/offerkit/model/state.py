@@ -124,6 +124,7 @@ class State(Struct, omit_defaults=True):
     leads: dict[str, float] = {}  # The share that a queue has had more than its waiting rivals.
     controllers: list[ControllerChanged] = []  # Those of the live runs.
     blames: dict[str, Blame] = {}  # By node and run. `failures` has only the nodes' own faults.
+    searched: list[str] | None = None  # The asks that an unfinished search for victims has passed.
 
     def workload_ids(self) -> frozenset[str]:
         """The outside workloads that have not ended."""

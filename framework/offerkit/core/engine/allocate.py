@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from offerkit.core.engine.wiring import Wiring
+from offerkit.core.pending.sieve import FEW_GANGS
 from offerkit.core.pending.turns import Turns
 from offerkit.core.place.borrowing import lent_to
 from offerkit.core.place.budget import FIRST_BUDGET, Budget, Outcome
@@ -26,6 +27,8 @@ class Allocator:
         self._gates = wiring.gates
         self._efforts = wiring.efforts
         self._pending = wiring.pending
+        self._sieve = wiring.sieve
+        self._pace = wiring.pace
         self._runs = wiring.runs
         self._offers = wiring.offers
         self._turns = Turns(wiring.cluster)
@@ -90,7 +93,9 @@ class Allocator:
             return behind
         self._cluster.occupancy.read.clear()
         if gang and self._pending.is_held_together(gang):
-            self._serve_gang(ask, gang)
+            # Those before it may have taken the room that all these were woken for.
+            if len(self._queued) <= FEW_GANGS or not self._sieve.park(ask):
+                self._serve_gang(ask, gang)
             return None
         wanted = len(ask.pending)
         if self._has_wishes(ask):
@@ -141,6 +146,7 @@ class Allocator:
         gave_up, total = False, dict[str, int]()
         if not (gang.gate(self._cluster.clock.now) or self._gates.over_quota(ask)):
             goal, steps = self._goals.of(ask), self._efforts.steps(ask, Purpose.PLACING)
+            self._pace.count_gang()
             found, gave_up = self._search(ask, goal, steps)
             held = goal.nominated or any(each.asks[0].reserving for each in gang.classes)
             # With lanes, the table may show another role's room.

@@ -21,6 +21,7 @@ class Cycle:
             wiring.recall,
             wiring.preemption,
             wiring.offers,
+            wiring.pace,
         )
         self._joined: list[Ask] = []  # Since the last cycle that could place.
 
@@ -37,12 +38,14 @@ class Cycle:
             wiring.reservations.review(everything=False)
             if self._has_work():
                 continue
-            wiring.preemption.run()
+            wiring.preemption.run(later=wiring.pace.puts_off)
             if self._has_work():
                 continue
-            wiring.reservations.reserve(self._joined)
+            later = wiring.pace.puts_off or wiring.preemption.is_unfinished
+            wiring.reservations.reserve(self._joined, later)
             if not self._has_work():
                 break
+        wiring.pace.end_step()
         self._arrears.schedule()
         wiring.reports.send(self._joined)
         wiring.demand.show()
@@ -108,7 +111,7 @@ class Cycle:
         wiring = self._wiring
         while True:
             if self._has_work():
-                self._allocator.consider(wiring.pending.due())
+                self._allocator.consider(wiring.sieve.sift(wiring.pending.due()))
             if not self._allocator.take_turn():
                 break
             wiring.reservations.hand_over()

@@ -5,6 +5,7 @@ from functools import partial
 from offerkit.core.diagnose.demand import UnmetDemand
 from offerkit.core.diagnose.diagnosis import Diagnosis
 from offerkit.core.diagnose.reports import Reports
+from offerkit.core.engine.pace import Pace
 from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.lifecycle.attempts import Attempts
 from offerkit.core.lifecycle.contact import Contact
@@ -21,6 +22,7 @@ from offerkit.core.offers.exclusive import ExclusiveOffers
 from offerkit.core.offers.revive import ReviveManager
 from offerkit.core.offers.standing import StandingOffers
 from offerkit.core.pending.queue import PendingQueue
+from offerkit.core.pending.sieve import Sieve
 from offerkit.core.place.effort import Efforts
 from offerkit.core.place.free import FreeRoom
 from offerkit.core.place.gates import Gates
@@ -53,6 +55,8 @@ class Wiring:
         self.gates = gates = Gates(cluster, filters, goals)
         self.efforts = efforts = Efforts(cluster)
         self.pending = pending = PendingQueue(cluster, filters)
+        self.pace = Pace(cluster, pending)
+        self.sieve = Sieve(cluster, filters, goals, efforts, pending)
         selector = NodeSelector(cluster, filters, goals, gates, efforts, pending)
         self.reservations = reservations = Reservations(
             cluster, filters, gates, efforts, pending, selector

@@ -25,7 +25,7 @@ def short_of(table: NodeTable, ask: Ask) -> frozenset[str]:
     """The resources that would run out first if the ask took all that is free."""
     columns = table.columns
     room = {
-        name: columns.available[columns.index[name]].clip(0).sum(dtype=float) // amount
+        name: columns.free_in_all(name) // amount
         for name, amount in ask.demand.amounts.items()
         if name in columns.index and name != PODS
     }

@@ -12,6 +12,7 @@ from offerkit.core.place.budget import FIRST_BUDGET, Budget, Outcome
 from offerkit.core.place.emptied import VacantView
 from offerkit.core.place.goal import Goal, Goals
 from offerkit.core.place.locality import able_domains
+from offerkit.core.place.plain import fits_when_vacant
 from offerkit.core.place.planner import plan
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.cluster import ClusterState
@@ -163,6 +164,8 @@ class Gates:
         def when_vacant() -> Outcome:
             return plan(goal, VacantView(self._cluster, self._filters, waived), Budget(steps))
 
+        if fits_when_vacant(self._cluster, self._filters, goal):
+            return None, False
         waived, lead = self._waived(goal, goal.asks), goal.asks[0]
         if (outcome := when_vacant()).plan or outcome.gave_up:
             return None, outcome.gave_up

@@ -62,6 +62,8 @@ class Planner:
             except GaveUpError:
                 self._gave_up = True
             self._transaction.roll_back(savepoint)
+            if self._view.is_exhausted():
+                return Outcome(None, gave_up=True)
         return Outcome(None, self._gave_up)
 
     def holds(self, places: Places) -> bool:

@@ -61,6 +61,10 @@ class View(ABC):
         """Whether a complete plan, which is in the transaction, will do."""
         return True
 
+    def is_exhausted(self) -> bool:
+        """Whether it has done all the work that it may, so that the search must give up."""
+        return False
+
     def first_way_suffices(self) -> bool:
         """Whether an executor that fits a node at all is sure to be placed there by `fill`."""
         return True

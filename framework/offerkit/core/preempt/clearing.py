@@ -1,26 +1,30 @@
 """The cheapest victims that let one executor onto one node: past its rules, its room and limits."""
 
-from collections.abc import Callable, Collection, Iterable
-from functools import partial, reduce
+from collections.abc import Callable, Collection, Container, Iterable
+from functools import cache, partial, reduce
 from itertools import chain, filterfalse
 
 from offerkit.core.filter.base import DynamicFilter
 from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.place.goal import Goal
 from offerkit.core.place.transaction import Transaction
-from offerkit.core.preempt.pieces import Bar, Cost, Piece, Pieces
+from offerkit.core.preempt.pieces import Bar, Cost, Piece, Pieces, Status
 from offerkit.core.preempt.rights import Rights
 from offerkit.core.state.asks import Allocation, Ask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.limit_holds import Limit, charge_of, limits_on
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.queues import dominant_share
+from offerkit.model.resources import GPU
 
 Suffices = Callable[[list[Piece]], bool]
 
 
 class Clearing:
-    """Each method that returns pieces leaves the choice to `take`."""
+    """Each method that returns pieces leaves the choice to `take`.
+
+    With `only`, room is made just by work of those statuses that has what the node lacks.
+    """
 
     def __init__(
         self,
@@ -30,7 +34,9 @@ class Clearing:
         goal: Goal,
         pieces: Pieces,
         rights: Rights,
+        only: Container[Status] | None,
     ) -> None:
+        self._only = only
         self._cluster = cluster
         self._filters = filters
         self._transaction = transaction
@@ -80,8 +86,12 @@ class Clearing:
         if pieces is None:
             return None
         for spared in chosen[-2::-1]:
+            if self._pieces.work.left <= 0:
+                break  # `Sparing` is still to come.
             rest = [each for each in chosen if each is not spared]
-            if suffices(fewer := self._victims.pieces_for(rest)) and self._are_lawful(fewer):
+            fewer = self._victims.pieces_for(rest)
+            # Fewer are unlawful only if the spared had brought the preemptor within its guarantee.
+            if suffices(fewer) and (self._only is not None or self._are_lawful(fewer)):
                 chosen, pieces = rest, fewer
         return pieces
 
@@ -93,6 +103,8 @@ class Clearing:
         pieces, chosen, refused = list[Piece](), list[Allocation](), list[Allocation]()
         try:
             for each in filterfalse(victims.covers, order):
+                if self._pieces.work.left <= 0:
+                    break
                 [piece] = victims.pieces_for([each])
                 if piece is self.spared or not self._rights.try_add(piece):
                     refused.append(each)
@@ -125,12 +137,26 @@ class Clearing:
 
         if node.available.fits(ask.demand):
             return []
-        costs, totals = self._cheap_first(node.allocations.values()), self._cluster.table.totals
+        costs, totals = self._cheap_first(self._candidates(ask, node)), self._cluster.table.totals
         orders = dict.fromkeys([tuple(costs), tuple(sorted(costs, key=large_first))])
         if not node.available.devices_fit(ask.demand):
             orders.update(dict.fromkeys(_by_device(costs)))
         found = (self._enough(order, has_room) for order in orders)
         return min((each for each in found if each is not None), key=self.cost, default=None)
+
+    def _candidates(self, ask: Ask, node: NodeState) -> Iterable[Allocation]:
+        if self._only is None:
+            return node.allocations.values()
+        demand, free = ask.demand, node.available
+        lacking = {name for name, n in demand.amounts.items() if free.amounts.get(name, 0) < n}
+        lacking.update(() if free.gpus_fit(demand) else [GPU])
+        anyone = demand.shape.ports or node.inventory  # Amounts do not say who has these.
+        return [
+            each
+            for each in node.allocations.values()
+            if anyone or not lacking.isdisjoint(each.ask.demand.amounts)
+            if self._pieces.status_of(each) in self._only
+        ]
 
     def failing(self, ask: Ask, node: NodeState) -> list[DynamicFilter]:
         """The filters that the node fails, and that name someone in the way."""
@@ -184,7 +210,9 @@ class Clearing:
             return []
         if (key := (limit.level, limit.counted)) not in self._under_limit:
             inside = filter(counts, limit.level.allocations.values())
-            hopeful = (a for a in inside if self._rights.might_take(self._pieces.status_of(a)))
+            might_take = cache(self._rights.might_take)
+            hopeful = (a for a in inside if might_take(self._pieces.status_of(a)))
+            self._pieces.work.tally(len(limit.level.allocations) / 4)
             costs = {
                 a: self._cost_of(self._victims.pieces_for([a])[0])
                 for a in hopeful
@@ -209,7 +237,11 @@ class Clearing:
         if not all(each.bar is Bar.NO_CLAIM and each.subject for each in objections):
             return None
         levels = {self._cluster.queues.by_path[each.subject] for each in objections}
-        inside = (each for each in candidates if not levels.isdisjoint(each.ask.run.queue.chain))
+        inside = [each for each in candidates if not levels.isdisjoint(each.ask.run.queue.chain)]
+        if len(inside) > self._pieces.work.left:
+            self._pieces.work.exhaust()
+            return None
+        self._pieces.work.done += len(inside) / 4
         return self._enough(self._cheap_first(inside), is_within)
 
 

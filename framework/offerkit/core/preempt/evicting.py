@@ -11,7 +11,7 @@ import numpy as np
 
 from offerkit.core.filter.base import DynamicFilter, Slots
 from offerkit.core.filter.quota import Quota
-from offerkit.core.place.budget import Budget
+from offerkit.core.place.budget import Budget, GaveUpError
 from offerkit.core.place.free import FreeRoom
 from offerkit.core.place.goal import Goal, Steps
 from offerkit.core.place.shortfall import shortfall
@@ -23,6 +23,7 @@ from offerkit.core.preempt.pieces import Bar, Cost, Piece, Pieces
 from offerkit.core.preempt.rights import Rights
 from offerkit.core.preempt.seats import free_seats
 from offerkit.core.preempt.shortage import Shortage
+from offerkit.core.preempt.work import A_TRIAL
 from offerkit.core.state.asks import Ask, Assignment
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.nodes import NodeState
@@ -46,12 +47,14 @@ class EvictingView(View):
         waived: Collection[Bar],
         seats: dict[Queue, int],
         only_borrowers: bool,
+        direct: bool,
     ) -> None:
         super().__init__(free.cluster, free.filters, among)
         self._free = free
         self._pieces = pieces
         self._evictable = evictable
         self._terms = (waived, only_borrowers)
+        self._direct = direct
         self._seats = seats  # How many applications must leave each level.
 
     def begin(self, transaction: Transaction, goal: Goal) -> None:
@@ -60,8 +63,11 @@ class EvictingView(View):
         if (queue := goal.asks[0].run.queue).reaches_out:
             masks = [self.pipeline.eligibility(a.group.shape).mask & self.among for a in goal.asks]
             self.rights.surely_short = self.rights.shortage.certain(goal, masks)
-        self._freeable = self._evictable.by(self.rights, queue)
-        self._clearing = Clearing(cluster, self.pipeline, transaction, goal, pieces, self.rights)
+        self._freeable = self._evictable.by(self.rights, queue, self._direct)
+        only = self._freeable.statuses if self._direct else None
+        self._clearing = Clearing(
+            cluster, self.pipeline, transaction, goal, pieces, self.rights, only
+        )
         choices = len(goal.asks) if not goal.ordered else goal.most
         self._compared = min(max(4 * _MOST_COMPARED // choices, _LEAST_COMPARED), _MOST_COMPARED)
         self._begun = 0  # Executors that are planned.
@@ -99,6 +105,7 @@ class EvictingView(View):
     def _place(self, ask: Ask, count: int, slots: Slots) -> list[Assignment]:
         """Places executors where there is room by now, if the victims stay lawful with that."""
         savepoint = self.transaction.savepoint()
+        self._pieces.work.done += A_TRIAL / 2
         found = self._free.fill(self.transaction, ask, count, 0, slots, True, self.goal.ports)
         self._took(ask, found)
         if found and not self.rights.is_lawful():
@@ -125,6 +132,7 @@ class EvictingView(View):
     def _options(self, ask: Ask, among: Mask) -> Iterator[tuple[Cost, int]]:
         """The rows where room can be made, each with the cost of that. The likeliest come first."""
         self.transaction.flush()
+        self._pieces.work.done += A_TRIAL
         columns = self.cluster.table.columns
         rows = columns.fitting(self.room, ask.demand, among).nonzero()[0]
         if not rows.size:
@@ -135,6 +143,8 @@ class EvictingView(View):
         lacks, ruled_out = shortfall(columns, ask.demand, rows), ruled_out[rows]
         lowest = np.where((lacks > 0) | ruled_out, self._freeable.lowest[rows], -np.inf)
         for row in rows[np.lexsort((lacks, ruled_out, lowest))].tolist():
+            if self.is_exhausted():
+                return
             with self._going_to(ask, columns.rows[row]):
                 pieces = self._clearing.for_room(ask, columns.rows[row])
             if pieces is not None:
@@ -179,9 +189,11 @@ class EvictingView(View):
         hopeless: set[object] = set()
         while True:
             transaction.flush()
-            for option in islice(unseen, self._compared - len(options)):
+            while len(options) < (self._compared if self._pieces.work.is_ample else 1) and (
+                option := next(unseen, None)
+            ):
                 heapq.heappush(options, option)
-            if not options:
+            if not options or self.is_exhausted():
                 return []
             row, savepoint = heapq.heappop(options)[1], transaction.savepoint()
             node, rival = nodes[row], options[0][0] if options else None
@@ -240,6 +252,8 @@ class EvictingView(View):
         while True:
             with self._hoping():
                 options = sorted(islice(unseen, _LEAST_COMPARED))
+            if self.is_exhausted():
+                raise GaveUpError
             if not options:
                 return
             budget.charge(_STEPS_A_NODE * len(options))
@@ -286,6 +300,9 @@ class EvictingView(View):
         if not self.rights.is_lawful():
             self._clearing.take(self._clearing.for_claim(self._freeable.allocations()) or [])
         return self.rights.is_lawful()
+
+    def is_exhausted(self) -> bool:
+        return self._pieces.work.left <= 0
 
     def first_way_suffices(self) -> bool:
         return self.goal.least == 1 and not self.rights.refused_by_guarantee

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from offerkit.core.lifecycle.attempts import Attempts
 from offerkit.core.preempt.recent import RecentEvictions
+from offerkit.core.preempt.work import Work
 from offerkit.core.state.asks import Allocation, Ask, LiveRun
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import Gang, NamedGang
@@ -60,8 +61,14 @@ class Cost(NamedTuple):
     seconds_lost: float = 0.0
 
     def plus(self, other: "Cost") -> "Cost":
-        sums = Cost(*(own + more for own, more in zip(self, other, strict=True)))  # type: ignore[arg-type]
-        return sums._replace(top_priority=max(self.top_priority, other.top_priority))
+        return Cost(
+            self.relied_on + other.relied_on,
+            self.unwilling + other.unwilling,
+            max(self.top_priority, other.top_priority),
+            self.victims + other.victims,
+            self.evicted_before + other.evicted_before,
+            self.seconds_lost + other.seconds_lost,
+        )
 
 
 class Piece:
@@ -101,6 +108,7 @@ class Pieces:
         self._cluster = cluster
         self._attempts = attempts
         self._recent = recent
+        self.work = Work()
         self._made: dict[object, Piece] = {}
         self._budgets: dict[Identity, list[str]] = {}
         self.protection_ends = math.inf  # The first that has been met.
@@ -172,6 +180,7 @@ class Pieces:
 
     def _make(self, allocations: list[Allocation], covers: set[Owner]) -> Piece:
         piece, now = Piece(allocations, covers), self._cluster.clock.now
+        self.work.tally(1 + len(allocations) / 4)
         piece.statuses.update(map(self.status_of, allocations))
         for ask, count in piece.asks.items() if self.allowed else ():
             piece.budgets.update(dict.fromkeys(self.budgets_of(ask), count))

@@ -19,6 +19,7 @@ from offerkit.model.state import State
 
 _SEARCH = ("preempt", "")
 _SEARCH_AGAIN_AFTER = 5.0  # Seconds from a change, since a search is the dearest thing here.
+_WORK_A_STEP = 1200  # See `Work`.
 _CALL_FOR_A_SEARCH = frozenset(Change) - {Change.RELEASED, Change.LIMITS}  # `RECORDS` has those.
 
 
@@ -44,20 +45,30 @@ class Preemption:
         self._changed = False  # Since the last search.
         self._joined: list[Ask] = []  # Since the last `run`.
         self._due = False
+        # While a search is unfinished: the asks for which it has found nothing.
+        self._passed: set[str] | None = None
 
     def dump(self, state: State) -> None:
         state.search_at = self._timers.when(_SEARCH) if _SEARCH in self._timers else None
         state.search_again = self._changed
+        state.searched = None if self._passed is None else sorted(self._passed)
 
     def load(self, state: State) -> None:
         self._changed = state.search_again
+        self._passed = None
         self._timers.cancel(_SEARCH)
         if state.search_at is not None:
             self._timers.set(_SEARCH, state.search_at, self._fall_due)
+            self._passed = None if state.searched is None else set(state.searched)
 
     def note(self, dirty: Dirty) -> None:
         self._changed = self._changed or not dirty.changes.isdisjoint(_CALL_FOR_A_SEARCH)
         self._joined += dirty.joined
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether a search goes on in the next step."""
+        return self._passed is not None
 
     def _fall_due(self) -> None:
         self._due = True
@@ -66,14 +77,19 @@ class Preemption:
         if time < self._timers.when(_SEARCH):
             self._timers.set(_SEARCH, time, self._fall_due)
 
-    def run(self) -> None:
-        """Searches if a search is due, and sets the time of the next."""
+    def run(self, later: bool) -> None:
+        """Searches if that is due, or with `later` has the next step do so. It sets the timer."""
         joined, self._joined = self._joined, []
         if not (self._cluster.settings.preemption.enabled and self._pending):
+            self._passed = None
             return
+        if later and self._due:
+            self._due = False
+            self._search_at(self._cluster.clock.now)
         now, searched = self._cluster.clock.now, self._due
         if searched:
-            self._due = self._changed = False
+            # What changes during a search calls for another, for those that it has passed.
+            self._due, self._changed = False, self._changed and self.is_unfinished
             self._search()
         if not self._anyone_has_a_case():
             return
@@ -107,15 +123,17 @@ class Preemption:
         return queues.reach_out or queues.count_runs or (lowest is not None and lowest < highest)
 
     def _search(self) -> None:
+        """Serves the asks in their order. In a crowd, the steps that follow at once may go on."""
         classes = [each for each in self._pending if each.possible and has_a_case(each.asks[0])]
-        now = self._cluster.clock.now
+        now, resumed = self._cluster.clock.now, self.is_unfinished
+        passed, self._passed = self._passed or set(), None
         if (
             not any(self._due_at(each.asks[0]) <= now for each in classes)
             and not self._cluster.holds.nominations
         ):
             return
         with self._new_round() as round_:
-            classes += self._withdraw_stale_nominations()
+            classes += () if resumed else self._withdraw_stale_nominations()
             heap = [
                 (a.turn(now), a, a.equivalents)
                 for a in {each.asks[0] for each in classes if each.asks}
@@ -128,10 +146,17 @@ class Preemption:
                 if gang in tried or equivalents is None:
                     continue
                 if self._due_at(ask) <= now and self._may_preempt(ask):
-                    if not self._gates.could_start(ask):
+                    if ask.id not in passed and not self._gates.could_start(ask):
                         continue
                     tried.update([gang] if gang else [])
+                    if ask.id in passed:
+                        continue
+                    if round_.crowded and round_.pieces.work.done > _WORK_A_STEP:
+                        self._passed = passed
+                        self._search_at(now)
+                        break
                     if not self._serve(ask, round_):
+                        passed.add(ask.id)
                         continue  # The rest of its class would fare no better.
                 if behind := next(equivalents.after(ask), None):
                     heapq.heappush(heap, (behind.turn(now), behind, equivalents))

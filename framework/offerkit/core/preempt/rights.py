@@ -1,6 +1,7 @@
 """Whom a preemptor may evict: by priority, by a guarantee, as a lender, or as a borrower."""
 
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from offerkit.core.place.goal import Goal, Places
@@ -25,6 +26,13 @@ class Objection(NamedTuple):
     resources: Resources = frozenset()  # Those that a guarantee was judged in.
 
 
+@lru_cache(256)
+def _with_more(short: Resources, asked: Resources) -> tuple[Resources, ...]:
+    """What a preemptor may turn out to be short of. The smallest sets come first."""
+    more = [asked, *({name} for name in asked), *(asked - {name} for name in asked)]
+    return tuple(sorted({short, *(short | each for each in more)}, key=len))
+
+
 class Rights:
     """Those of one preemptor, given its victims so far. `waived` bars are for explanations."""
 
@@ -42,6 +50,7 @@ class Rights:
         self._priority = min(ask.priority for ask in goal.asks)
         self._own = {owner for ask in goal.asks for owner in owners_of(ask)}
         self._runs = {ask.run.record.id for kind in goal.kinds for ask, _ in kind}
+        self._asked = frozenset(goal.charge) - {PODS}
         self._only_borrowers = only_borrowers
         self._pieces = pieces
         self.waived = waived
@@ -56,6 +65,7 @@ class Rights:
         self._before = {level: dict(level.usage) for level in self._queue.chain}
 
     def add(self, piece: Piece) -> None:
+        self._pieces.work.done += 1
         for level in piece.loss:
             if level not in self._before:
                 self._before[level] = dict(level.usage)
@@ -108,10 +118,32 @@ class Rights:
 
     def might_take(self, status: Status, short: Resources = frozenset()) -> bool:
         """Whether it could evict such work, if it turned out to be short of more."""
-        asked, short = frozenset(self._goal.charge) - {PODS}, short | self.surely_short
-        more = [asked, *({name} for name in asked), *(asked - {name} for name in asked)]
-        shorts = {short, *(short | each for each in more if status.queue is not self._queue)}
+        short |= self.surely_short
+        shorts = [short] if status.queue is self._queue else _with_more(short, self._asked)
         return any(self._allows(self._against(status, each, hoping=True)) for each in shorts)
+
+    def takeable(self, statuses: Iterable[Status]) -> list[Status]:
+        """Those that it `might_take`. Where only a guarantee can tell, a queue is judged once."""
+        own, shorts = self._queue, _with_more(self.surely_short, self._asked)
+        by_guarantee = not (self._only_borrowers or own.settings.preempts_borrowers)
+        claims: dict[tuple[Queue, ...], list[tuple[Resources, Resources]]] = {}
+
+        @cache
+        def is_open(theirs: Queue) -> bool:
+            if (levels := own.apart_from(theirs)) not in claims:
+                found = ((short, *self._claim(theirs, short, hoping=True)) for short in shorts)
+                claims[levels] = [(s, judged) for s, bars, judged in found if self._allows(bars)]
+            return any(self._allows(self._protections(theirs, *each)) for each in claims[levels])
+
+        return [
+            each
+            for each in statuses
+            if (
+                is_open(each.queue)
+                if by_guarantee and each.queue is not own and not (each.bar or each.lender)
+                else self.might_take(each)
+            )
+        ]
 
     def _against(self, status: Status, short: Resources, hoping: bool = False) -> list[Objection]:
         found = [Objection(status.bar)] if status.bar else []

@@ -1,7 +1,8 @@
 """Finding the evictions that would start an ask, and no more than it needs."""
 
+import math
 from collections.abc import Collection, Iterable
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import chain
 
 import numpy as np
@@ -18,15 +19,19 @@ from offerkit.core.preempt.pieces import Bar, Cost, Pieces
 from offerkit.core.preempt.recent import RecentEvictions
 from offerkit.core.preempt.seats import full_levels
 from offerkit.core.preempt.sparing import Eviction, Sparing
+from offerkit.core.preempt.work import A_TRIAL, CROWD
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.attributes import NO_DOMAIN, Mask
 from offerkit.core.state.gangs import forming
 from offerkit.core.state.holds import ReservationGroup
-from offerkit.core.state.nodes import NodeState
+from offerkit.core.state.nodes import NO_ROW, NodeState
+from offerkit.core.state.table import Rows
 from offerkit.core.state.topology import level_of, levels_of
 
 _AT_ONCE = 1000  # Executors of an ask that is no gang.
 _DOMAINS_COMPARED = 3
+_WORK_FOR_RIVALS = 1200  # In a crowd, no further domain is compared after so much.
+_PART_FOR_THE_REST = 0.3  # Of a direct search's work, for the plans that it cannot find.
 
 
 class Round:
@@ -42,6 +47,7 @@ class Round:
         self.pieces = Pieces(cluster, attempts, recent)
         self._evictable = Evictable(cluster, self.pieces)
         self._open: dict[object, Mask] = {}
+        self.crowded = len(cluster.accounts.allocations) > CROWD
 
     def __enter__(self) -> "Round":
         self._transaction.remove(self._cluster.accounts.stopping.values())
@@ -68,18 +74,52 @@ class Round:
     ) -> tuple[Eviction | None, bool]:
         """The victims and nodes for an ask or its gang, and whether the search gave up.
 
-        With a `topology`, the likeliest domains are compared by what their victims cost.
+        In a crowd it first weighs only those whom it may evict as things stand. That finds most
+        plans, long before a search that also counts on bringing its queue within its guarantee.
         """
         goal = self._goals.of(ask, min(len(ask.pending), _AT_ONCE))
         if spans_queues(goal) and not only_borrowers:
             return None, False
         among = self.open_to(ask) if among is None else among
-        search = partial(self._find, ask, goal, steps, waived, only_borrowers)
+        terms = (waived, only_borrowers, among)
+        if self.crowded:
+            found, _ = self._best(ask, goal, max(steps, FIRST_BUDGET), True, *terms)
+            if found or not steps:
+                return found, not found
+        return self._best(ask, goal, steps, False, *terms)
+
+    def _best(
+        self,
+        ask: Ask,
+        goal: Goal,
+        steps: int,
+        direct: bool,
+        waived: Collection[Bar],
+        only_borrowers: bool,
+        among: Mask,
+    ) -> tuple[Eviction | None, bool]:
+        """With a `topology`, the likeliest domains are compared by what their victims cost."""
+        work = self.pieces.work
+        if self.crowded:
+            work.allow(steps, goal.most, 1 if direct else _PART_FOR_THE_REST)
+        began = work.done
+        search = partial(self._find, ask, goal, steps, direct, waived, only_borrowers)
         best, gave_up = search(among)
         if not (best and best.pieces and ask.topology):
             return best, gave_up
-        rivals = (search(among & nodes)[0] for nodes in self._domains(ask, goal, among))
+        domains = self._domains(ask, goal, among)
+        worth_comparing = began + _WORK_FOR_RIVALS if self.crowded else math.inf
+        rivals = (search(among & nodes)[0] for nodes in domains if work.done < worth_comparing)
         return min([*filter(None, rivals), best], key=partial(self._dearness, ask)), False
+
+    @cached_property
+    def _tenancy(self) -> tuple[Rows, Rows]:
+        """For each row, the highest priority of its executors or 0, and their number."""
+        tenants = self._cluster.tenants.sync()
+        priorities = np.array([each.ask.priority for each in tenants.samples], np.int64)
+        top, live = np.full(len(tenants.count), np.iinfo(np.int64).min), tenants.rows != NO_ROW
+        np.maximum.at(top, tenants.rows[live], priorities[tenants.batches[live]])
+        return np.where(tenants.count > 0, top, 0), tenants.count.copy()
 
     def _domains(self, ask: Ask, goal: Goal, among: Mask) -> list[Mask]:
         """Of each level that the ask names, those that have the least and lowest work to lose."""
@@ -88,15 +128,12 @@ class Round:
         allowed = among & self._free.filters.eligibility(ask.group.shape).mask
         free = slots_in(columns, columns.available, ask, allowed, goal.most)
         gains = slots_in(columns, columns.total, ask, allowed, goal.most) - free
-        top = [
-            max((a.ask.priority for a in n.allocations.values()), default=0) for n in columns.rows
-        ]
-        victims = np.array([len(node.allocations) for node in columns.rows])
+        top, victims = self._tenancy
         masks: list[Mask] = []
         for label in filter(None, (ask.topology.preferred, ask.topology.required)):
             level, ranked = level_of(cluster, label), []
             lacking = goal.most - level.sums(free)
-            order = np.lexsort((victims / np.maximum(gains, 1), np.array(top), level.codes))
+            order = np.lexsort((victims / np.maximum(gains, 1), top, level.codes))
             order = order[gains[order] > 0]
             for rows in (
                 np.split(order, np.diff(level.codes[order]).nonzero()[0] + 1) if order.size else ()
@@ -119,10 +156,12 @@ class Round:
         ask: Ask,
         goal: Goal,
         steps: int,
+        direct: bool,
         waived: Collection[Bar],
         only_borrowers: bool,
         among: Mask,
     ) -> tuple[Eviction | None, bool]:
+        self.pieces.work.tally(5 * A_TRIAL)
         transaction, accounts = self._transaction, self._cluster.accounts
         seats = full_levels(ask)
         with transaction.nested():
@@ -131,9 +170,8 @@ class Round:
                 # It takes the place of what it evicts, and not one that is kept for another.
                 transaction.on_undo(accounts.assume_no_limit_hold(level))
                 transaction.on_undo(accounts.assume_any_applications(level))
-            view = EvictingView(
-                self._free, self.pieces, self._evictable, among, waived, seats, only_borrowers
-            )
+            terms = (waived, seats, only_borrowers, direct)
+            view = EvictingView(self._free, self.pieces, self._evictable, among, *terms)
             with transaction.nested():
                 plan, gave_up = Planner(transaction, goal, view, Budget(steps)).search()
                 pieces = list(view.rights.victims.chosen)

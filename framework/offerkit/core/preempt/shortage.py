@@ -80,5 +80,6 @@ class Shortage:
         return self.resources() | lacking
 
     def resources(self) -> frozenset[str]:
-        passed = (each.counted for each in self._limits if self.total(each.counted) > each.left)
-        return frozenset([*+self._lacking, *map(resource_in, passed)])
+        short = [name for name, nodes in self._lacking.items() if nodes > 0]
+        short += (resource_in(e.counted) for e in self._limits if self.total(e.counted) > e.left)
+        return frozenset(short)

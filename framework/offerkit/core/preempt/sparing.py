@@ -15,6 +15,7 @@ from offerkit.core.preempt.pieces import Piece, Pieces
 from offerkit.core.preempt.rights import Rights
 from offerkit.core.preempt.seats import other_seats
 from offerkit.core.preempt.victims import Victims
+from offerkit.core.preempt.work import A_TRIAL
 from offerkit.core.state.asks import Plan
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.queues import Queue
@@ -120,6 +121,7 @@ class Sparing:
     def _plan(self, known: Eviction, pieces: Iterable[Piece]) -> Eviction | None:
         if (budget := self._budget).steps <= 0:
             return None
+        self._pieces.work.tally(A_TRIAL)
         view = _GivenVictims(self._free, self._among, known.rights, pieces)
         with self._transaction.nested(), budget.part(min(_FOR_ONE_PIECE / budget.steps, 1)) as part:
             planner = Planner(self._transaction, self._goal, view, part)

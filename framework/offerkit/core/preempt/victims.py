@@ -22,7 +22,7 @@ class Victims:
         self.loss: dict[Queue, dict[str, int]] = {}
         self.largest: dict[Queue, dict[str, int]] = {}  # The most that one piece takes.
         self._by_owner: dict[Owner, dict[Piece, None]] = {}
-        self._covered: Counter[Owner | Allocation] = Counter()
+        self._covered: dict[Owner | Allocation | None, int] = {}
         self._lost: Counter[Hashable] = Counter()  # By the parts of `Gang.spare`.
         self._undo: list[Undo] = []
 
@@ -31,15 +31,16 @@ class Victims:
         covered, ask = self._covered, allocation.ask
         return bool(
             allocation.attempt.stop
-            or covered[allocation]
-            or covered[ask.run]
-            or covered[ask.named_gang or ask.run]
+            or covered.get(allocation)
+            or covered.get(ask.run)
+            or covered.get(ask.named_gang)
         )
 
     def pieces_for(self, allocations: Iterable[Allocation]) -> list[Piece]:
         """What would have to go, beside the chosen, for these to go."""
         found: list[Piece] = []
-        lost, covered = Counter[Hashable](), set[Owner]()
+        lost: dict[Hashable, int] = {}
+        covered: set[Owner] = set()
         for allocation in allocations:
             ask, gang = allocation.ask, allocation.ask.gang
             if covered and not covered.isdisjoint(owners_of(ask)):
@@ -47,7 +48,7 @@ class Victims:
             breaks = False
             if gang:
                 part, spare = gang.spare(ask)
-                lost[part] += 1
+                lost[part] = lost.get(part, 0) + 1
                 breaks = lost[part] + self._lost[part] > spare
             if not (breaks or ask.group.leader):
                 found.append(self._pieces.single(allocation))
@@ -66,16 +67,18 @@ class Victims:
 
     def add(self, piece: Piece) -> None:
         """Chooses a piece, in place of the earlier ones that it contains."""
-        earlier = (other for owner in piece.covers for other in self._by_owner.get(owner, ()))
-        for other in [other for other in dict.fromkeys(earlier) if piece.contains(other)]:
-            self._count(other, -1)
-            self._undo.append(partial(self._count, other, 1))
+        if piece.covers:
+            earlier = (other for owner in piece.covers for other in self._by_owner.get(owner, ()))
+            for other in [other for other in dict.fromkeys(earlier) if piece.contains(other)]:
+                self._count(other, -1)
+                self._undo.append(partial(self._count, other, 1))
         self._count(piece, 1)
         self._undo.append(partial(self._count, piece, -1))
         for level, loss in piece.loss.items():
             before = self.largest.get(level, {})
-            self.largest[level] = before | {n: max(a, before.get(n, 0)) for n, a in loss.items()}
-            self._undo.append(partial(self.largest.__setitem__, level, before))
+            if more := {name: a for name, a in loss.items() if a > before.get(name, 0)}:
+                self.largest[level] = before | more
+                self._undo.append(partial(self.largest.__setitem__, level, before))
 
     def _count(self, piece: Piece, sign: int) -> None:
         for listed in (self.chosen, *(self._by_owner.setdefault(o, {}) for o in piece.owners)):
@@ -87,6 +90,6 @@ class Victims:
         for level, loss in piece.loss.items():
             add_amounts(self.loss.setdefault(level, {}), loss, sign)
         for covered in piece.covers or piece.allocations:
-            self._covered[covered] += sign
+            self._covered[covered] = self._covered.get(covered, 0) + sign
         if not piece.covers and (gang := (ask := piece.allocations[0].ask).gang):
             self._lost[gang.spare(ask)[0]] += sign

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from offerkit.core.state.asks import Allocation
 from offerkit.core.state.capacity import Demand
 from offerkit.core.state.nodes import NodeState
+from offerkit.core.state.tenants import leaving_order
 from offerkit.model.resources import GPU
 
 
@@ -26,7 +27,7 @@ def who_must_leave(
 
 
 def _by_amounts(lacking: dict[str, int], staying: list[Allocation]) -> Leaving:
-    order = sorted(staying, key=_leaving_order) if lacking else []
+    order = sorted(staying, key=leaving_order) if lacking else []
     return Leaving(
         [each for each in order if lacking and subtract_freed(lacking, each.amounts)], not lacking
     )
@@ -41,7 +42,7 @@ def _turns_on_devices(node: NodeState, demand: Demand) -> bool:
 
 
 def _by_trial(node: NodeState, demand: Demand, times: int, staying: list[Allocation]) -> Leaving:
-    order = sorted(staying, key=_leaving_order)
+    order = sorted(staying, key=leaving_order)
     lent = set(node.allocations.values()).difference(staying, node.departing)
 
     def has_room(count: int) -> bool:
@@ -51,11 +52,6 @@ def _by_trial(node: NodeState, demand: Demand, times: int, staying: list[Allocat
 
     count = bisect_left(range(len(order) + 1), True, key=has_room)
     return Leaving(order[:count], count <= len(order))
-
-
-def _leaving_order(each: Allocation) -> tuple[bool, float, str]:
-    start, limit = each.attempt.start, each.ask.max_hold_time
-    return (limit is None, -start if limit is None else start + limit, each.attempt.id)
 
 
 def subtract_freed(lacking: dict[str, int], amounts: dict[str, int]) -> bool:

@@ -26,6 +26,7 @@ from offerkit.model.nodes import Node
 from offerkit.model.state import State
 
 _SHORTEST_PAUSE = 1.0  # Seconds.
+_GO_ON = ("slots", "")
 _FREEING = (Change.RELEASED, Change.FREED)
 
 
@@ -245,8 +246,11 @@ class Reservations:
         """Has the next `reserve` search again, if the last left an ask without nodes."""
         self._groups.search |= self._unserved and self._news
 
-    def reserve(self, joined: list[Ask]) -> None:
-        """Serves the asks that have waited long enough: the first gangs, then the free slots."""
+    def reserve(self, joined: list[Ask], later: bool) -> None:
+        """Serves the asks that have waited long enough: the first gangs, then the free slots.
+
+        With `later`, it leaves that to a step that follows at once.
+        """
         if not self._cluster.settings.reservations.enabled:
             return
         for ask in joined:
@@ -256,8 +260,11 @@ class Reservations:
                 else:
                     self.delays.await_due(ask)
         self.limits.reserve()
-        self._search()
-        self._groups.left.clear()
+        if later and self._groups.search and self._pending:
+            self._put_off()
+        if _GO_ON not in self._clock.timers:
+            self._search()
+            self._groups.left.clear()
         if self._cluster.queues.short_first:
             self._await_overtaking()
 
@@ -308,3 +315,11 @@ class Reservations:
 
     def _serve_slots(self, precedence: Precedence) -> None:
         self._unserved |= self._slots.serve(precedence)
+        if self._slots.cut_short:
+            self._put_off()
+
+    def _put_off(self) -> None:
+        self._clock.timers.set(_GO_ON, self._clock.now, self._go_on)
+
+    def _go_on(self) -> None:
+        self._groups.search = True

@@ -16,6 +16,7 @@ from offerkit.core.place.effort import Efforts, Purpose
 from offerkit.core.place.emptied import EmptiedView
 from offerkit.core.place.gates import Gates
 from offerkit.core.place.goal import Goal, Goals, Places, places_of
+from offerkit.core.place.plain import fits_once_emptied
 from offerkit.core.place.planner import Planner, plan
 from offerkit.core.place.shortfall import soonest_node
 from offerkit.core.place.transaction import Transaction
@@ -221,6 +222,8 @@ class NodeSelector:
         )
         if not goal.asks:  # None of its gang waits any longer.
             return False
+        if fits_once_emptied(self._cluster, self._filters, goal, places := list(places)):
+            return True
         with Transaction(self._cluster.accounts) as transaction:
             return Planner(transaction, goal, self._view(), Budget()).holds(places)
 

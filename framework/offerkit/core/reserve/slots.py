@@ -17,6 +17,8 @@ from offerkit.core.state.holds import Rank
 
 _Candidate = tuple[tuple[object, ...], Ask, EquivalenceClass]
 _GANGS_TRIED = 8  # In vain, in one search. The rest will each be first in time.
+# In nodes looked at for reservations that begin. If failures counted, a step might begin none.
+_WORK_A_STEP, _TIMES_FOR_A_GANG = 300_000, 8
 
 
 class SlotFiller:
@@ -38,9 +40,12 @@ class SlotFiller:
         self._groups = groups
         self._delays = delays
         self._firsts = firsts
+        self._table = cluster.table
+        self.cut_short = False  # The last `serve` left slots to the next step.
 
     def serve(self, precedence: Precedence) -> bool:
         """Reserves while slots last. Returns whether any ask found no nodes."""
+        self.cut_short, work = False, 0
         best = Rank(-max(self._pending.priorities, default=0), False, 0, 0)
         if not (most := self._selector.slots_for(best)):
             return False
@@ -66,11 +71,15 @@ class SlotFiller:
             ):
                 continue
             if self._delays.is_due(ask) and not self._holds.reservation_of(ask):
+                if work >= _WORK_A_STEP:
+                    self.cut_short = True
+                    break
                 if gang and not self._filters.gate(ask):
                     tried.add(gang)
                 if not self._reserve(ask, rank):
                     unserved, failed = True, failed + bool(gang)
                     continue  # The rest of its class would fare no better.
+                work += len(self._table.nodes) * (_TIMES_FOR_A_GANG if gang else 1)
             if behind := next(equivalents.after(ask), None):
                 heapq.heappush(heap, candidate(behind, equivalents))
         return unserved

@@ -12,6 +12,7 @@ from offerkit.core.state.outbox import Outbox
 from offerkit.core.state.quarantine import Quarantine
 from offerkit.core.state.queues import Queues
 from offerkit.core.state.table import NodeTable
+from offerkit.core.state.tenants import Tenants
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.events import BudgetChanged, Spare, VolumeChanged
 from offerkit.model.settings import Settings
@@ -28,6 +29,7 @@ class ClusterState:
         self.spares: dict[str, tuple[Spare, ...]] = {}  # Of the volumes that have any.
         # Read these three freely, and change them only through `accounts`.
         self.table = NodeTable()
+        self.tenants = Tenants(self.table)
         self.queues = Queues(settings.queues)
         self.occupancy = Occupancy(self.table, self.volumes)
         self.accounts = Accounts(self.table, self.queues, self.occupancy, self.dirty)

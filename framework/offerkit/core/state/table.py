@@ -10,6 +10,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from itertools import islice, repeat
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,7 @@ from offerkit.model.nodes import Node
 from offerkit.model.ports import count_ports, first_missing
 from offerkit.model.resources import CPU, GPU, MAX_AMOUNT, MEMORY, MILLI, PODS
 
+T = TypeVar("T", bound=np.generic)
 Rows = NDArray[np.intp]
 Matrix = NDArray[np.int64]  # Indexed by column, then by row.
 Costs = NDArray[np.float64]
@@ -49,23 +51,27 @@ def _clamped(cells: list[int]) -> list[int]:
 
 
 class Columns:
-    """One layout of the table. Read it through `NodeTable.columns`, and do not keep it."""
+    """One layout of the table. Read it through `NodeTable.columns`, and do not keep it.
 
-    def __init__(self, rows: list[NodeState]) -> None:
+    The rows that `earlier` has are copied from there, with their stamps.
+    """
+
+    def __init__(self, rows: list[NodeState], earlier: "Columns | None" = None) -> None:
         self.rows = rows
         listed = {name for node in rows for name in node.node.resources}
         self._resources = [*_ALWAYS, *sorted(listed.difference(_ALWAYS))]
         self.index = {name: place for place, name in enumerate([*self._resources, *_DERIVED])}
         self.attributes = NodeAttributes(rows)
-        self.total: Matrix = self.matrix_of([node.total() for node in rows])
+        self.total: Matrix = np.zeros((len(self.index), len(rows)), np.int64)
         self.available = np.zeros_like(self.total)
         self.unreserved = np.zeros_like(self.total)
         self.offered = np.zeros(len(rows), bool)
         self.pools = Attribute(node.pool for node in rows)
         self.reserved = np.zeros(len(rows), bool)
         self.stamps = np.zeros(len(rows), np.int64)  # A row's changes whenever it does.
-        self.writes = 0  # Of rows, so far.
+        self.writes: int = earlier.writes if earlier else 0  # Of rows, so far.
         self._latest: deque[NodeState] = deque(maxlen=_LATEST_WRITES)
+        self._sums: tuple[int, dict[str, float]] = (-1, {})  # After so many writes.
         # For each set of fixed ports, `taken_ports` as it was after so many writes.
         self._taken_ports: dict[tuple[int, ...], tuple[Ports, int]] = {}
         self._described = np.zeros(len(rows), np.int64)  # As `stamps`, for its totals.
@@ -77,7 +83,19 @@ class Columns:
         self._unreserved = self.unreserved.reshape(-1).data
         self._offered, self._reserved = self.offered.data, self.reserved.data
         self._stamps = self.stamps.data
-        self.write(rows)
+        if earlier and earlier.index == self.index:
+            for name in ("total", "available", "unreserved", "offered", "reserved", "stamps"):
+                getattr(self, name)[:] = self.carried(earlier, getattr(earlier, name), 0)
+        new = [rows[row] for row in (self.stamps == 0).nonzero()[0].tolist()]
+        self.total[:, self.stamps == 0] = self.matrix_of([node.total() for node in new])
+        self.write(new)
+
+    def carried(self, earlier: "Columns", cells: NDArray[T], missing: object) -> NDArray[T]:
+        """Cells by the rows of an earlier layout, as a new array by the rows of the current one."""
+        now = np.array([node.row for node in earlier.rows], np.intp)
+        carried = np.full((*cells.shape[:-1], len(self.rows)), missing, cells.dtype)
+        carried[..., now[now != NO_ROW]] = cells[..., now != NO_ROW]
+        return carried
 
     def cells_of(self, capacity: Capacity) -> list[int]:
         """A capacity as the cells of one row."""
@@ -134,6 +152,14 @@ class Columns:
         """The nodes whose rows have changed since so many `writes`, if that is still known."""
         count = self.writes - writes
         return set(islice(reversed(self._latest), count)) if count <= len(self._latest) else None
+
+    def free_in_all(self, name: str) -> float:
+        """The sum of what is available of a column, without what nodes are over-committed by."""
+        if self._sums[0] != self.writes:
+            self._sums = self.writes, {}
+        if name not in (sums := self._sums[1]):
+            sums[name] = float(np.maximum(self.available[self.index[name]], 0).sum(dtype=float))
+        return sums[name]
 
     def taken_ports(self, ports: tuple[int, ...]) -> Ports:
         """For each row, the lowest of the sorted `ports` that is not available. Do not keep it."""
@@ -226,12 +252,16 @@ class NodeTable:
             rows = [self.nodes[name] for name in sorted(self.nodes)]
             for row, node in enumerate(rows):
                 node.row = row
-            self._columns = Columns(rows)
-        else:
-            for node in self._described:
+            earlier, self._columns = self._columns, Columns(rows, self._columns)
+            # A row that is new, or has new columns, has just been written.
+            kept = set(earlier.rows) if earlier.index == self._columns.index else set()
+            self._described &= kept
+            self._stale &= kept
+        for node in self._described:
+            if node.row != NO_ROW:
                 self._columns.describe(node)
-            if self._stale:
-                self._columns.write([node for node in self._stale if node.row != NO_ROW])
+        if self._stale:
+            self._columns.write([node for node in self._stale if node.row != NO_ROW])
         if self._lay_out or self._described:
             self.version += 1
             self._described, self._lay_out = set(), False
