@@ -7,6 +7,7 @@ import pytest
 
 from offerkit.model.errors import OperationError
 from offerkit.service.sqlite import SqliteDatabase
+from offerkit.service.store import RecordStore
 from offerkit.service.tables import ENTRIES
 from tests.support.waiting import eventually
 
@@ -83,6 +84,17 @@ def test_damage_is_found_at_the_start_and_left_alone(path, damage):
         SqliteDatabase(path)
     assert_says_restore(str(raised.value), path)
     assert path.read_bytes() == before
+
+
+def test_a_probe_moves_the_log_into_the_file_once_it_has_grown(path):
+    with closing(SqliteDatabase(path)) as database:
+        moved = []
+        for count in (1, 40):
+            for number in range(count):
+                write(database, [("a", str(number), "a new record")])
+            RecordStore(database).probe(0.0)
+            moved.append(path.read_bytes().count(b"a new record"))
+    assert moved == [0, 40]
 
 
 @pytest.mark.parametrize("damage", ["emptied", "header overwritten", "page zeroed"])

@@ -100,6 +100,9 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def tidy(self) -> None:  # noqa: B027
+        """Does now what would otherwise hold up a later transaction, and may fail as one does."""
+
     def damaged(self, cause: str) -> DamagedError:
         """Stops all writing, and returns the error to raise."""
         error = DamagedError(self.place, cause)

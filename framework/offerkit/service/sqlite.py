@@ -62,6 +62,7 @@ MIGRATIONS: Sequence[str] = (
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _COLUMNS = """SELECT t.name, c.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c
     WHERE t.type = 'table'"""
+_TIDY_AFTER = 32  # Transactions. SQLite's own checkpoint comes after some hundreds of small ones.
 
 
 def _path(steps: Iterable[str | int]) -> str:
@@ -119,6 +120,7 @@ class SqliteDatabase(Database):
         self.path, self.place = path, place or str(path)
         self._lock = threading.Lock()
         self._readers: list[sqlite3.Connection] = []
+        self._untidy = 0  # Transactions since the last `tidy`.
         self._serving = False
         try:
             self._open(migrations)
@@ -203,11 +205,24 @@ class SqliteDatabase(Database):
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         """All or nothing. A full or failing disk raises `OSError`, and damage `DamagedError`."""
+        with self._writing(), self._writer:
+            self._untidy += 1
+            self._writer.execute("BEGIN IMMEDIATE")
+            yield _Statements(self._writer)
+
+    def tidy(self) -> None:
+        """Moves the WAL into the file, which SQLite would do between a decision and its launch."""
+        if self._untidy >= _TIDY_AFTER:
+            with self._writing():
+                self._untidy = 0
+                self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         try:
-            with self._lock, self._noticing_damage(), self._writer:
+            with self._lock, self._noticing_damage():
                 self._refuse_if_damaged()
-                self._writer.execute("BEGIN IMMEDIATE")
-                yield _Statements(self._writer)
+                yield
         except sqlite3.OperationalError as error:
             raise OSError(str(error)) from None
 

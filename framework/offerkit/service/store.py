@@ -168,6 +168,7 @@ class RecordStore:
         padding = secrets.token_hex(_PADDING // 2) if refused else None
         with self._transaction() as connection:
             _put(connection, {"server": {"clock": _json(now), "padding": padding}})
+        self._database.tidy()
 
     def damaged(self, cause: str) -> DamagedError:
         return self._database.damaged(cause)
