@@ -75,7 +75,7 @@ class Shared:
 
     def _is_about_to_connect(self) -> bool:
         """The first pods then go with `Connected`, so that one step places and stores them."""
-        if self._opened or self._failure:
+        if self._failure or not self._stale:
             return False
         return self._stale.keys() <= {PODS, SELECTORS} and not any(self._stale.values())
 

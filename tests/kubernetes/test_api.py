@@ -121,6 +121,36 @@ def follow(api, answers, **fields):
     return applied, troubles
 
 
+def test_events_that_come_together_are_applied_together_and_no_state_is_skipped(scripted):
+    api, answers, paths = scripted
+    changes = [("ADDED", "a"), ("ADDED", "b"), ("MODIFIED", "a"), ("DELETED", "c"), ("ADDED", "d")]
+    lines = b"".join(
+        says({"type": kind, "object": {"metadata": {"name": name, "resourceVersion": str(n)}}})[2]
+        for n, (kind, name) in enumerate(changes, 2)
+    )
+    answers += [listing(), (200, {}, lines), says({}, 500)]
+    applied, _ = follow(api, answers)
+    assert applied[1:] == [{"a": True, "b": True}, {"a": True, "c": True}, {"c": None, "d": True}]
+    assert "resourceVersion=6" in paths[2]
+
+
+def test_a_list_is_applied_only_when_each_of_its_pages_has_come(scripted):
+    api, answers, paths = scripted
+    first = says({"items": [{"metadata": {"name": "a"}}], "metadata": {"continue": "more"}})
+    answers += [first, says({}, 410), first, listing("b")]
+    assert follow(api, answers) == ([{"a": True, "b": True}], ["/k: HTTP 410"])
+    assert ["continue=more" in path for path in paths] == [False, True, False, True]
+
+
+@pytest.mark.parametrize("framing", [{"Content-Length": "9"}, {"Transfer-Encoding": "chunked"}])
+def test_an_answer_that_is_cut_short_or_garbled_leaves_a_write_in_doubt(scripted, framing):
+    api, answers, _ = scripted
+    answers.append((201, framing, b"{}"))
+    with pytest.raises(ApiError, match="no answer from the API server") as error:
+        api.call("POST", "/x", {})
+    assert error.value.in_doubt
+
+
 def test_the_version_of_an_idle_kind_ages_out_without_a_disconnection(scripted):
     api, answers, _ = scripted
     gone = says({"type": "ERROR", "object": {"code": 410}})

@@ -8,6 +8,7 @@ import subprocess
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 from types import SimpleNamespace
 
@@ -29,6 +30,11 @@ def serving(server):
             yield server.server_address[1]
         finally:
             server.shutdown()
+
+
+def relay(near, far):
+    while data := (ready := select.select([near, far], [], [])[0][0]).recv(65536):
+        (far if ready is near else near).sendall(data)
 
 
 def issue(folder, name, *extensions, by=None):
@@ -111,10 +117,51 @@ def test_a_proxy_that_cannot_be_used_is_an_error_in_the_kubeconfig(tmp_path):
     assert "hunter2" not in str(error.value)
 
 
-@pytest.mark.kubernetes
-def test_a_socks5_proxy_carries_requests_and_resolves_the_name(kube, tmp_path, monkeypatch):
+@pytest.fixture
+def no_bypass(monkeypatch):
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_an_http_proxy_gives_a_tunnel(old_cluster, tmp_path, no_bypass, scheme):
+    asked, port = [], int(old_cluster["server"].rpartition(":")[2])
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            asked.append(self.path)
+            self.send_response(200)
+            self.end_headers()
+            with socket.create_connection(("127.0.0.1", port)) as far:
+                relay(self.connection, far)
+
+    proxy = ThreadingHTTPServer(("127.0.0.1", 0), Proxy)
+    if scheme == "https":
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(tmp_path / "server.crt", tmp_path / "server.key")
+        proxy.socket = context.wrap_socket(proxy.socket, server_side=True)
+    with serving(proxy) as own:
+        api = api_for(tmp_path, old_cluster | {"proxy-url": f"{scheme}://127.0.0.1:{own}"}, {})
+        assert list(chain(*api.stream("/", 30).batches())) == [b"{}"]
+    assert asked == [f"127.0.0.1:{port}"]
+
+
+def test_without_tls_a_proxy_gets_the_whole_url_with_the_servers_own_path(tmp_path, no_bypass):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({self.headers["Host"]: self.path}).encode())
+
+    with serving(ThreadingHTTPServer(("127.0.0.1", 0), Proxy)) as port:
+        host = f"localhost:{port}"
+        cluster = {"server": f"http://{host}/k8s/c-1", "proxy-url": f"http://127.0.0.1:{port}"}
+        answer = api_for(tmp_path, cluster, {}).call("GET", "/api")
+    assert answer == {host: f"http://{host}/k8s/c-1/api"}
+
+
+@pytest.mark.kubernetes
+def test_a_socks5_proxy_carries_requests_and_resolves_the_name(kube, tmp_path, no_bypass):
     asked = []
 
     class Relay(BaseRequestHandler):
@@ -127,8 +174,7 @@ def test_a_socks5_proxy_carries_requests_and_resolves_the_name(kube, tmp_path, m
             asked.append(near.recv(256)[3:-2])
             near.sendall(b"\5\0\0\1" + bytes(6))
             with socket.create_connection(("127.0.0.1", kube.lab.port)) as far:
-                while data := (ready := select.select([near, far], [], [])[0][0]).recv(65536):
-                    (far if ready is near else near).sendall(data)
+                relay(near, far)
 
     with serving(ThreadingTCPServer(("127.0.0.1", 0), Relay)) as port:
         cluster = cluster_of(kube) | {
