@@ -69,6 +69,15 @@ def test_a_simulation_leaves_no_node_behind(tmp_path):
     assert [o for o in gc.get_objects() if type(o) is NodeState and "leak" in o.name] == []
 
 
+def test_a_question_about_a_waiting_gang_leaves_no_copy_behind():
+    world = World(nodes("copied", count=2, cpu=1))
+    world.submit(app("blocker", cpu=1), app("gang", cpu=1, count=2, min=2))
+    world.wait(5)
+    world.explain("gang")
+    gc.collect()
+    assert sum(type(o) is NodeState and "copied" in o.name for o in gc.get_objects()) == 2
+
+
 def test_an_unknown_queue_is_forgotten_with_the_last_pod_that_names_it():
     world = World(nodes("n", cpu=1))
     world.cluster.create(*(pod(f"p{n}", queue=f"q{n % 25}") for n in range(50)))

@@ -22,7 +22,7 @@ class Bench:
         self._heads = heads
         self._nodes: list[NodeState] = []
         self._slots: Slots = np.empty(0, np.intp)  # Those of each parent queue together, in order.
-        self._classes = np.empty(0, object)  # As the slots had them when they were woken.
+        self._classes: list[EquivalenceClass] = []  # As the slots had them when they were woken.
         self._spans: list[list[int]] = []  # The part of each parent that is left, deepest first.
         self.several_queues = False
         self._all_standings = standings
@@ -39,7 +39,7 @@ class Bench:
         # A queue's number is above its parent's.
         order = np.lexsort((*order_keys(rows), *self._standings[queues].T[::-1], -parents))
         self._nodes, self._slots = nodes, slots[order]
-        self._classes = self._heads.classes[self._slots]
+        self._classes = self._heads.at(self._slots)
         edges = (np.diff(parents[order]).nonzero()[0] + 1).tolist()
         self._spans = [list(span) for span in zip([0, *edges], [*edges, len(slots)], strict=True)]
         self.several_queues = bool((queues != queues[0]).any())
@@ -50,7 +50,7 @@ class Bench:
             self._spans = []
         for span in self._spans:
             while span[0] < span[1]:
-                each: EquivalenceClass = self._classes[span[0]]
+                each = self._classes[span[0]]
                 if each.asks:
                     beyond, share, weight = self._standings[each.queue.number].tolist()
                     best = Standing(bool(beyond), share, weight)

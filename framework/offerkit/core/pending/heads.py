@@ -1,6 +1,7 @@
 """The waiting classes as rows of numbers, so that thousands are compared or ranked at once."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,7 +54,8 @@ class Heads:
         self._cluster, self._table = cluster, cluster.table
         self._aged_at: float | None = None
         self.version = 0  # Rises when a row is written.
-        self.classes = np.empty(0, object)
+        # No array: the collector cannot see into one, and would never free a core that is dropped.
+        self.classes: list[Any] = []
         self.needs = np.empty((0, len(WAKE_ON)), np.int64)  # The room that wakes a parked class.
         self.totals = np.empty((0, len(SUMMED)))  # What a parked gang needs in all, or zeros.
         self._rows = np.empty(0, _HEAD)
@@ -65,13 +67,17 @@ class Heads:
         if not self._spare:
             known, extra = len(self.classes), len(self.classes) + 16
             self._spare = list(reversed(range(known, known + extra)))
-            self.classes = np.concatenate([self.classes, np.empty(extra, object)])
+            self.classes += [None] * extra
             self.needs = np.vstack([self.needs, np.full((extra, len(WAKE_ON)), NEVER)])
             self.totals = np.vstack([self.totals, np.zeros((extra, len(SUMMED)))])
             self._rows = np.concatenate([self._rows, np.zeros(extra, _HEAD)])
         opened = EquivalenceClass(key, self._spare.pop(), first)
         self.classes[opened.slot], self.totals[opened.slot] = opened, 0
         return opened
+
+    def at(self, slots: Slots) -> list[EquivalenceClass]:
+        classes = self.classes
+        return [classes[slot] for slot in slots.tolist()]
 
     def close(self, equivalents: EquivalenceClass) -> None:
         slot = equivalents.slot
@@ -156,14 +162,13 @@ class Heads:
         found: Slots = (needs <= most[[index[name] for name in WAKE_ON]]).all(axis=1).nonzero()[0]
         return found if among is None else among[found]
 
-    def in_order(self, only_possible: bool = False) -> Iterable[EquivalenceClass]:
+    def in_order(self, only_possible: bool = False) -> Iterator[EquivalenceClass]:
         """The classes by their first ask."""
         rows = self.rows
         if self._in_order is None:
             slots = rows["open"].nonzero()[0]
             self._in_order = slots[np.lexsort(order_keys(rows[slots]))]
         slots = self._in_order
-        ordered: Iterable[EquivalenceClass] = self.classes[
-            slots[rows["possible"][slots]] if only_possible else slots
-        ]
-        return ordered
+        return map(
+            self.classes.__getitem__, slots[rows["possible"][slots]] if only_possible else slots
+        )

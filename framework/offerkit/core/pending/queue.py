@@ -281,7 +281,7 @@ class PendingQueue:
                 if not of_gangs.all():
                     self.bench.seat(woken[~of_gangs], grown)
                 woken = woken[of_gangs]
-            for parked in self.heads.classes[woken]:
+            for parked in self.heads.at(woken):
                 parked.wake_for(grown if few else None)
                 due[parked] = None
         return self._one_for_each_gang(due)

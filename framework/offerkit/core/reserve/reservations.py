@@ -311,7 +311,7 @@ class Reservations:
 
     def _serve_first_gangs(self, precedence: Precedence) -> bool:
         gangs = precedence.gangs(above=self._firsts.priority_to_beat())
-        return self._firsts.serve(self._pending.heads.classes[gangs])
+        return self._firsts.serve(self._pending.heads.at(gangs))
 
     def _serve_slots(self, precedence: Precedence) -> None:
         self._unserved |= self._slots.serve(precedence)

@@ -56,7 +56,7 @@ class SlotFiller:
             return key, ask, equivalents
 
         upcoming = iter(
-            self._pending.heads.classes[precedence.for_slots(most - self._holds.first_nodes)]
+            self._pending.heads.at(precedence.for_slots(most - self._holds.first_nodes))
         )
         heap: list[_Candidate] = []
         tried: set[Gang] = set()
