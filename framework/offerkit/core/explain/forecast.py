@@ -1,7 +1,7 @@
 """A copy of the core to try things on, with a cluster in which every launch works."""
 
 import heapq
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from offerkit.model.events import Connected, Event, ExecutorChanged, NodeChanged
 from offerkit.model.nodes import Node, Offer
 from offerkit.model.ports import without_ports
 from offerkit.model.requests import Request
-from offerkit.model.runs import ExecutorState
+from offerkit.model.runs import Attempt, ExecutorState
 from offerkit.model.settings import Settings
 from offerkit.model.state import State, Taken
 
@@ -37,6 +37,15 @@ def offer_of(node: Node, taken: Taken) -> Offer:
     return Offer(node.name, node.name, free, ports, holdings=taken.holdings)
 
 
+def _just_runs(attempt: Attempt) -> bool:
+    """Whether the news that it runs would change nothing."""
+    return attempt.state is ExecutorState.RUNNING and not (attempt.stop or attempt.unreachable)
+
+
+def _running(attempts: list[str]) -> list[Event]:
+    return [ExecutorChanged(attempt, ExecutorState.RUNNING) for attempt in attempts]
+
+
 class Projection:
     """A private core that simulates forward from `state`, assuming that every launch works.
 
@@ -50,12 +59,16 @@ class Projection:
         self.wiring = self._engine.wiring
         self.now = state.now
         self._allocations = self.wiring.cluster.accounts.allocations
-        self._ends: list[tuple[float, str]] = []
         self._victims: dict[str, Allocation] = {}
         checkpoint.load(self.wiring, state)
         report: list[Event] = [NodeChanged(node) for node in state.nodes]
         report += (offer_of(node, state.others.get(node.name, Taken())) for node in state.nodes)
-        report += (Connected(state.workload_ids()), *self._start(list(self._allocations.values())))
+        live = self._allocations.values()
+        unsure = [key for key, each in self._allocations.items() if not _just_runs(each.attempt)]
+        self.wiring.statuses.unsure = unsure
+        self._ends = list(self._limits_of(live))
+        heapq.heapify(self._ends)
+        report += (Connected(state.workload_ids()), *_running(unsure))
         self._follow(self._engine.resume(state, report))
 
     def step(self, inputs: Iterable[Event | Request] = ()) -> list[Launch]:
@@ -74,20 +87,18 @@ class Projection:
                 heapq.heappush(self._ends, (allocation.ends_by(self.now) or 0, command.attempt))
                 if command.preempted:
                     self._victims[command.attempt] = allocation
-        if launches:
-            launches += self.step(self._start([live[each.attempt.id] for each in launches]))
+        if started := [each.attempt.id for each in launches]:
+            for end in self._limits_of(map(live.__getitem__, started)):
+                heapq.heappush(self._ends, end)
+            launches += self.step(_running(started))
         return launches
 
-    def _start(self, started: list[Allocation]) -> list[Event]:
-        """Has these run, each until its `max_runtime`, and returns the statuses that say so."""
-        for allocation in started:
-            since, limit = allocation.attempt.running_since, allocation.ask.group.max_runtime
-            if limit is not None:
-                end = (self.now if since is None else since) + limit
-                heapq.heappush(self._ends, (end, allocation.attempt.id))
-        return [
-            ExecutorChanged(allocation.attempt.id, ExecutorState.RUNNING) for allocation in started
-        ]
+    def _limits_of(self, allocations: Iterable[Allocation]) -> Iterator[tuple[float, str]]:
+        """When each attempt reaches its `max_runtime`, if it has one."""
+        for each in allocations:
+            if (limit := each.ask.group.max_runtime) is not None:
+                since = each.attempt.running_since
+                yield (self.now if since is None else since) + limit, each.attempt.id
 
     def forecast(self, asks: Collection[Ask], should_stop: ShouldStop) -> Forecast:
         """Goes on until these have started, as if all work finished at its `max_runtime`.

@@ -45,6 +45,7 @@ class StatusUpdates:
         self._failing_nodes = failing_nodes
         self._written_off: dict[str, WrittenOff] = {}
         self._question: Reconcile | None = None  # What `connect` has asked in this step.
+        self.unsure: list[str] | None = None  # In a copy: the only attempts that need a status.
         self.strays: set[str] = set()  # Ours by their labels, but unknown. Never killed unasked.
 
     def dump(self, state: State) -> None:
@@ -56,9 +57,10 @@ class StatusUpdates:
 
     def connect(self) -> None:
         """Asks for the status of every attempt that may be running."""
-        self._contact.connect(self._allocations, self._clock.now)
+        unsure = self._allocations if self.unsure is None else self.unsure
+        self._contact.connect(unsure, self._clock.now)
         self._clock.timers.cancel(_CHASE)
-        self._question = self._reconcile((*self._allocations, *self._written_off))
+        self._question = self._reconcile((*unsure, *self._written_off))
 
     def drop_answered(self) -> None:
         """Does not ask about attempts that were confirmed in the same step as the connection.

@@ -272,7 +272,8 @@ class NodeTable:
 
     def ensure(self, name: str) -> NodeState:
         """The node of that name, which is made if the backend has yet to report it."""
-        return self.nodes.get(name) or self.unreported.setdefault(name, NodeState(name))
+        known = self.nodes.get(name) or self.unreported.get(name)
+        return known or self.unreported.setdefault(name, NodeState(name))
 
     def named(self, names: Iterable[str]) -> Mask:
         """The rows of the nodes with these names."""
