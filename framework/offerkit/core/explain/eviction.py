@@ -62,7 +62,9 @@ def _reasons(wiring: Wiring, round_: Round, ask: Ask) -> Iterator[str]:
                 return
     if in_the_way is None:
         return
-    found = [each for bar in Bar if (each := round_.find(ask, waived={bar}, among=among)[0])]
+    found = [
+        each for bar in _bars(wiring) if (each := round_.find(ask, waived={bar}, among=among)[0])
+    ]
     for eviction in found or [in_the_way]:
         objections = sorted(eviction.rights.objections(), key=lambda each: each.bar.value)
         # Without any claim, the other queue's guarantee is beside the point.
@@ -70,6 +72,20 @@ def _reasons(wiring: Wiring, round_: Round, ask: Ask) -> Iterator[str]:
         for objection in objections:
             if not (no_claim and objection.bar is Bar.GUARANTEE):
                 yield f"none, as {_in_words(wiring, ask, eviction, objection)}"
+
+
+def _bars(wiring: Wiring) -> list[Bar]:
+    """Those that may hold for some work. Waiving another would repeat the search that failed."""
+    asks = [ask for run in wiring.runs.by_id.values() for ask in run.asks.values()]
+    pods = any(ask.workload for ask in asks)
+    may_hold = {
+        Bar.BUDGET: bool(wiring.cluster.budgets),
+        Bar.PROTECTED: bool(wiring.evictions),
+        Bar.UNWILLING: not all(ask.group.preemptible for ask in asks),
+        Bar.CRITICAL: pods,
+        Bar.FOREIGN: pods,
+    }
+    return [bar for bar in Bar if may_hold.get(bar, True)]
 
 
 def _closed_by_reservations(eviction: Eviction, open_nodes: Mask) -> Iterator[str]:

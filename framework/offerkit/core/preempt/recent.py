@@ -21,6 +21,9 @@ class RecentEvictions:
         self._cluster = cluster
         self._times: dict[str, list[float]] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._times)
+
     def dump(self, state: State) -> None:
         state.evictions = self._times
 
@@ -46,10 +49,10 @@ class RecentEvictions:
 
     def before(self, allocation: Allocation) -> int:
         """How often its application was evicted in the hour before it started."""
+        times = self._times and self._times.get(application_key(allocation.ask.run.record))
+        if not times:
+            return 0
         start = allocation.attempt.start
-        times = (
-            self._times.get(application_key(allocation.ask.run.record), ()) if self._times else ()
-        )
         return sum(start - _REMEMBERED_FOR <= at <= start for at in times)
 
     def protected_until(self, allocation: Allocation) -> float | None:
