@@ -1,5 +1,7 @@
 import asyncio
+import gc
 import threading
+import weakref
 from concurrent.futures import Future
 from contextlib import ExitStack
 from itertools import count
@@ -8,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from offerkit.model.capabilities import Capabilities
+from offerkit.model.state import State
 from offerkit.service.access import User
 from offerkit.service.api.copies import Copies
 from offerkit.service.api.questions import explain
@@ -62,8 +65,8 @@ class SlowQuestions:
         await asyncio.gather(*self._tasks)
 
 
-def steps_allowed(copies):
-    should_stop = copies.deadline()
+def steps_allowed(copies, state=None):
+    should_stop = copies.deadline(state)
     return next(steps for steps in count() if should_stop())
 
 
@@ -98,6 +101,40 @@ def test_a_forecast_has_less_time_while_a_question_waits():
         assert steps_allowed(copies) == 24
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize(("waiting", "steps"), [(400, 24), (401, 2)])
+def test_a_forecast_has_less_time_in_a_long_line_on_many_nodes(waiting, steps):
+    state = State(1, 0, 0, nodes("n", cpu=1) * 5000)
+    state.waiting_since = {f"a{number}": 0 for number in range(waiting)}
+    assert steps_allowed(make_copies(), state) == steps
+
+
+def test_copies_that_overlap_are_each_collected_and_leave_the_collector_on():
+    class Cycle:
+        def __init__(self):
+            self.own = self
+
+    copies, made, entered, done = make_copies(), [], threading.Event(), threading.Event()
+
+    def use(state, settings):
+        made.append(weakref.ref(cycle := Cycle()))
+        if not entered.is_set():
+            entered.set()
+            done.wait(60)
+        return id(cycle)
+
+    async def main():
+        slow = asyncio.create_task(copies.for_question(ANN, use))
+        assert await asyncio.to_thread(entered.wait, 60)
+        await copies.for_question(BOB, use)
+        alive = [each() is not None for each in made]
+        done.set()
+        await slow
+        return alive
+
+    assert asyncio.run(main()) == [True, False]
+    assert made[0]() is None and gc.isenabled()
 
 
 def test_the_route_hands_its_forecast_the_deadline(tmp_path):

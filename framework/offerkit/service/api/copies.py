@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -31,6 +32,8 @@ _AT_ONCE_FOR_ONE = 2  # Fewer, so that one user never has them all.
 _OPEN_FOR_ONE = 16  # Those that wait count too, as each may hold a large body.
 _FORECAST_SECONDS = 3.0
 _FORECAST_SECONDS_IF_BUSY = 0.25
+# Nodes times waiting asks. Beyond this, the longer time would look ahead for less than a minute.
+_TOO_BUSY_TO_FORESEE = 2_000_000
 _MOST_TRIES = 5
 
 
@@ -40,6 +43,32 @@ class _Share:
 
     open: int = 0
     turns: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(_AT_ONCE_FOR_ONE))
+
+
+class _Collector:
+    """Collects a copy's cycles when it is done with, and makes no pass while it grows."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._in_use = self._ended = 0
+
+    @contextmanager
+    def around_a_copy(self) -> Iterator[None]:
+        with self._lock:
+            self._in_use, ended = self._in_use + 1, self._ended
+            gc.disable()
+        try:
+            yield
+        finally:
+            with self._lock:
+                # All of it is still young, unless it has outlived another copy's collection.
+                gc.collect(0 if ended == self._ended else 2)
+                self._in_use, self._ended = self._in_use - 1, self._ended + 1
+                if not self._in_use:
+                    gc.enable()
+
+
+_COLLECTOR = _Collector()
 
 
 class Copies:
@@ -83,16 +112,17 @@ class Copies:
         """Lends a copy that no question can be using."""
         return await anyio.to_thread.run_sync(self._lend, use, limiter=self._snapshots)
 
-    def deadline(self) -> ShouldStop:
-        """Tells one forecast when its time is up, which is sooner while a question waits."""
+    def deadline(self, state: State | None = None) -> ShouldStop:
+        """Tells one forecast when its time is up: sooner in a long line, or if a question waits."""
         began: float | None = None
+        in_vain = state and len(state.nodes) * len(state.waiting_since) > _TOO_BUSY_TO_FORESEE
 
         def should_stop() -> bool:
             nonlocal began
             now = self._clock()
             # From the first call, or copying a large cluster would leave the forecast no time.
             began = now if began is None else began
-            allowed = _FORECAST_SECONDS_IF_BUSY if self._waiting else _FORECAST_SECONDS
+            allowed = _FORECAST_SECONDS_IF_BUSY if self._waiting or in_vain else _FORECAST_SECONDS
             return now - began >= allowed
 
         return should_stop
@@ -102,10 +132,8 @@ class Copies:
             return msgspec.json.encode(view.state(self._loop.clock.now())), view.settings
 
         encoded, settings = self._loop.inbox.look(encode).result()
-        try:
+        with _COLLECTOR.around_a_copy():
             return _contained(use, encoded, settings)
-        finally:
-            gc.collect()  # A core is full of cycles.
 
 
 def _contained(use: Use[T], encoded: bytes, settings: Settings) -> T:

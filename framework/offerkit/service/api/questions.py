@@ -15,6 +15,8 @@ from offerkit.model import explanations
 from offerkit.model.applications import MAX_EXECUTORS, Application
 from offerkit.model.errors import InputError, NotFoundError
 from offerkit.model.runs import Run
+from offerkit.model.settings import Settings
+from offerkit.model.state import State
 from offerkit.responses import DryRun, Explanation, Snapshot
 from offerkit.service.access import User
 from offerkit.service.api.context import Caller, Context, Reader, Service, read_body, reply, takes
@@ -37,10 +39,11 @@ class DryRunEntry(Schema):
 
 
 async def _ask(service: Context, user: User | None, ask: Callable[[Question], T]) -> T:
-    capabilities, should_stop = service.backend.capabilities, service.copies.deadline()
-    return await service.copies.for_question(
-        user, lambda state, settings: ask(Question(state, settings, capabilities, should_stop))
-    )
+    def use(state: State, settings: Settings) -> T:
+        should_stop = service.copies.deadline(state)
+        return ask(Question(state, settings, service.backend.capabilities, should_stop))
+
+    return await service.copies.for_question(user, use)
 
 
 @router.get("/v1/applications/{name}/explain", responses=gives(Explanation, fails=(404, 409)))
