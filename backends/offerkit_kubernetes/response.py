@@ -77,7 +77,7 @@ class Response:
             self._complete = True
         else:
             raise ConnectionError("it closed the connection")
-        return len(data)
+        return len(data or b"")  # At its end, older urllib3's TLS within TLS gives 0.
 
     def read(self) -> bytes:
         """The whole body."""
