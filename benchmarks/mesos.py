@@ -1,7 +1,8 @@
 """Launches a second on the lab's Mesos master, beside a bare pymesos loop.
 
 The clock runs from asking for tasks until the master counts them all. The agents are paused, as
-really starting a task takes a hundred times as long as launching it.
+really starting a task takes a hundred times as long as launching it. The master's time
+grows with a task's size, so a second loop gives its tasks what offerkit's have.
 """
 
 import getpass
@@ -10,6 +11,7 @@ import signal
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 
 from pymesos import MesosSchedulerDriver, Scheduler
 
@@ -46,9 +48,30 @@ class BareLoop(Scheduler):
         }
 
 
+class LabellingLoop(BareLoop):
+    def _task(self, offer):
+        task, index = super()._task(offer), str(self.wanted)
+        labels = {"instance": "i" * 12, "run": "a-0123456789", "group": "main", "index": index}
+        variables = {"APP": "a", "GROUP": "main", "INDEX": index, "COUNT": str(TASKS)}
+        task["kill_policy"] = {"grace_period": {"nanoseconds": 30 * 10**9}}
+        task["labels"] = {
+            "labels": [
+                {"key": f"offerkit/{key}", "value": value}
+                for key, value in (labels | {"attempt": "0"}).items()
+            ]
+        }
+        task["command"]["environment"] = {
+            "variables": [
+                {"name": f"OFFERKIT_{name}", "value": value}
+                for name, value in (variables | {"ATTEMPT": "0"}).items()
+            ]
+        }
+        return task
+
+
 @contextmanager
-def bare(lab):
-    loop = BareLoop()
+def bare(kind, lab):
+    loop = kind()
     driver = MesosSchedulerDriver(loop, {"name": "bare", "user": getpass.getuser()}, lab.address)
 
     def launch():
@@ -97,10 +120,13 @@ def rate(framework):
 
 
 def main():
-    pairs = [(rate(offerkit), rate(bare)) for _ in range(PAIRS)]
-    own, peer = zip(*pairs, strict=True)
-    print(f"{spread(own, ',.0f')} launches a second against {spread(peer, ',.0f')}", end="")
-    print(f", {spread([ours / theirs for ours, theirs in pairs])} times")
+    peers = {"the bare loop": BareLoop, "one with offerkit's labels and variables": LabellingLoop}
+    frameworks = [offerkit, *(partial(bare, kind) for kind in peers.values())]
+    own, *others = zip(*(list(map(rate, frameworks)) for _ in range(PAIRS)), strict=True)
+    print(f"{spread(own, ',.0f')} launches a second")
+    for name, peer in zip(peers, others, strict=True):
+        ratios = [ours / theirs for ours, theirs in zip(own, peer, strict=True)]
+        print(f"  against {name}, {spread(peer, ',.0f')}: {spread(ratios)} times")
 
 
 if __name__ == "__main__":
