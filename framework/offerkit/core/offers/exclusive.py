@@ -213,8 +213,10 @@ class ExclusiveOffers(Offers):
             return [(name, pool, (HELD_TOO_LONG, None)) for pool in hand.pools]
         if ("hold", name) not in clock.renewals:
             clock.renewals.set(("hold", name), until)
-        wanted = total_of([(ask, 1) for ask in members])
-        best = min(usable, key=lambda pool: _lack(hand.pools[pool], wanted))
+        best = usable[0]
+        if len(usable) > 1:
+            wanted = total_of([(ask, 1) for ask in members])
+            best = min(usable, key=lambda pool: _lack(hand.pools[pool], wanted))
         if hand.shown != best:
             self._show(hand, best)
         return [(name, pool, (RESERVED, None)) for pool in hand.pools if pool != best]

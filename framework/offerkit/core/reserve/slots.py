@@ -18,7 +18,7 @@ from offerkit.core.state.holds import Rank
 _Candidate = tuple[tuple[object, ...], Ask, EquivalenceClass]
 _GANGS_TRIED = 8  # In vain, in one search. The rest will each be first in time.
 # In nodes looked at for reservations that begin. If failures counted, a step might begin none.
-_WORK_A_STEP, _TIMES_FOR_A_GANG = 300_000, 8
+_WORK_A_STEP, _TIMES_FOR_A_GANG = 200_000, 8
 
 
 class SlotFiller:
