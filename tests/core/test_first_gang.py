@@ -238,3 +238,22 @@ def test_nodes_that_fail_as_soon_as_they_are_chosen_do_not_hang_a_cycle(monkeypa
     world.submit(app("old", gpu=8, count=2, runs_for=10), gang("g", 2))
     world.wait(11)
     assert len(world.live("g")) == 2 and len(world.history.reservations) <= 2 * 11
+
+
+def test_priorities_and_a_guarantee_do_not_pass_the_first_place_round_for_ever():
+    """`large` outranks `owed` by priority, that `other` by guarantee, and that `large`."""
+    queues = [{"name": "a", "guaranteed": {"gpu": 16}}, {"name": "b"}, {"name": "c"}]
+    world = World(nodes("n", count=6, gpu=8), queues=queues, preemption={"enabled": False})
+    world.submit(app("blocker", queue="c", gpu=8, count=6))
+    world.submit(
+        app("owed", queue="a", gpu=8, count=2, min=2, runs_for=10),
+        app("large", queue="a", gpu=8, count=3, min=3, priority=1, runs_for=10),
+        app("other", queue="b", gpu=8, count=3, min=3, priority=2, runs_for=10),
+    )
+    world.wait(10)
+    begun = len(world.history.reservations)
+    for number in range(3):  # Each calls for a new search.
+        world.submit(app(f"late-{number}", queue="b", gpu=8, count=2, min=2))
+        world.wait(5)
+    assert len(world.history.reservations) == begun
+    assert set(world.reserved().values()) == {"large"}

@@ -4,8 +4,8 @@ Gangs that cannot use each other's nodes are each first on their own.
 """
 
 import math
-from collections.abc import Collection, Iterable
-from functools import reduce
+from collections.abc import Callable, Collection, Iterable
+from functools import cache, partial, reduce
 from operator import or_
 
 import numpy as np
@@ -48,10 +48,11 @@ class FirstGangs:
         self._groups = groups
         self._delays = delays
 
-    def serve(self, classes: Iterable[EquivalenceClass]) -> bool:
+    def serve(self, classes: list[EquivalenceClass]) -> bool:
         """Makes gangs first, in this order. Returns whether any found no nodes."""
         tried: set[Gang] = set()
         closed: dict[object, Mask] = {}
+        claimants = cache(partial(self._claimants, classes))
         unserved = False
         for equivalents in classes:
             if not equivalents.asks or (gang := forming(ask := equivalents.asks[0])) is None:
@@ -60,7 +61,7 @@ class FirstGangs:
             if gang in tried or (own and own.first) or not self._delays.is_due(ask):
                 continue
             # The first gangs that it must leave alone, and whether they leave it any node.
-            ahead = tuple(each for each in self._holds.firsts if not self._outranks(ask, each))
+            ahead = tuple(g for g in self._holds.firsts if not self._outranks(ask, g, claimants))
             if (key := (ahead, ask.group.shape)) not in closed:
                 turfs = [self._selector.turf(each.lead) for each in ahead]
                 closed[key] = reduce(or_, turfs, ~self._selector.eligible(ask))
@@ -76,17 +77,30 @@ class FirstGangs:
         everywhere = (g.lead for g in self._holds.firsts if self._selector.turf(g.lead).all())
         return max((lead.priority for lead in everywhere), default=None)
 
-    def _outranks(self, ask: Ask, group: ReservationGroup) -> bool:
+    def _outranks(
+        self, ask: Ask, group: ReservationGroup, claimants: Callable[[], list[Ask]]
+    ) -> bool:
         """Age alone does not: gathered room would be lost."""
-        if ask.run.queue is not group.lead.run.queue:
-            owed = [
-                self._selector.is_owed(*each) for each in ((ask, group.lead), (group.lead, ask))
-            ]
-            if owed[0] != owed[1]:
-                return owed[0]  # It could evict the other as soon as that had started.
-        return ask.priority > group.lead.priority or ask.overtakes(
-            group.lead, self._cluster.clock.now
+        if owed := self._by_guarantee(ask, group.lead):
+            return owed > 0  # It could evict the other as soon as that had started.
+        now, turf = self._cluster.clock.now, self._selector.turf
+        if not (ask.priority > group.lead.priority or ask.overtakes(group.lead, now)):
+            return False
+        # Or priorities and guarantees could pass the place round for ever.
+        return not any(
+            self._by_guarantee(other, ask) > 0 and (turf(other) & turf(ask)).any()
+            for other in claimants()
         )
+
+    def _by_guarantee(self, ask: Ask, rival: Ask) -> int:
+        """1 if a guarantee is on the ask's side alone, -1 if on the rival's, or else 0."""
+        return self._selector.is_owed(ask, rival) - self._selector.is_owed(rival, ask)
+
+    def _claimants(self, classes: list[EquivalenceClass]) -> list[Ask]:
+        """The gangs that may reserve, and for which some guarantee has room."""
+        heads = (each.asks[0] for each in classes if each.asks and each.queue.reaches_out)
+        due = (ask for ask in heads if forming(ask) and self._delays.is_due(ask))
+        return [a for a in due if self._selector.is_owed(a) and self._selector.may_reserve(a)]
 
     def _make_first(
         self, ask: Ask, own: ReservationGroup | None, ahead: Collection[ReservationGroup]

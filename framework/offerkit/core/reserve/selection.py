@@ -82,10 +82,11 @@ class NodeSelector:
     def may_move(self, ask: Ask) -> bool:
         return forming(ask) is not None and not self._goals.of(ask).nominated
 
-    def is_owed(self, ask: Ask, rival: Ask) -> bool:
+    def is_owed(self, ask: Ask, rival: Ask | None = None) -> bool:
         """Whether a guarantee that the rival's queue is not under has room for the ask's gang."""
-        charge = self._goals.of(ask).charge
-        return any(level.is_owed(charge) for level in ask.run.queue.apart_from(rival.run.queue))
+        queue, charge = ask.run.queue, self._goals.of(ask).charge
+        levels = queue.apart_from(rival.run.queue) if rival else queue.chain
+        return any(level.is_owed(charge) for level in levels)
 
     def eligible(self, ask: Ask) -> Mask:
         return self._filters.eligibility(ask.group.shape).mask
