@@ -180,9 +180,10 @@ class Round:
             if not forming(ask):
                 goal = self._goals.make([(ask, len(plan[0][1]))], len(plan[0][1]))
             rights = view.rights.anew(pieces, places_of(plan))
-            eviction = Sparing(self._free, transaction, self.pieces, goal, among, seats).of(
-                Eviction(pieces, plan, rights)
+            sparing = Sparing(
+                self._free, transaction, self.pieces, goal, among, seats, self.crowded
             )
+            eviction = sparing.of(Eviction(pieces, plan, rights))
         return eviction, eviction is None
 
     def open_to(self, ask: Ask) -> Mask:

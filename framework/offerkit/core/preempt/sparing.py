@@ -21,6 +21,7 @@ from offerkit.core.state.attributes import Mask
 from offerkit.core.state.queues import Queue
 
 _BUDGET, _FOR_ONE_PIECE = 2000, 400
+_FOR_ONE_IN_A_CROWD = 60  # A step then takes several times as long.
 _COST = attrgetter("cost")
 
 
@@ -57,6 +58,7 @@ class Sparing:
         goal: Goal,
         among: Mask,
         seats: Collection[Queue],
+        crowded: bool,
     ) -> None:
         self._free = free
         self._transaction = transaction
@@ -65,6 +67,7 @@ class Sparing:
         self._among = among
         self._seats = seats  # The levels that are at their `max_applications`.
         self._budget = Budget(_BUDGET)
+        self._for_one = _FOR_ONE_IN_A_CROWD if crowded else _FOR_ONE_PIECE
 
     def of(self, eviction: Eviction) -> Eviction | None:
         """Puts each piece back, the dearest first, and leaves it there if the goal still fits."""
@@ -123,7 +126,7 @@ class Sparing:
             return None
         self._pieces.work.tally(A_TRIAL)
         view = _GivenVictims(self._free, self._among, known.rights, pieces)
-        with self._transaction.nested(), budget.part(min(_FOR_ONE_PIECE / budget.steps, 1)) as part:
+        with self._transaction.nested(), budget.part(min(self._for_one / budget.steps, 1)) as part:
             planner = Planner(self._transaction, self._goal, view, part)
             found = planner.search(places_of(known.plan), hint_first=True)
         return view.judged if found.plan else None
