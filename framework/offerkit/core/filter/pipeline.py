@@ -92,6 +92,10 @@ class Pipeline:
     def applying(self, ask: Ask) -> list[DynamicFilter]:
         return [each for each in self._concerned(ask.group.shape.rules) if each.applies(ask)]
 
+    def has_named_rules(self, shape: Shape) -> bool:
+        """Whether any filter that names `rules` may have a say in the shape."""
+        return any(each.rules for each in self._concerned(shape.rules))
+
     def _concerned_by(self, rules: Rules) -> list[DynamicFilter]:
         return [
             each

@@ -1,6 +1,8 @@
 """The waiting classes as rows of numbers, so that thousands are compared or ranked at once."""
 
 from collections.abc import Hashable, Iterator
+from functools import reduce
+from operator import and_
 from typing import Any
 
 import numpy as np
@@ -150,16 +152,17 @@ class Heads:
         """For each parked gang, a number of nodes that it needs at least."""
         columns = self._table.columns
         largest = columns.total[[columns.index[name] for name in SUMMED]].max(axis=1, initial=1)
-        fewest: NDArray[np.float64] = (self.totals[slots] / largest / ROUNDING).max(
-            axis=1, initial=0
-        )
+        parts = self.totals.take(slots, axis=0) / largest / ROUNDING
+        fewest: NDArray[np.float64] = reduce(np.maximum, parts.T)
         return fewest
 
     def _within(self, matrix: Matrix, nodes: list[NodeState], among: Slots | None) -> Slots:
         index = self._table.columns.index
         most = matrix[:, [node.row for node in nodes]].max(axis=1, initial=0)
-        needs = self.needs if among is None else self.needs[among]
-        found: Slots = (needs <= most[[index[name] for name in WAKE_ON]]).all(axis=1).nonzero()[0]
+        needs = self.needs if among is None else self.needs.take(among, axis=0)
+        # Column by column, as numpy is slow to reduce many short rows.
+        met = (need <= most[index[name]] for need, name in zip(needs.T, WAKE_ON, strict=True))
+        found: Slots = reduce(and_, met).nonzero()[0]
         return found if among is None else among[found]
 
     def in_order(self, only_possible: bool = False) -> Iterator[EquivalenceClass]:

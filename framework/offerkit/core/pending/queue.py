@@ -40,6 +40,7 @@ class PendingQueue:
         self._classes: dict[Hashable, EquivalenceClass] = {}
         self._limited: dict[Queue, dict[EquivalenceClass, None]] = {}  # By `Queue.limited_by`.
         self._by_label = IdentityIndex[Ask](self._identities)
+        self._ruled: dict[EquivalenceClass, None] = {}  # See `Pipeline.has_named_rules`.
         self._active: dict[EquivalenceClass, None] = {}
         self.heads = Heads(cluster)
         self.standings = Standings(cluster)
@@ -124,6 +125,8 @@ class PendingQueue:
         _count(self.queues, opened.queue, 1)
         self._classify(opened, first)
         opened.borrows = may_borrow(self._cluster, first)
+        if self._filters.has_named_rules(first.group.shape):
+            self._ruled[opened] = None
         if opened.gang:
             opened.gang.classes[opened] = None
         if level := opened.queue.limited_by:
@@ -147,6 +150,7 @@ class PendingQueue:
         del self._classes[equivalents.key]
         _count(self.queues, equivalents.queue, -1)
         self._active.pop(equivalents, None)
+        self._ruled.pop(equivalents, None)
         self.heads.close(equivalents)
         self._cluster.occupancy.watch(equivalents)
         if gang := equivalents.gang:
@@ -313,7 +317,10 @@ class PendingQueue:
         for change in sorted(changes):
             filters = self._filters.unblocked_by[change]
             limited = (each for queue in eased for each in self.limited_by(queue))
-            for equivalents in (limited if change is Change.LIMITS else self) if filters else ():
+            concerned = self._ruled if all(each.rules for each in filters) else self
+            for equivalents in (
+                (limited if change is Change.LIMITS else concerned) if filters else ()
+            ):
                 if any(each.applies(equivalents.asks[0]) for each in filters):
                     self._unblock(equivalents)
 
