@@ -86,3 +86,13 @@ def test_with_no_offer_in_hand_a_dry_run_uses_the_last_known_room_and_gives_its_
     [answer] = world.question().dry_run([app("b", cpu=1, count=3)])
     assert len(answer.placements) == 2
     assert "last known free room, up to 5m old" in answer.text
+
+
+def test_executors_count_as_backing_off_until_their_pause_ends():
+    world = World(nodes("n", cpu=2), failures={"backoff": 10})
+    world.submit(app("a", cpu=1, count=2, runs_for=5, retries=3, fake={"exit_code": 1}))
+    counts = []
+    for _ in range(4):
+        world.wait(4)
+        counts.append((world.core.explain(["a"])[0].backing_off, world.explain("a").backing_off))
+    assert counts == [(0, 0), (2, 2), (2, 2), (0, 0)]

@@ -61,7 +61,8 @@ class Explainer:
         in_line = [ask for ask in everyone if ask.run.queue is run.queue]
         kinds = list(alike.values())[:_MOST_ASKS]
         waiting = {same[0]: self._waiting(same, in_line) for same in kinds}
-        executors = (e for ask in asks if not ask.suspended for e in ask.executors.values())
+        pausing = (a for a in asks if a.backs_off_until > self._cluster.clock.now)
+        executors = (e for ask in pausing if not ask.suspended for e in ask.executors.values())
         pauses = (e.not_before or 0 for e in executors if e.state is ExecutorState.PENDING)
         explanation = Explanation(
             run.record.application.name,

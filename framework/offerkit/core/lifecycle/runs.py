@@ -129,6 +129,7 @@ class Runs:
             if executor.not_before is not None and executor.not_before > self._clock.now:
                 resume = partial(self.enqueue, ask, [executor])
                 self._clock.timers.set(_backoff_key(ask, executor), executor.not_before, resume)
+                ask.backs_off_until = max(ask.backs_off_until, executor.not_before)
             else:
                 ready.append(range(slot := ask.slot(executor), slot + 1))
         ask.line_up(ready)

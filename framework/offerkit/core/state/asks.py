@@ -86,6 +86,7 @@ class Ask:
     __slots__ = (
         "active",
         "backlog",
+        "backs_off_until",
         "charge",
         "count",
         "demand",
@@ -148,6 +149,7 @@ class Ask:
         self.pending: list[int] = []  # A heap of the places in `executors` that need a node.
         self.backlog = Backlog() if group.parallelism or run.record.awaits else None
         self.waiting_since = 0.0
+        self.backs_off_until = 0.0  # No executor's backoff ends later.
         self.named_gang: Gang | None = None
         self.suspended: str | None = None  # Why it is never queued: the core has failed on it.
         # By `Accounts`.
