@@ -74,6 +74,8 @@ class Fit(Struct):
     kinds: list[int]  # For each node, in name order.
     weights: list[list[float]]  # For each kind and size.
     renew_after: int  # Executors seen.
+    # For each resource, the mean ask's need for a thousandth of a GPU. Empty: only sizes count.
+    per_gpu: list[float] = []
 
 
 class RoomAge(Struct):

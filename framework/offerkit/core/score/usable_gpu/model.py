@@ -1,12 +1,15 @@
 """How much of a node's free GPU the histogram of shapes can use, in thousandths of a GPU.
 
-    value  = Σ over sizes of weight · usable
+    value  = 2/3 · Σ over sizes of weight · usable + 1/3 · served
     usable = 0.8 · reach · [one executor fits] + 0.2 · min(reach, executors that fit · their GPU)
+    served = min(free, the GPU that its CPU and memory serve at the mean ask's rate)
     weight = the size's demand / its usable supply, on the nodes that it may use
 
-`reach` is how much of the node's device remainders a run of asks is expected to fill; for a size of
-several devices it is cut towards what whole sets of them give. `benchmarks/packing.py` compares
-it with the fragmentation measure of Weng et al. (USENIX ATC 2023).
+`free` is how much of the node's device remainders a run of asks is expected to fill. `reach` is
+that, cut for a size of several devices towards what whole sets of them give. Such a size weighs
+less while its sets are plentiful, since sparing one more of them strands GPUs on other nodes.
+
+`benchmarks/packing.py` compares it with the fragmentation measure of Weng et al. (USENIX ATC 2023).
 """
 
 from collections import defaultdict
@@ -30,21 +33,42 @@ _SIZES_KEPT = 32
 _ASKS_AHEAD = 32  # How many asks a device's remainder gets to be filled from.
 _FIRST_FIT = 0.8  # Of the value, the part that room for one executor earns; the rest needs many.
 _IMAGINED_SHARE = 0.9  # Of a node's CPU and memory.
+_BY_MEAN = 1 / 3  # Of the value, the part that goes by the mean ask; the rest goes by each size.
+_SCARCE_AT = 0.5  # Sets weigh in full once this part of the asks until the next fit could take all.
+# Half a unit more changes no count of executors, and lets a node with none of a resource meet a
+# need of next to nothing. That spares the scoring a mask.
+_HALF, _NOTHING = 0.5, 1e-9
 
 
 class Sizes(NamedTuple):
     """One entry for each size."""
 
-    needs: Floats  # By resource, then by size.
+    needs: list[Floats]  # For each resource.
     devices: Floats
     gpu: Floats
+    cut: Floats  # How far its reach is cut towards whole sets.
 
 
-def _sizes(sizes: list[Size], resources: list[str]) -> Sizes:
+def _sizes(sizes: list[Size], resources: list[str], whole_matters: float) -> Sizes:
     amounts = [dict(size) for size in sizes]
-    needs = np.array([[a.get(name, 0) for a in amounts] for name in resources], float)
+    needs = [np.array([a.get(name) or _NOTHING for a in amounts], float) for name in resources]
     gpu = np.array([a[GPU] for a in amounts], float)
-    return Sizes(needs, np.ceil(gpu / MILLI), gpu)
+    return Sizes(needs, np.ceil(gpu / MILLI), gpu, np.where(gpu > MILLI, whole_matters, 0.0))
+
+
+def _usable(sizes: Sizes, amounts: Floats, free: Floats, untouched: Floats) -> Floats:
+    """The usable GPU of each node for each size."""
+    amounts = amounts + _HALF
+    fit = amounts[:, :1] / sizes.needs[0]
+    for place in range(1, len(sizes.needs)):
+        np.minimum(fit, amounts[:, place, None] / sizes.needs[place], out=fit)
+    np.floor(fit, out=fit)
+    free = free[:, None]
+    in_sets = np.minimum(free, np.floor(untouched[:, None] / sizes.devices) * sizes.gpu)
+    reach = free - sizes.cut * (free - in_sets)
+    usable: Floats = _FIRST_FIT * reach * (fit >= 1)
+    usable += (1 - _FIRST_FIT) * np.minimum(reach, fit * sizes.gpu)
+    return usable
 
 
 def _imagined(columns: Columns, most: int) -> Iterator[Shape]:
@@ -79,16 +103,20 @@ class UsableGpuModel:
 
     def export(self, renew_after: int) -> Fit:
         learnt = (self.remainder.tolist(), self._whole_matters, self._kept, self.kinds)
-        return Fit(self.resources, *learnt, self._weights.tolist(), renew_after)
+        return Fit(self.resources, *learnt, self._weights.tolist(), renew_after, self._per_gpu)
 
     def restore(self, fit: Fit) -> Self:
         self.resources, self.kinds, self._kept = fit.resources, fit.kinds, fit.sizes
         self.remainder, self._whole_matters = np.array(fit.remainder), fit.whole_matters
-        self._sizes = _sizes(fit.sizes, fit.resources)
+        self._per_gpu = fit.per_gpu
+        self._sizes = _sizes(fit.sizes, fit.resources, fit.whole_matters)
         self._weights: Floats = np.array(fit.weights).reshape(len(fit.weights), len(fit.sizes))
         return self
 
-    def fit(self, columns: Columns, filters: Pipeline, seen: dict[Shape, float]) -> Self:
+    def fit(
+        self, columns: Columns, filters: Pipeline, seen: dict[Shape, float], period: int
+    ) -> Self:
+        """`period` is the most executors that come between two fits."""
         counts = dict(seen)
         for shape in _imagined(columns, self.most_gpu):
             counts[shape] = counts.get(shape, 0) + 1
@@ -97,17 +125,29 @@ class UsableGpuModel:
         self.resources = [CPU, *sorted(named - {CPU, GPU})]
         shares: dict[int, float] = defaultdict(float)
         demand = {True: 0.0, False: 0.0}  # By whether it takes several devices.
+        beside: dict[str, float] = defaultdict(float)
         for shape, count in counts.items():
             asked = Demand(shape)
             shares[asked.per_device] += count
             demand[asked.whole > 1] += count * asked.amounts[GPU]
+            # Any other resource may be on few nodes, and the rest are not short of it.
+            for name in (CPU, MEMORY):
+                beside[name] += count * asked.amounts.get(name, 0)
+        gpu = sum(demand.values()) or 1
         self.remainder = _value_of_remainders(shares or {MILLI: 1})
-        self._whole_matters = min(1.0, 2 * demand[True] / (sum(demand.values()) or 1))
-        self._fit_weights(columns, {s: (n, filters.eligibility(s).mask) for s, n in counts.items()})
+        self._whole_matters = min(1.0, 2 * demand[True] / gpu)
+        self._per_gpu = [beside[name] / gpu for name in self.resources]
+        shapes = {s: (n, filters.eligibility(s).mask) for s, n in counts.items()}
+        self._fit_weights(columns, shapes, _SCARCE_AT * period * gpu / (sum(counts.values()) or 1))
         return self
 
-    def _fit_weights(self, columns: Columns, shapes: dict[Shape, tuple[float, Mask]]) -> None:
-        """Weighs each size by its demand over the supply on the nodes that it may use."""
+    def _fit_weights(
+        self, columns: Columns, shapes: dict[Shape, tuple[float, Mask]], scarce: float
+    ) -> None:
+        """Weighs each size by its demand over the supply on the nodes that it may use.
+
+        Sets of devices count as plentiful where their supply is above `scarce`.
+        """
         amounts = np.maximum(
             columns.available[[columns.index[name] for name in self.resources]], 0
         ).T
@@ -121,43 +161,34 @@ class UsableGpuModel:
             by_size.setdefault(shape.resources, []).append(entry)
         heaviest: list[tuple[float, Size, Floats]] = []
         for size, entries in by_size.items():
-            one = _sizes([size], self.resources)
-            usable = self._usable(one, amounts, free, untouched)[:, 0]
+            one = _sizes([size], self.resources, self._whole_matters)
+            usable = _usable(one, amounts, free, untouched)[:, 0]
             weights = np.zeros(len(columns.rows))
             for count, mask in entries:
-                weights += mask * (count * one.gpu[0] / (self.most_gpu + usable[mask].sum()))
+                supply = self.most_gpu + usable[mask].sum()
+                urgency = min(1.0, scarce / supply) ** 2 if one.devices[0] > 1 else 1.0
+                weights += mask * (urgency * count * one.gpu[0] / supply)
             heaviest = sorted([*heaviest, (-weights.max(), size, weights)])[:_SIZES_KEPT]
         self._kept = [size for _, size, _ in heaviest]
-        self._sizes = _sizes(self._kept, self.resources)
+        self._sizes = _sizes(self._kept, self.resources, self._whole_matters)
         by_node = np.array([w for _, _, w in heaviest]).reshape(len(heaviest), len(columns.rows)).T
-        total = (by_node * self._usable(self._sizes, amounts, free, untouched)).sum()
+        total = (by_node * _usable(self._sizes, amounts, free, untouched)).sum()
         # Nodes of one kind are open to the same shapes.
         numbers: dict[bytes, int] = {}
         self.kinds = [numbers.setdefault(row.tobytes(), len(numbers)) for row in by_node]
         firsts = np.unique(np.array(self.kinds, int), return_index=True)[1]
-        self._weights = by_node[firsts] * (free.sum() / total if total else 1.0)
-
-    def _usable(self, sizes: Sizes, amounts: Floats, free: Floats, untouched: Floats) -> Floats:
-        """The usable GPU of each node for each size. `free` is the value of its remainders."""
-        fit = np.full((len(free), len(sizes.gpu)), float(self.most_gpu))
-        for place, needs in enumerate(sizes.needs):
-            np.minimum(
-                fit,
-                np.floor(amounts[:, place, None] / np.maximum(needs, 1)),
-                out=fit,
-                where=needs > 0,
-            )
-        free = free[:, None]
-        in_sets = np.minimum(free, np.floor(untouched[:, None] / sizes.devices) * sizes.gpu)
-        reach = free - (sizes.devices > 1) * self._whole_matters * (free - in_sets)
-        usable: Floats = _FIRST_FIT * reach * (fit >= 1)
-        usable += (1 - _FIRST_FIT) * np.minimum(reach, fit * sizes.gpu)
-        return usable
+        self._weights = by_node[firsts] * (1 - _BY_MEAN) * (free.sum() / total if total else 1.0)
 
     def of(
         self, kinds: NDArray[np.intp], amounts: Floats, free: Floats, untouched: Floats
     ) -> Floats:
-        """The value of each node."""
-        usable = self._usable(self._sizes, amounts, free, untouched)
-        value: Floats = (self._weights[kinds] * usable).sum(axis=1)
+        """The value of each node. `free` is the value of its remainders."""
+        usable = _usable(self._sizes, amounts, free, untouched)
+        value: Floats = np.einsum("ns,ns->n", self._weights.take(kinds, axis=0), usable)
+        if self._per_gpu:
+            served = free
+            for place, need in enumerate(self._per_gpu):
+                if need:
+                    served = np.minimum(served, amounts[:, place] / need)
+            value += _BY_MEAN * served
         return value

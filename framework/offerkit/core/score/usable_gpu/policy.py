@@ -134,7 +134,8 @@ class UsableGpu:
             period = max(_LEAST_PERIOD, len(columns.rows) - _LEAST_PERIOD)
             self._version = version
             self._fit_at = seen + min(max(seen, _FIRST_FIT_AFTER), period)
-            self.model = UsableGpuModel(columns).fit(columns, self._filters, self._histogram.counts)
+            counts = self._histogram.counts
+            self.model = UsableGpuModel(columns).fit(columns, self._filters, counts, period)
             self.version += 1
             self._forget()
 
