@@ -1,4 +1,4 @@
-"""Statuses that are followed in batches, and costs that are kept, against the plain way."""
+"""Statuses that are followed in batches, kept costs and walks, against the plain way."""
 
 import random
 from collections import Counter
@@ -8,9 +8,9 @@ import pytest
 from msgspec.structs import replace
 
 from offerkit.core.lifecycle.attempts import Attempts
+from offerkit.core.place.taking import Taking
 from offerkit.core.scheduler import Core
 from offerkit.core.score.kept_costs import KeptCosts
-from offerkit.core.score.leftover import Leftover
 from offerkit.files.validation import validate
 from offerkit.model.capabilities import Capabilities
 from offerkit.model.commands import Accept
@@ -117,7 +117,7 @@ def placements_of_few_shapes(policy, exclusive):
 
 
 @pytest.mark.parametrize("policy", ["binpack", "spread", "usable-gpu"])
-def test_kept_costs_and_filled_nodes_give_the_places_of_a_scan(policy, exclusive, monkeypatch):
+def test_kept_costs_and_walks_give_the_places_of_a_scan(policy, exclusive, monkeypatch):
     used, costs_of = Counter(), KeptCosts.of
 
     def counting(*arguments):
@@ -128,5 +128,5 @@ def test_kept_costs_and_filled_nodes_give_the_places_of_a_scan(policy, exclusive
     quickly = placements_of_few_shapes(policy, exclusive)
     assert min(used[True], used[False]) > 10
     monkeypatch.setattr(KeptCosts, "of", lambda *_: None)
-    monkeypatch.setattr(Leftover, "fills", lambda *_: False)
+    monkeypatch.setattr(Taking, "by_walks", lambda *given: Taking.one_by_one(*given, ()))
     assert placements_of_few_shapes(policy, exclusive) == quickly

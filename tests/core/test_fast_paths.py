@@ -9,7 +9,7 @@ import pytest
 
 from offerkit.core.pending.bench import Bench
 from offerkit.core.place.free import cheapest
-from offerkit.core.score.usable_gpu.policy import CPU_LEFTOVER_WITHOUT_GPUS, LEFTOVER
+from offerkit.core.score.usable_gpu.classes import CPU_LEFTOVER_WITHOUT_GPUS, LEFTOVER
 from offerkit.model.commands import Accept
 from tests.support.world import World, app, nodes
 

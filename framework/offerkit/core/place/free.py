@@ -1,6 +1,5 @@
 """The room that is free now: filter, score, and take the best."""
 
-import heapq
 from collections.abc import Collection, Iterable, Iterator
 from functools import reduce
 from itertools import takewhile
@@ -12,6 +11,7 @@ import numpy as np
 from offerkit.core.filter.base import Slots
 from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.place.budget import Budget
+from offerkit.core.place.taking import Heap, Taking
 from offerkit.core.place.transaction import Transaction
 from offerkit.core.place.view import View
 from offerkit.core.score.domains import steering
@@ -19,7 +19,6 @@ from offerkit.core.score.policy import CapacityView
 from offerkit.core.score.scorer import Scorer
 from offerkit.core.state.asks import Ask, Assignment
 from offerkit.core.state.attributes import Mask
-from offerkit.core.state.capacity import Capacity
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.devices.serving import UNMET
 from offerkit.core.state.holds import ReservationGroup, nominations_for
@@ -164,7 +163,9 @@ class FreeRoom:
             opens = [] if idle is None else [n for n, (_, row) in enumerate(heap) if idle[row]]
             if opens:
                 heap, batch = (heap[: opens[0]], batch) if opens[0] else (heap[:1], 1)
-            found = self._take(ask, batch, per_node, heap, view, slots, wanted_ports, penalty)
+            policy, nodes = self._scorer.policy, self._table.columns.rows
+            taking = Taking(ask, policy, nodes, view, per_node, slots, penalty)
+            found = self._take(taking, heap, batch, wanted_ports)
             transaction.add(ask, found)
             assignments += found
             if (len(found) < batch and not (opens or soft)) or fraction:
@@ -203,44 +204,15 @@ class FreeRoom:
         return costs if penalty is None else costs + penalty, idle
 
     def _take(
-        self,
-        ask: Ask,
-        count: int,
-        per_node: int,
-        heap: list[tuple[float, int]],
-        view: CapacityView,
-        slots: Slots | None,
-        wanted_ports: Collection[int],
-        penalty: Costs | None,
+        self, taking: Taking, heap: Heap, count: int, wanted_ports: Collection[int]
     ) -> list[Assignment]:
-        """Assigns executors to the cheapest rows of a heap, scoring a node anew as it fills."""
-        demand, policy, nodes = ask.demand, self._scorer.policy, self._table.columns.rows
-        fills = policy.fills(demand)
-        if count > 1 and fills and not (self._table.listing or demand.names_ports_or_claims):
-            return _fill_in_turn(ask, count, per_node, [nodes[row] for _, row in heap], view, slots)
-        left: dict[int, Capacity] = {}
-        taken: dict[int, int] = {}
-        assignments: list[Assignment] = []
-        while heap:
-            row = heap[0][1]
-            node = nodes[row]
-            capacity = left.get(row) or left.setdefault(row, view.of(node).copy())
-            gpus, grants = capacity.choose(demand, policy.devices(demand, node, capacity))
-            ports = capacity.first_ports(demand, wanted_ports)
-            assignments.append(Assignment(node, gpus, ports, grants))
-            if slots is not None:
-                slots[row] -= 1
-            if len(assignments) == count:
-                break
-            capacity.take(demand, gpus, ports, grants)
-            taken[row] = here = taken.get(row, 0) + 1
-            full = here + ask.per_node.get(node.name, 0) >= per_node or not capacity.fits(demand)
-            if full or (slots is not None and not slots[row]):
-                heapq.heappop(heap)
-            elif not fills:
-                extra = 0.0 if penalty is None else float(penalty[row])
-                heapq.heapreplace(heap, (policy.cost(demand, node, capacity) + extra, row))
-        return assignments
+        if count > 1 and not (self._table.listing or taking.ask.demand.names_ports_or_claims):
+            found = taking.by_walks(heap, count)
+        else:
+            found = taking.one_by_one(heap, count, wanted_ports)
+        if taking.slots is not None:
+            np.subtract.at(taking.slots, [each.node.row for each in found], 1)
+        return found
 
 
 class FreeView(View):
@@ -289,28 +261,6 @@ class NeighbourlyView(FreeView):
     soft_rules = True
 
 
-def _fill_in_turn(
-    ask: Ask,
-    count: int,
-    per_node: int,
-    nodes: list[NodeState],
-    view: CapacityView,
-    slots: Slots | None,
-) -> list[Assignment]:
-    """Gives each node as many executors as it takes, until there are `count`."""
-    assignments: list[Assignment] = []
-    for node in nodes:
-        most = min(count - len(assignments), per_node - ask.per_node.get(node.name, 0))
-        most = most if slots is None else min(most, int(slots[node.row]))
-        devices = view.of(node).tightest_in_turn(ask.demand, most)
-        assignments += [Assignment(node, gpus, ()) for gpus in devices]
-        if slots is not None:
-            slots[node.row] -= len(devices)
-        if len(assignments) == count:
-            break
-    return assignments
-
-
 def _cheapest_row(costs: Costs, among: Mask) -> Rows:
     """It alone, or none if all cost infinitely much."""
     if len(costs) and not among[best := costs.argmin()]:
@@ -319,12 +269,12 @@ def _cheapest_row(costs: Costs, among: Mask) -> Rows:
     return np.array([best] if len(costs) and costs[best] < np.inf else [], np.intp)
 
 
-def _of_first_rank(heap: list[tuple[float, int]], ranks: Costs) -> list[tuple[float, int]]:
+def _of_first_rank(heap: Heap, ranks: Costs) -> Heap:
     first = ranks[heap[0][1]]
     return list(takewhile(lambda entry: ranks[entry[1]] == first, heap))
 
 
-def cheapest(rows: Rows, costs: Costs, count: int) -> list[tuple[float, int]]:
+def cheapest(rows: Rows, costs: Costs, count: int) -> Heap:
     """The best `count` rows in order. Each takes at least one executor, so no more are needed."""
     if count == 1:
         best = costs.argmin()

@@ -1,8 +1,10 @@
 """The policies `binpack` and `spread`."""
 
+from itertools import repeat
+
 import numpy as np
 
-from offerkit.core.score.policy import CapacityView
+from offerkit.core.score.policy import CapacityView, Walk, walk_by_taking
 from offerkit.core.score.stranding import Stranding
 from offerkit.core.state.capacity import Capacity, Demand, Devices
 from offerkit.core.state.nodes import NodeState
@@ -10,6 +12,7 @@ from offerkit.core.state.table import Costs, NodeTable, Rows
 from offerkit.model.resources import GPU
 from offerkit.model.settings import DEFAULT_WEIGHTS, ScoringSettings
 
+_STAYS_BEST = repeat(-np.inf)
 _FEW_ROWS = 8  # Up to this, scoring each node beats starting numpy.
 
 
@@ -38,10 +41,6 @@ class Leftover:
                 if weight and largest.get(name)
             ]
 
-    def fills(self, demand: Demand) -> bool:
-        # Without GPUs, a node stops being the best once what its free GPUs can spare is taken.
-        return self._packs and (GPU in demand.amounts or not self._stranding.possible)
-
     def costs(self, demand: Demand, rows: Rows, view: CapacityView) -> Costs:
         columns = self._table.columns
         if len(rows) <= _FEW_ROWS:
@@ -67,3 +66,9 @@ class Leftover:
 
     def devices(self, demand: Demand, node: NodeState, capacity: Capacity) -> Devices:
         return capacity.tightest_devices(demand)
+
+    def walk(self, demand: Demand, node: NodeState, capacity: Capacity, most: int) -> Walk:
+        # Without GPUs, a node stops being the best once what its free GPUs can spare is taken.
+        if self._packs and (GPU in demand.amounts or not self._stranding.possible):
+            return zip(_STAYS_BEST, capacity.tightest_in_turn(demand, most), strict=False)
+        return walk_by_taking(self, demand, node, capacity, most)

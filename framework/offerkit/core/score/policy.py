@@ -1,10 +1,13 @@
 """What a scoring policy is given, and what it must answer."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 from offerkit.core.state.capacity import Capacity, Demand, Devices
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.table import Costs, Matrix, Rows
+
+Walk = Iterator[tuple[float, Devices]]
 
 
 class CapacityView(NamedTuple):
@@ -25,9 +28,6 @@ class Policy(Protocol):
     def prepare(self) -> None:
         """Learns what it needs for a cycle. Nothing else changes what it knows."""
 
-    def fills(self, demand: Demand) -> bool:
-        """Whether the best node stays the best until it is full, and gives its tightest devices."""
-
     def costs(self, demand: Demand, rows: Rows, view: CapacityView) -> Costs:
         """The cost of one more executor on each of these rows, where it is known to fit."""
 
@@ -36,3 +36,23 @@ class Policy(Protocol):
 
     def devices(self, demand: Demand, node: NodeState, capacity: Capacity) -> Devices:
         """The devices that the executor should take there."""
+
+    def walk(self, demand: Demand, node: NodeState, capacity: Capacity, most: int) -> Walk:
+        """`cost` and `devices` for each executor in turn, up to `most`, while they fit the node.
+
+        The demand has no ports, and the node lists no devices. A node that is sure to stay the
+        best may cost minus infinity.
+        """
+
+
+def walk_by_taking(
+    policy: Policy, demand: Demand, node: NodeState, room: Capacity, most: int
+) -> Walk:
+    """`Policy.walk`, the plain way."""
+    room = room.copy()
+    for _ in range(most):
+        if not room.fits(demand):
+            return
+        gpus = policy.devices(demand, node, room)
+        yield policy.cost(demand, node, room), gpus
+        room.take(demand, gpus, ())

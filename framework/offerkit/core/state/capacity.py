@@ -119,12 +119,17 @@ class Capacity:
             return (devices.index(MILLI),) if demand.whole else ()
         return tuple([index for index, free in enumerate(devices) if free == MILLI][: demand.whole])
 
-    def tightest_in_turn(self, demand: Demand, most: int) -> list[Devices]:
-        """`tightest_devices` for as many as fit, up to `most`. It minds neither ports nor stock."""
-        amounts, share, whole = self.amounts, demand.share, demand.whole
+    def count_by_amounts(self, demand: Demand, most: int) -> int:
+        """How many executors its amounts have room for, up to `most`."""
+        amounts = self.amounts
         for name, amount in demand.amounts.items():
             if (fit := amounts[name] // amount) < most:
                 most = fit
+        return most
+
+    def tightest_in_turn(self, demand: Demand, most: int) -> list[Devices]:
+        """`tightest_devices` for as many as fit, up to `most`. It minds neither ports nor stock."""
+        most, share, whole = self.count_by_amounts(demand, most), demand.share, demand.whole
         if not (share or whole):
             return [()] * most
         if not share:

@@ -12,17 +12,18 @@ less while its sets are plentiful, since sparing one more of them strands GPUs o
 `benchmarks/packing.py` compares it with the fragmentation measure of Weng et al. (USENIX ATC 2023).
 """
 
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.state.attributes import Mask
-from offerkit.core.state.capacity import WHOLE_GPUS, Demand
-from offerkit.core.state.table import Columns
+from offerkit.core.state.capacity import GPU_SHARE, WHOLE_GPUS, Demand
+from offerkit.core.state.table import Columns, Rows
 from offerkit.model.resources import CPU, GPU, MEMORY, MILLI
 from offerkit.model.shapes import Rules, Shape, Size, make_shape
 from offerkit.model.state import Fit
@@ -95,6 +96,15 @@ def _value_of_remainders(shares: dict[int, float]) -> Floats:
     return value
 
 
+def _alike(columns: list[NDArray[Any]], count: int) -> tuple[Rows, Rows]:
+    """Groups rows that agree in all columns. Returns the first of each, and each row's group."""
+    groups = np.zeros(count, np.intp)
+    for column in {each.tobytes(): each for each in columns}.values():
+        values, codes = np.unique(column, return_inverse=True)
+        groups = np.unique(groups * len(values) + codes, return_inverse=True)[1]
+    return np.unique(groups, return_index=True)[1], groups
+
+
 class UsableGpuModel:
     """Fitted to one histogram, and to what was free at that moment."""
 
@@ -148,14 +158,15 @@ class UsableGpuModel:
 
         Sets of devices count as plentiful where their supply is above `scarce`.
         """
-        amounts = np.maximum(
-            columns.available[[columns.index[name] for name in self.resources]], 0
-        ).T
-        untouched = columns.available[columns.index[WHOLE_GPUS]].astype(float)
+        # A node without free GPU supplies nothing.
+        rows = (columns.available[columns.index[GPU_SHARE]] > 0).nonzero()[0]
+        available = columns.available[:, rows]
+        amounts = np.maximum(available[[columns.index[name] for name in self.resources]], 0).T
+        untouched = available[columns.index[WHOLE_GPUS]].astype(float)
         values = self.remainder.tolist()
-        free = np.array(
-            [sum([values[max(f, 0)] for f in n.available.devices]) for n in columns.rows]
-        )
+        devices = (columns.rows[row].available.devices for row in rows.tolist())
+        free = np.array([sum([values[f] for f in each if f > 0]) for each in devices])
+        firsts, groups = _alike([mask for _, mask in shapes.values()], len(columns.rows))
         by_size: dict[Size, list[tuple[float, Mask]]] = {}
         for shape, entry in shapes.items():
             by_size.setdefault(shape.resources, []).append(entry)
@@ -163,21 +174,21 @@ class UsableGpuModel:
         for size, entries in by_size.items():
             one = _sizes([size], self.resources, self._whole_matters)
             usable = _usable(one, amounts, free, untouched)[:, 0]
-            weights = np.zeros(len(columns.rows))
+            weights = np.zeros(len(firsts))
             for count, mask in entries:
-                supply = self.most_gpu + usable[mask].sum()
+                supply = self.most_gpu + usable[mask.take(rows)].sum()
                 urgency = min(1.0, scarce / supply) ** 2 if one.devices[0] > 1 else 1.0
-                weights += mask * (urgency * count * one.gpu[0] / supply)
-            heaviest = sorted([*heaviest, (-weights.max(), size, weights)])[:_SIZES_KEPT]
+                weights += mask.take(firsts) * (urgency * count * one.gpu[0] / supply)
+            insort(heaviest, (-float(weights.max()), size, weights))
+            del heaviest[_SIZES_KEPT:]
         self._kept = [size for _, size, _ in heaviest]
         self._sizes = _sizes(self._kept, self.resources, self._whole_matters)
-        by_node = np.array([w for _, _, w in heaviest]).reshape(len(heaviest), len(columns.rows)).T
-        total = (by_node * _usable(self._sizes, amounts, free, untouched)).sum()
-        # Nodes of one kind are open to the same shapes.
-        numbers: dict[bytes, int] = {}
-        self.kinds = [numbers.setdefault(row.tobytes(), len(numbers)) for row in by_node]
-        firsts = np.unique(np.array(self.kinds, int), return_index=True)[1]
-        self._weights = by_node[firsts] * (1 - _BY_MEAN) * (free.sum() / total if total else 1.0)
+        by_group = np.array([w for _, _, w in heaviest]).reshape(len(heaviest), len(firsts)).T
+        total = (by_group[groups[rows]] * _usable(self._sizes, amounts, free, untouched)).sum()
+        # Nodes of one kind are open to the same of the sizes that are kept.
+        firsts, kinds = _alike(list(by_group.T), len(firsts))
+        self.kinds = kinds[groups].tolist()
+        self._weights = by_group[firsts] * (1 - _BY_MEAN) * (free.sum() / total if total else 1.0)
 
     def of(
         self, kinds: NDArray[np.intp], amounts: Floats, free: Floats, untouched: Floats
