@@ -16,7 +16,7 @@ from offerkit.core.state.nodes import NO_ROW
 from offerkit.core.state.queues import Queue
 from offerkit.core.state.table import Costs, Matrix, Rows
 from offerkit.core.state.tenants import Entries
-from offerkit.model.resources import GPU, MILLI, Amounts, add_amounts
+from offerkit.model.resources import GPU, MILLI, add_amounts
 
 _SUMS_KEPT = 16
 
@@ -34,8 +34,7 @@ class _Running(NamedTuple):
     status: Entries
     priority: Costs
     frees: Matrix
-    # For each level: the number of each status in it, with the charge of a lot and its size.
-    charges: dict[Queue, list[tuple[int, Amounts, int]]]
+    charges: list[dict[str, int]]  # For each status: of all that have it.
 
 
 class Freeable(NamedTuple):
@@ -76,10 +75,9 @@ class Evictable:
         listed = list(map(self._status_of, samples))
         statuses = {status: number for number, status in enumerate(dict.fromkeys(listed))}
         numbers = [statuses[status] for status in listed]
-        charges: dict[Queue, list[tuple[int, Amounts, int]]] = {}
+        charges: list[dict[str, int]] = [{} for _ in statuses]
         for each, number, size in zip(samples, numbers, sizes.tolist(), strict=True):
-            for level in each.ask.run.queue.chain:
-                charges.setdefault(level, []).append((number, each.ask.charge, size))
+            add_amounts(charges[number], each.ask.charge, size)
         return _Running(
             statuses,
             entries,
@@ -124,12 +122,11 @@ class Evictable:
             rights.least_use = {level: level.usage for level in own.chain}
         for _ in range(2 if own.reaches_out and not direct else 1):
             statuses = rights.takeable(statuses)
-            numbers = frozenset(map(running.statuses.__getitem__, statuses))
             for level in own.chain:
                 lost: dict[str, int] = {}
-                for number, charge, size in running.charges.get(level, ()):
-                    if number in numbers:
-                        add_amounts(lost, charge, size)
+                for status in statuses:
+                    if level in status.queue.chain:
+                        add_amounts(lost, running.charges[running.statuses[status]])
                 rights.least_use[level] = {n: u - lost.get(n, 0) for n, u in level.usage.items()}
         if (key := frozenset(statuses)) not in self._sums:
             if len(self._sums) >= _SUMS_KEPT:

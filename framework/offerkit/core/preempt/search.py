@@ -19,7 +19,7 @@ from offerkit.core.preempt.pieces import Bar, Cost, Pieces
 from offerkit.core.preempt.recent import RecentEvictions
 from offerkit.core.preempt.seats import full_levels
 from offerkit.core.preempt.sparing import Eviction, Sparing
-from offerkit.core.preempt.work import A_TRIAL, CROWD
+from offerkit.core.preempt.work import CROWD
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.attributes import NO_DOMAIN, Mask
 from offerkit.core.state.gangs import forming
@@ -30,6 +30,7 @@ from offerkit.core.state.topology import level_of, levels_of
 
 _AT_ONCE = 1000  # Executors of an ask that is no gang.
 _DOMAINS_COMPARED = 3
+_NODES_FOR_ONE = 50  # Setting a search up for so many nodes is one unit of `Work`.
 _WORK_FOR_RIVALS = 1200  # In a crowd, no further domain is compared after so much.
 _PART_FOR_THE_REST = 0.3  # Of a direct search's work, for the plans that it cannot find.
 
@@ -161,7 +162,7 @@ class Round:
         only_borrowers: bool,
         among: Mask,
     ) -> tuple[Eviction | None, bool]:
-        self.pieces.work.tally(5 * A_TRIAL)
+        self.pieces.work.tally(len(among) / _NODES_FOR_ONE)
         transaction, accounts = self._transaction, self._cluster.accounts
         seats = full_levels(ask)
         with transaction.nested():

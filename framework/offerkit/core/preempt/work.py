@@ -9,7 +9,7 @@ import math
 from offerkit.core.place.budget import FIRST_BUDGET
 
 CROWD = 2000  # With more executors than this running, the work is bounded.
-# The unit is one victim weighed, which takes about 40 microseconds.
+# The unit is one victim weighed, which takes under a tenth of a millisecond.
 A_TRIAL = 20  # Of placing executors, or of checking that they cannot be.
 _FOR_A_SEARCH, _FOR_AN_EXECUTOR = 2000, 80
 
