@@ -93,8 +93,9 @@ class Bindings:
         while True:  # Under load the server ends a watch early.
             params = query | {"resourceVersion": version}
             try:
-                with kube.http.stream("GET", "/api/v1/pods", params=params) as response:
-                    for line in response.iter_lines():
+                # It hears nothing for minutes while pods that fit nowhere come.
+                with kube.http.stream("GET", "/api/v1/pods", params=params, timeout=None) as reply:
+                    for line in reply.iter_lines():
                         metadata = msgspec.json.decode(line, type=Change).object.metadata
                         version = metadata.resource_version
                         with self._changed:
