@@ -50,6 +50,8 @@ bench: labs
 	$(BIN)/python -m benchmarks.fair_share
 	$(BIN)/python -m benchmarks.core $(TRACES)
 	$(BIN)/python -m benchmarks.growth
+	$(BIN)/python -m benchmarks.large
+	$(BIN)/python -m tests.oracle all 3000 3499
 	$(BIN)/python -m benchmarks.service
 	$(BIN)/python -m benchmarks.failover
 	$(BIN)/python -m benchmarks.kubernetes

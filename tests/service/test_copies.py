@@ -9,7 +9,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from offerkit.core.scheduler import Views
 from offerkit.model.capabilities import Capabilities
+from offerkit.model.errors import NotFoundError
 from offerkit.model.state import State
 from offerkit.service.access import User
 from offerkit.service.api.copies import Copies
@@ -137,7 +139,9 @@ def test_copies_that_overlap_are_each_collected_and_leave_the_collector_on():
     assert made[0]() is None and gc.isenabled()
 
 
-def test_the_route_hands_its_forecast_the_deadline(tmp_path):
+def test_the_route_hands_its_forecast_the_deadline_or_in_a_long_line_has_none(
+    tmp_path, monkeypatch
+):
     copies = make_copies(*(app(f"a{i}", cpu=1, max_runtime=100) for i in range(40)))
     service = SimpleNamespace(
         copies=copies,
@@ -146,6 +150,12 @@ def test_the_route_hands_its_forecast_the_deadline(tmp_path):
         statuses=Statuses(SqliteDatabase(tmp_path / "state.db")),
     )
     assert b"in about 1m40s" in asyncio.run(explain("a1", service, ANN)).body
+    assert b"the forecast stopped there" in asyncio.run(explain("a39", service, ANN)).body
+    monkeypatch.setattr("offerkit.service.api.copies._TOO_BUSY_TO_FORESEE", 38)
+    assert b"too long for a forecast" in asyncio.run(explain("a39", service, ANN)).body
+    with pytest.raises(NotFoundError):
+        asyncio.run(explain("b", service, ANN))
+    monkeypatch.setattr(Views, "explain_at_once", lambda *_: 1 / 0)
     assert b"the forecast stopped there" in asyncio.run(explain("a39", service, ANN)).body
 
 

@@ -14,9 +14,9 @@ from offerkit.core.engine.engine import Engine, Step
 from offerkit.core.engine.line_view import LineView
 from offerkit.core.engine.node_view import NodeView, WorkView
 from offerkit.core.engine.queue_view import QueueView
-from offerkit.core.engine.views import Views
 from offerkit.core.explain.explanation import Explainer
 from offerkit.core.explain.forecast import Projection, ShouldStop, offer_of
+from offerkit.core.explain.views import Views
 from offerkit.core.explain.what_if import Question
 from offerkit.model.applications import Application
 from offerkit.model.capabilities import Capabilities

@@ -23,7 +23,7 @@ def dump(wiring: Wiring, now: float) -> State:
     now, occupancy = max(now, cluster.clock.now), cluster.occupancy
     exclusive = cluster.capabilities.exclusive_offers
     others = {
-        n.name: _taken(n) for n in cluster.table.columns.rows if tells_of_others(n, exclusive)
+        n.name: taken_of(n) for n in cluster.table.columns.rows if tells_of_others(n, exclusive)
     }
     foreign = sorted(occupancy.reported - cluster.accounts.allocations.keys())
     state = State(
@@ -122,7 +122,7 @@ def _used(ask: Ask) -> list[Executor]:
     return [e for e in executors if e.attempts or e.removed or e.workload or e.state is not pending]
 
 
-def _taken(node: NodeState) -> Taken:
+def taken_of(node: NodeState) -> Taken:
     """What foreign work uses of a node: whatever is neither free nor ours."""
     amounts, own_ports = dict(node.node.resources), set(node.port_use)
     add_amounts(amounts, node.reported_free, -1)

@@ -70,6 +70,8 @@ class Projection:
         heapq.heapify(self._ends)
         report += (Connected(state.workload_ids()), *_running(unsure))
         self._follow(self._engine.resume(state, report))
+        if paused:  # It has run no cycle, which would have put a `fair` queue in order.
+            self.wiring.pending.follow_changes()
 
     def step(self, inputs: Iterable[Event | Request] = ()) -> list[Launch]:
         """Steps, and returns the launches. Raises the `InputError` of a request that is refused."""

@@ -62,8 +62,18 @@ def rest_of(totals: Amounts, unused: Amounts, ours: Amounts) -> dict[str, int]:
     return {key: max(n - unused.get(key, 0) - ours.get(key, 0), 0) for key, n in totals.items()}
 
 
-def _lacking(node: NodeState) -> dict[str, int]:
+def overstates_room(node: NodeState) -> bool:
+    """Whether more seems free than our attempts leave, as when an offer overtakes their end."""
+    ours, balance = _ours(node), node.balance
+    return any(balance.get(key, 0) + ours.get(key, 0) > n for key, n in node.node.resources.items())
+
+
+def _ours(node: NodeState) -> dict[str, int]:
     ours: dict[str, int] = {}
     for each in node.allocations.values():
         add_amounts(ours, each.ask.demand.amounts)
-    return rest_of(node.node.resources, unused_on(node), ours)
+    return ours
+
+
+def _lacking(node: NodeState) -> dict[str, int]:
+    return rest_of(node.node.resources, unused_on(node), _ours(node))

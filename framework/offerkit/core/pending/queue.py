@@ -274,7 +274,7 @@ class PendingQueue:
         If the latter are many, they go to `bench` instead.
         """
         if self._reranked or self._changes:
-            self._follow_changes()
+            self.follow_changes()
         grown = [node for node in self._grown if node.row != NO_ROW] if self._classes else []
         due, self._active, self._grown = self._active, {}, set()
         if grown and len(due) < len(self._classes):
@@ -303,7 +303,7 @@ class PendingQueue:
                     self.unpark_gang(gang)
         return list(kept.values())
 
-    def _follow_changes(self) -> None:
+    def follow_changes(self) -> None:
         """Moves the asks whose class has changed, and activates those that may be unblocked."""
         runs, changes, self._reranked, self._changes = self._reranked, self._changes, {}, set()
         for ask in (ask for run in runs for ask in run.asks.values()):

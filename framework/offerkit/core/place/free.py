@@ -189,7 +189,7 @@ class FreeRoom:
         return costs
 
     def _kept_costs(self, ask: Ask, view: CapacityView) -> Costs | None:
-        """`_costs` of the rows on offer, where the columns alone say what fits and at what cost."""
+        """`_costs` of all rows, where the columns alone say what fits and at what cost."""
         demand = ask.demand
         if view.lifted or self._table.listing or demand.claims or demand.fixed_ports:
             return None

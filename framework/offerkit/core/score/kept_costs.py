@@ -33,7 +33,7 @@ class KeptCosts:
     def of(self, demand: Demand, policy: Policy) -> Costs | None:
         """The policy's cost of one executor in each row's unreserved room. Do not change it.
 
-        It is infinite unless the row is on offer, passes the static filters and has the room.
+        It is infinite unless the row passes the static filters and has the room.
         `None` if much has changed since the shape was last asked for, as a scan is quicker then.
         """
         table = self._cluster.table
@@ -51,9 +51,7 @@ class KeptCosts:
         usable = self._filters.eligibility(demand.shape).mask
         if kept.costs is None:
             kept.costs = np.full(len(columns.rows), np.inf)
-            rows = columns.fitting(columns.unreserved, demand, usable & columns.offered).nonzero()[
-                0
-            ]
+            rows = columns.fitting(columns.unreserved, demand, usable).nonzero()[0]
         else:
             rows = _forget(kept.costs, changed, demand, usable)
         if rows.size:
@@ -67,6 +65,6 @@ def _forget(costs: Costs, changed: set[NodeState], demand: Demand, usable: Mask)
     rows = []
     for node in changed:
         costs[node.row] = np.inf
-        if node.offered and node.unreserved.fits(demand) and usable[node.row]:
+        if node.unreserved.fits(demand) and usable[node.row]:
             rows.append(node.row)
     return np.array(rows, np.intp)

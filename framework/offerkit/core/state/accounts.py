@@ -340,6 +340,20 @@ class Accounts:
         show(queue)
         return partial(show, None)
 
+    def assume_offered(self, instead: Mapping[NodeState, Offer]) -> list[Undo]:
+        """Assumes that all last known room is on offer, or `instead` one with ours in it."""
+        table = self._table
+        withheld = [node for node in table.columns.rows if not node.offered]
+        undo: list[Undo] = [partial(table.set_offered, withheld, False)]
+        table.set_offered(withheld, True)
+        for node, offer in instead.items():
+            room = {"reported_free": offer.resources, "reported_ports": offer.ports}
+            ours = {"uncounted": set(node.allocations), "balance": node.balance}
+            undo += (partial(table.mark, node), _replace(node, **room, **ours))
+            node.rebalance()
+            table.mark(node)
+        return undo
+
     def assume_no_limit_hold(self, level: Queue) -> Undo:
         return _replace(level, hold=None)
 

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable
+from functools import partial
 
 TimerKey = tuple[str, str]  # What it is for, and whose it is. It also orders equal deadlines.
 
@@ -48,3 +49,8 @@ class Clock:
         self.timers = Timers()
         # Deadlines that only repeat what stands. A simulation does not wait for them.
         self.renewals = Timers()
+
+    def assume(self, now: float) -> Callable[[], None]:
+        """Shows a later time to a read, and fires nothing. Returns the undo."""
+        undo, self.now = partial(setattr, self, "now", self.now), now
+        return undo

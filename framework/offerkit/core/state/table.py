@@ -68,7 +68,7 @@ class Columns:
         self.offered = np.zeros(len(rows), bool)
         self.pools = Attribute(node.pool for node in rows)
         self.reserved = np.zeros(len(rows), bool)
-        self.stamps = np.zeros(len(rows), np.int64)  # A row's changes whenever it does.
+        self.stamps = np.zeros(len(rows), np.int64)  # A row's changes whenever its room does.
         self.writes: int = earlier.writes if earlier else 0  # Of rows, so far.
         self._latest: deque[NodeState] = deque(maxlen=_LATEST_WRITES)
         self._sums: tuple[int, dict[str, float]] = (-1, {})  # After so many writes.
@@ -349,6 +349,12 @@ class NodeTable:
         """Has a node work its room out anew, and rewrite its row."""
         node.invalidate()
         self._stale.add(node)
+
+    def set_offered(self, nodes: list[NodeState], offered: bool) -> None:
+        """Changes only that, and no row's stamp."""
+        self.columns.offered[[node.row for node in nodes]] = offered
+        for node in nodes:
+            node.offered = offered
 
     def rewrite(self, node: NodeState) -> None:
         """Has a node whose `available` is up to date rewrite its row."""

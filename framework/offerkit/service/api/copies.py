@@ -4,6 +4,7 @@ import gc
 import logging
 import threading
 import time
+from asyncio import wrap_future
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ import msgspec
 
 from offerkit.core.scheduler import Containment, ShouldStop, Views
 from offerkit.model.errors import InputError, OperationError
+from offerkit.model.explanations import Explanation
 from offerkit.model.settings import Settings
 from offerkit.model.state import State
 from offerkit.service.access import User
@@ -79,6 +81,7 @@ class Copies:
         self._clock = clock
         self._questions = anyio.CapacityLimiter(_AT_ONCE)
         self._snapshots = anyio.CapacityLimiter(1)
+        self._in_the_loop = anyio.Lock()
         self._shares: dict[User | None, _Share] = defaultdict(_Share)  # Viewers share `None`.
         self._waiting: set[object] = set()  # A ticket for each question that has no copy yet.
 
@@ -107,6 +110,22 @@ class Copies:
                 return await anyio.to_thread.run_sync(run, limiter=self._questions)
         finally:
             self._waiting.discard(ticket)
+
+    async def explain_at_once(self, name: str) -> Explanation | None:
+        """Has the loop itself explain, where a copy would take seconds and foresee nothing."""
+
+        def explain(view: Views) -> Explanation | None:
+            in_vain = view.busyness > _TOO_BUSY_TO_FORESEE
+            return view.explain_at_once(name, self._loop.clock.now()) if in_vain else None
+
+        try:
+            # One at a time, so that a step comes between any two.
+            async with self._in_the_loop:
+                return await wrap_future(self._loop.inbox.look(explain))
+        except (InputError, BusyError):
+            raise
+        except Exception:
+            return None  # A copy will fail too, and then finds and logs the culprit.
 
     async def for_snapshot(self, use: Use[T]) -> T:
         """Lends a copy that no question can be using."""

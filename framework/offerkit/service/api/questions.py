@@ -71,7 +71,8 @@ async def explanation_of(
         wanted = await run_in_threadpool(_for_core, history, run) if run else text
         try:
             with service.copies.admit(user):
-                answer = await _ask(service, user, lambda question: question.explain(wanted))
+                answer = await service.copies.explain_at_once(wanted)
+                answer = answer or await _ask(service, user, lambda asked: asked.explain(wanted))
             answer.paused = service.front.paused
             return explanations.in_words(answer)
         except NotFoundError:
