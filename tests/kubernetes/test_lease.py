@@ -32,7 +32,7 @@ def test_a_write_is_not_tried_again_once_the_lease_is_gone(kube, monkeypatch):
         kube.delete("poddisruptionbudgets", "b")
 
     with monkeypatch.context() as patch:
-        patch.setattr("tenacity.nap.time", type("Time", (), {"sleep": meanwhile}))
+        patch.setattr("offerkit_kubernetes.api.time", type("Time", (), {"sleep": meanwhile}))
         with pytest.raises(ApiError, match="the lease has lapsed"):
             api.call(*eviction)
     assert "deletionTimestamp" not in api.find(path_of("pods", "default", "p"))["metadata"]
