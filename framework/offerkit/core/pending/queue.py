@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from offerkit.core.pending.wait_times import WaitTimes
 from offerkit.core.place.borrowing import may_borrow
 from offerkit.core.state.asks import BY_ORDER, Ask, EquivalenceClass, LiveRun, Order
 from offerkit.core.state.cluster import ClusterState
+from offerkit.core.state.counts import add_count
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.gangs import Gang
 from offerkit.core.state.labels import IdentityIndex
@@ -21,8 +21,6 @@ from offerkit.core.state.nodes import NO_ROW, NodeState
 from offerkit.core.state.queues import Queue, dominant_share
 from offerkit.model.neighbours import Identity, Nearby
 from offerkit.model.resources import Amounts
-
-K = TypeVar("K")
 
 _FEW_NODES = 16  # Above this, one scan of the table beats looking at each grown node.
 
@@ -101,7 +99,7 @@ class PendingQueue:
             if self._by_label.by_key:
                 self._by_label.add(ask, ask.presence.identity)
             equivalents.bounded += ask.max_hold_time is not None
-            _count(self.priorities, ask.priority, 1)
+            add_count(self.priorities, ask.priority, 1)
             self._dirty.joined.append(ask)
             self.activate(equivalents)
         if ask.equivalents:
@@ -122,7 +120,7 @@ class PendingQueue:
 
     def _open(self, key: Hashable, first: Ask) -> EquivalenceClass:
         opened = self._classes[key] = self.heads.open(key, first)
-        _count(self.queues, opened.queue, 1)
+        add_count(self.queues, opened.queue, 1)
         self._classify(opened, first)
         opened.borrows = may_borrow(self._cluster, first)
         if self._filters.has_named_rules(first.group.shape):
@@ -140,7 +138,7 @@ class PendingQueue:
         if self._by_label.by_key:
             self._by_label.remove(ask, ask.presence.identity)
         equivalents.bounded -= ask.max_hold_time is not None
-        _count(self.priorities, ask.priority, -1)
+        add_count(self.priorities, ask.priority, -1)
         if equivalents.asks:
             self.heads.stale.add(equivalents)
         else:
@@ -148,7 +146,7 @@ class PendingQueue:
 
     def _close(self, equivalents: EquivalenceClass) -> None:
         del self._classes[equivalents.key]
-        _count(self.queues, equivalents.queue, -1)
+        add_count(self.queues, equivalents.queue, -1)
         self._active.pop(equivalents, None)
         self._ruled.pop(equivalents, None)
         self.heads.close(equivalents)
@@ -315,21 +313,16 @@ class PendingQueue:
             for ask in self.selected_by(terms) if regrouping == {Change.REPULSION} else self.asks():
                 self.update(ask)
         for change in sorted(changes):
-            filters = self._filters.unblocked_by[change]
-            limited = (each for queue in eased for each in self.limited_by(queue))
-            concerned = self._ruled if all(each.rules for each in filters) else self
-            for equivalents in (
-                (limited if change is Change.LIMITS else concerned) if filters else ()
-            ):
+            if not (filters := self._filters.unblocked_by[change]):
+                continue
+            concerned: Iterable[EquivalenceClass] = self
+            if change is Change.LIMITS:
+                concerned = (each for queue in eased for each in self.limited_by(queue))
+            elif all(each.rules for each in filters):
+                concerned = self._ruled
+            for equivalents in concerned:
                 if any(each.applies(equivalents.asks[0]) for each in filters):
                     self._unblock(equivalents)
-
-
-def _count(counts: dict[K, int], key: K, change: int) -> None:
-    if count := counts.get(key, 0) + change:
-        counts[key] = count
-    else:
-        del counts[key]
 
 
 def _head_order(equivalents: EquivalenceClass) -> Order:

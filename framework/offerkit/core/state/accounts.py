@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from offerkit.core.state.asks import Allocation, Ask, Assignment, LiveRun
 from offerkit.core.state.capacity import Grants
+from offerkit.core.state.counts import add_count
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.nodes import NodeState
 from offerkit.core.state.occupancy import Occupancy, with_ports
@@ -200,16 +201,11 @@ class Accounts:
         per_node, total = ask.per_node, 0
         for node, here in by_node.items():
             total += (change := sign * len(here))
-            if left := per_node.get(node.name, 0) + change:
-                per_node[node.name] = left
-            else:
-                del per_node[node.name]
+            add_count(per_node, node.name, change)
         self._count_in_queue(ask, (), total)
 
     def _count(self, ask: Ask, node: NodeState, change: int) -> None:
-        here = ask.per_node[node.name] = ask.per_node.get(node.name, 0) + change
-        if not here:
-            del ask.per_node[node.name]
+        add_count(ask.per_node, node.name, change)
         self._count_in_queue(ask, node.node.gpu_names, change)
 
     def _count_in_queue(self, ask: Ask, models: tuple[str, ...], change: int) -> None:

@@ -7,7 +7,7 @@ that holds a reservation, can watch just that.
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from offerkit.core.state.attachments import Attachments
 from offerkit.core.state.attributes import Mask
 from offerkit.core.state.capacity import NamedPorts
+from offerkit.core.state.counts import add_count
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.labels import IdentityIndex, SelectorIndex
 from offerkit.core.state.nodes import NO_ROW
@@ -23,7 +24,6 @@ from offerkit.model.events import VolumeChanged
 from offerkit.model.neighbours import HostPort, Identity, Nearby, PodPreference, Presence, Selector
 from offerkit.model.runs import Attempt
 
-K = TypeVar("K")
 Counts = NDArray[np.int32]  # Per row.
 
 _SPARE_TALLIES = 512  # Kept though nobody watches them; and so many are kept as columns.
@@ -154,11 +154,11 @@ class Occupancy:
                 dirty.terms.add(term)
                 dirty.changes.add(Change.REPULSION)
         for port in presence.host_ports:
-            _add(self._ports.setdefault(port.port, Counter()), (node, port), sign)
+            add_count(self._ports.setdefault(port.port, Counter()), (node, port), sign)
             changed.append(port.port)
         for tally in self._tallies_by_label.candidates(identity):
             if tally.counts(presence, key in self.nominated):
-                _add(self._tallies[tally], node, sign)
+                add_count(self._tallies[tally], node, sign)
                 self._count_in_column(tally, node, sign)
                 changed.append(tally)
         self._wake(changed, dirty)
@@ -173,7 +173,7 @@ class Occupancy:
         if new := term not in self._repelling:
             self._repelling[term] = Counter()
             self._terms.add(term, [term.selector])
-        _add(self._repelling[term], node, sign)
+        add_count(self._repelling[term], node, sign)
         if gone := not self._repelling[term]:
             del self._repelling[term]
             self._terms.remove(term)
@@ -185,7 +185,7 @@ class Occupancy:
         if new := preference not in self._preferring:
             self._preferring[preference] = Counter()
             self._preferences.add(preference, [preference.nearby.selector])
-        _add(self._preferring[preference], node, sign)
+        add_count(self._preferring[preference], node, sign)
         self._count_in_column(preference, node, sign)
         if gone := not self._preferring[preference]:
             del self._preferring[preference]
@@ -316,9 +316,3 @@ def with_ports(presence: Presence, ports: NamedPorts) -> Presence:
     return Presence(
         presence.identity, presence.anti_affinity, bound, False, presence.pod_preferences
     )
-
-
-def _add(counter: Counter[K], key: K, change: int) -> None:
-    counter[key] += change
-    if not counter[key]:
-        del counter[key]
