@@ -40,18 +40,19 @@ test-installs: .venv/installed-dev
 soak: labs
 	$(PYTEST) -m soak -rP
 
+# From `traces` to `mesos` they measure time, and need a machine that does nothing else.
 bench: labs
 	$(if $(TRACES),,$(error set TRACES to the folder that docs/performance.md describes))
 	$(BIN)/python -m benchmarks.trace_files $(TRACES)
+	$(BIN)/python -m benchmarks.fair_share
+	$(BIN)/python -m tests.oracle all 3000 3499
+	$(BIN)/python -m benchmarks.dra $(TRACES)
 	$(BIN)/python -m benchmarks.packing $(TRACES) --plot docs/packing.png
 	$(BIN)/python -m benchmarks.packing $(TRACES) --whole
-	$(BIN)/python -m benchmarks.dra $(TRACES)
 	$(BIN)/python -m benchmarks.traces $(TRACES)
-	$(BIN)/python -m benchmarks.fair_share
 	$(BIN)/python -m benchmarks.core $(TRACES)
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.large
-	$(BIN)/python -m tests.oracle all 3000 3499
 	$(BIN)/python -m benchmarks.service
 	$(BIN)/python -m benchmarks.failover
 	$(BIN)/python -m benchmarks.kubernetes
