@@ -7,9 +7,12 @@ import msgspec
 import pytest
 
 from offerkit.model.runs import new_run
+from offerkit.model.shapes import Topology
 from offerkit.service.sqlite import SqliteDatabase
 from offerkit.service.status import Statuses
 from offerkit.service.store import RecordStore
+from tests.core.test_pod_lives import racks
+from tests.core.test_pods import create, delete
 from tests.release.worlds import Story
 from tests.support.commands import ROOT
 from tests.support.pods import pod
@@ -41,11 +44,44 @@ def test_a_restart_keeps_a_pods_wait(database):
     assert world.explain("second").waiting[0].waited == 25
 
 
+def lose_a_member(database):
+    """A gang of two pods fills a rack, and loses a node. No replacement can join it there."""
+    world = racks(gangs={"timeout": 60})
+    core = Supervised(world, database)
+    create(world, member("p"), member("q"))
+    world.cluster.lose_node(world.cluster.node_of("p"))
+    create(world, member("again"))
+    world.wait(40)
+    return world, core
+
+
+def member(name):
+    return pod(name, "job", gang="g", gang_min=2, cpu=2, topology=Topology("rack"), grace_period=0)
+
+
+def test_a_gang_that_cannot_be_completed_is_rolled_back_a_whole_timeout_after_a_restart(database):
+    world, core = lose_a_member(database)
+    core.restart()
+    world.wait(59)
+    assert sorted(world.cluster.bound) == ["q"]
+    world.wait(1)
+    assert sorted(world.cluster.bound) == []
+    assert core.store.load(world.now).roll_backs == {}
+
+
+def test_a_gang_that_has_ended_leaves_no_roll_back_for_the_next_of_its_name(database):
+    world, core = lose_a_member(database)
+    assert list(core.store.load(world.now).roll_backs) == ["p"]
+    delete(world, "q")
+    delete(world, "again")
+    assert core.store.load(world.now).roll_backs == {}
+
+
 @pytest.mark.both_stores
 def test_the_store_and_the_core_agree_on_the_state(databases):
     def compare(world):
         kept, stored = world.state(), core.store.load(world.now)
-        for field in ("waiting_since", "rested", "failures", "set_aside", "blames"):
+        for field in ("waiting_since", "rested", "failures", "set_aside", "blames", "roll_backs"):
             assert getattr(kept, field) == getattr(stored, field)
         for field in ("runs", "reservations", "promises", "cordons", "written_off"):
             texts = [sorted(map(msgspec.json.encode, getattr(s, field))) for s in (kept, stored)]

@@ -44,8 +44,19 @@ NoteField = Literal[
     "last_gang",
     "leads",
     "blames",
+    "roll_backs",
 ]
-NoteValue = float | list[float] | list[str] | LimitReservation | Use | Blame
+
+
+class RollBack(Struct, frozen=True):
+    """A gang of outside workloads that is evicted unless it makes up for a member in time."""
+
+    namespace: str
+    gang: str
+    in_part: bool  # It has never run whole.
+
+
+NoteValue = float | list[float] | list[str] | LimitReservation | Use | Blame | RollBack
 
 
 class Note(Struct, frozen=True):
@@ -127,6 +138,7 @@ class State(Struct, omit_defaults=True):
     controllers: list[ControllerChanged] = []  # Those of the live runs.
     blames: dict[str, Blame] = {}  # By node and run. `failures` has only the nodes' own faults.
     searched: list[str] | None = None  # The asks that an unfinished search for victims has passed.
+    roll_backs: dict[str, RollBack] = {}  # By the missing member.
 
     def workload_ids(self) -> frozenset[str]:
         """The outside workloads that have not ended."""

@@ -16,7 +16,7 @@ from offerkit.model.nodes import Cordon
 from offerkit.model.queues import Use
 from offerkit.model.reservations import LimitReservation, Promise, Reservation
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, WrittenOff
-from offerkit.model.state import VERSION, Note, NoteField, Record, State
+from offerkit.model.state import VERSION, Note, NoteField, Record, RollBack, State
 from offerkit.model.usage import Span
 from offerkit.service import events, usage
 from offerkit.service.database import AwayError, Connection, DamagedError, Database, Query
@@ -107,6 +107,7 @@ def load_state(query: Query, database: Database, now: float) -> State:
         last_turn=entries("last_turn", float),
         last_gang=entries("last_gang", float),
         blames=entries("blames", Blame),
+        roll_backs=entries("roll_backs", RollBack),
     )
 
 

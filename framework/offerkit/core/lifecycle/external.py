@@ -12,17 +12,17 @@ from offerkit.core.lifecycle.claim_sizes import ClaimSizes
 from offerkit.core.lifecycle.external_runs import ExternalRuns
 from offerkit.core.lifecycle.named_gangs import NamedGangs
 from offerkit.core.lifecycle.retries import Retries
+from offerkit.core.lifecycle.roll_backs import RollBacks
 from offerkit.core.lifecycle.runs import Runs
 from offerkit.core.lifecycle.vacancies import fill_vacancy
 from offerkit.core.state.asks import Allocation, Ask, LiveRun
 from offerkit.core.state.capacity import Grants
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.devices.needs import has_no_one_size
-from offerkit.core.state.gangs import DeclaredGang, NamedGang
+from offerkit.core.state.gangs import DeclaredGang
 from offerkit.model.applications import Group
 from offerkit.model.commands import Kill
 from offerkit.model.events import WorkloadSeen
-from offerkit.model.journal import Cause
 from offerkit.model.outside import Workload
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, RunState
 
@@ -47,7 +47,8 @@ class External:
         self._deferred: dict[str, WorkloadSeen] = {}
         self._sizes = ClaimSizes(cluster, filters)
         self.runs = ExternalRuns(cluster, runs)
-        self.gangs = NamedGangs(cluster.outbox, runs)
+        self._roll_backs = RollBacks(cluster, attempts)
+        self.gangs = NamedGangs(cluster.outbox, runs, self._roll_backs)
 
     def restore(self, record: Run, executors: Iterable[Executor]) -> None:
         """Takes up a stored run with its executors."""
@@ -108,19 +109,6 @@ class External:
             self._runs.drop_stand_ins(gang)
             gang.expected = {}
             self._queue_anew(run)
-
-    def _complete_or_roll_back(self, ask: Ask, in_part: bool) -> None:
-        """Gives a gang a while to make up for a member that was lost, or that never started."""
-        gang, timers = ask.named_gang, self._cluster.clock.timers
-        if isinstance(gang, NamedGang) and (key := ("roll back", ask.id)) not in timers:
-            until = self._cluster.clock.now + self._cluster.settings.gangs.timeout
-            timers.set(key, until, partial(self._roll_back, gang, in_part))
-
-    def _roll_back(self, gang: NamedGang, in_part: bool) -> None:
-        """One that ran whole may go on without a member, unless a replacement cannot join it."""
-        stuck = in_part or any(not ask.per_node for ask in gang.members())
-        for allocation in self._attempts.of(gang.members()) if stuck and gang.is_forming() else ():
-            self._attempts.preempt(allocation, Cause.GANG, "its gang could not be completed")
 
     def review_queues(self) -> None:
         """Works out anew which queue each waiting workload is in, and what that admits."""
@@ -272,10 +260,10 @@ class External:
             never_ran = allocation.attempt.running_since is None
             stuck = never_ran and allocation.attempt.stuck_since is not None
             if stuck or executor.state is ExecutorState.LOST:
-                self._complete_or_roll_back(ask, in_part=never_ran)
+                self._roll_backs.start(ask, in_part=never_ran)
         else:
             self._retries.retry_free(allocation)
-            self._complete_or_roll_back(ask, in_part=True)
+            self._roll_backs.start(ask, in_part=True)
             if event := self._deferred.get(ask.id):
                 self.seen(event)
 

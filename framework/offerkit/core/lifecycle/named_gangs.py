@@ -5,6 +5,7 @@ also counts if it has the owner of a live member, as the earlier wave of a Job d
 Job's that used the same name does not.
 """
 
+from offerkit.core.lifecycle.roll_backs import RollBacks
 from offerkit.core.lifecycle.runs import Runs
 from offerkit.core.state.asks import Ask
 from offerkit.core.state.gangs import NamedGang
@@ -18,9 +19,10 @@ Name = tuple[str, str]  # A namespace, and a gang in it.
 
 
 class NamedGangs:
-    def __init__(self, outbox: Outbox, runs: Runs) -> None:
+    def __init__(self, outbox: Outbox, runs: Runs, roll_backs: RollBacks) -> None:
         self._outbox = outbox
         self._runs = runs
+        self._roll_backs = roll_backs
         self._live: dict[Name, NamedGang] = {}
         self._owners: dict[NamedGang, set[str]] = {}  # Of its members, since it began.
         self._seen_finishing: dict[NamedGang, set[str]] = {}
@@ -31,6 +33,7 @@ class NamedGangs:
         seen = self._seen_finishing.items()
         state.finished = {key: [g.namespace, g.name] for g, keys in seen for key in sorted(keys)}
         state.finished_members = list(self._listed.values())
+        self._roll_backs.dump(state)
 
     def load(self, state: State) -> None:
         """It follows the loading of the runs."""
@@ -42,6 +45,7 @@ class NamedGangs:
                 self._outbox.note("finished", key, None)
         for member in state.finished_members:
             self.add_finished(member)
+        self._roll_backs.load(state, self._live)
 
     def join(self, ask: Ask, workload: Workload) -> None:
         name = (workload.identity.namespace, workload.gang or "")
@@ -85,6 +89,7 @@ class NamedGangs:
             self._set_total(gang, next(iter(gang.members())), gang.total)
         if not gang.asks:
             self._runs.drop_stand_ins(gang)
+            self._roll_backs.cancel(gang)
             del self._live[gang.namespace, gang.name], self._owners[gang]
             for key in self._seen_finishing.pop(gang):
                 self._outbox.note("finished", key, None)
