@@ -52,9 +52,7 @@ DAMAGE = {
     Invariant.NODE_ACCOUNTS: lambda s: s.node.port_use.add(80),
     Invariant.UNCOUNTED: lambda s: s.node.uncounted.add("gone"),
     Invariant.BALANCE: lambda s: s.node.balance.update(gpu=1000),
-    Invariant.NO_TRANSACTION: lambda s: s.cluster.accounts.assume_ended(
-        s.node.allocations[s.attempt.id]
-    ),
+    Invariant.NO_TRANSACTION: lambda s: s.cluster.assume.ended(s.node.allocations[s.attempt.id]),
     Invariant.ROW: lambda s: s.cluster.table.columns.available.fill(7),
     Invariant.ALLOCATIONS: lambda s: s.node.allocations.popitem(),
     Invariant.TAKES_ROOM: lambda s: s.cluster.accounts.allocations.popitem(),

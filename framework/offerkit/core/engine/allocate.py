@@ -193,7 +193,7 @@ class Allocator:
             return outcome
         wider = FreeView(self._free, offered | refused)
         with self._free.transaction() as transaction:
-            transaction.on_undo(self._cluster.accounts.assume_pools_of(ask.run.queue))
+            transaction.on_undo(self._cluster.assume.pools_of(ask.run.queue))
             found, gave_up = plan(goal, wider, Budget(steps), hint())
         memo["gathered"] = places = list(places_of(found or []))
         if outcome.plan and all(offered[node.row] for _, node in places):

@@ -64,12 +64,14 @@ class Explainer:
         pausing = (a for a in asks if a.backs_off_until > self._cluster.clock.now)
         executors = (e for ask in pausing if not ask.suspended for e in ask.executors.values())
         pauses = (e.not_before or 0 for e in executors if e.state is ExecutorState.PENDING)
+        stops = (each.attempt.stop for each in self._cluster.accounts.stopping.values())
         explanation = Explanation(
             run.record.application.name,
             run.record.application.queue,
             str(run.record.state),
             list(waiting.values()),
             backing_off=sum(until > self._cluster.clock.now for until in pauses),
+            stopping=sum(1 for stop in stops if stop and stop.preemptor == run.record.id),
             declined=dict(Counter(run.declined).most_common()),
             set_aside=next((ask.suspended for ask in asks if ask.suspended), None),
             after=[self._about(each) for each in run.record.unmet],

@@ -30,14 +30,12 @@ class Views(views.Views):
         now = max(now, cluster.clock.now)
         room_age, offers = self._wiring.offers.room_age(now), dict(self._better_guesses())
         with self._wiring.free.transaction() as transaction:
-            transaction.on_undo(cluster.clock.assume(now), *cluster.accounts.assume_offered(offers))
+            transaction.on_undo(cluster.clock.assume(now), *cluster.assume.offered(offers))
             explanation, asks = explainer.explain(run, ask)
         for ask, waiting in asks.items():
             held = ask.workload and ask.workload.held
             if not (held or waiting.start.never or waiting.start.seconds is not None):
                 waiting.start = Start(_NO_FORECAST)
-        stops = (each.attempt.stop for each in cluster.accounts.stopping.values())
-        explanation.stopping = sum(1 for stop in stops if stop and stop.preemptor == run.record.id)
         explanation.room_age = room_age
         return explanation
 

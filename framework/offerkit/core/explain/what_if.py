@@ -1,6 +1,5 @@
 """`explain` and dry runs. Both work on a copy of the core, so they change and teach nothing."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from offerkit.core.explain.explanation import Asks, Explainer
@@ -108,7 +107,7 @@ class Question:
             )
             answers[record.id] = Explainer(projection.wiring).explain(own)
         for explanation, _ in answers.values():
-            name, explanation.declined = explanation.application, {}
+            name, explanation.declined, explanation.stopping = explanation.application, {}, 0
             mine = (each for each in launched if each.ask.run.record.application.name == name)
             placements = map(_placement, mine)
             explanation.placements = sorted(placements, key=lambda each: (each.group, each.index))
@@ -119,8 +118,6 @@ class Question:
         hopeful = {
             ask: w for _, asks in answers.values() for ask, w in asks.items() if not w.start.never
         }
-        live = projection.wiring.cluster.accounts.allocations.values()
-        stopping = Counter(each.attempt.stop.preemptor for each in live if each.attempt.stop)
         starts, victims, stopped_at = (
             projection.forecast(hopeful, self._should_stop) if hopeful else Forecast({}, [])
         )
@@ -136,6 +133,5 @@ class Question:
                 for each in victims
                 if each.attempt.stop and each.attempt.stop.preemptor == run_id
             ]
-            explanation.stopping = stopping[run_id] if explanation.placements is None else 0
             explanation.room_age = self._state.room_age
         return [in_words(explanation) for explanation, _ in answers.values()]

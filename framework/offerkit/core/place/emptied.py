@@ -96,11 +96,9 @@ class VacantView(EmptiedView):
         self._waived = waived
 
     def begin(self, transaction: Transaction, goal: Goal) -> None:
-        accounts = self.cluster.accounts
+        assume = self.cluster.assume
         levels = {level for ask in goal.asks for level in ask.run.queue.chain}
-        transaction.on_undo(
-            *map(accounts.assume_unused, levels), *accounts.assume_vacant(goal.asks)
-        )
+        transaction.on_undo(*map(assume.unused, levels), *assume.vacant(goal.asks))
         super().begin(transaction, goal)
 
     def filters(self, ask: Ask) -> list[DynamicFilter]:

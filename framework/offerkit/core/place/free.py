@@ -46,7 +46,7 @@ class FreeRoom:
         )
 
     def transaction(self) -> Transaction:
-        return Transaction(self.cluster.accounts)
+        return Transaction(self.cluster.assume)
 
     def view(self, ask: Ask, reserved_too: bool = False, among: Mask | None = None) -> CapacityView:
         """The room that an ask may use. With `reserved_too`, whoever has reserved it.

@@ -32,7 +32,7 @@ _DOMAINS_AT_ONCE = 4  # They share the budget, so that a hard one does not use i
 
 def plan(goal: Goal, view: View, budget: Budget | None = None, hint: Places = ()) -> Outcome:
     """Searches for a plan, and changes nothing. `hint` has places that are known to have fitted."""
-    with Transaction(view.cluster.accounts) as transaction:
+    with Transaction(view.cluster.assume) as transaction:
         return Planner(transaction, goal, view, budget or Budget()).search(hint)
 
 

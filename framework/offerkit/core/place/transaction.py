@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from offerkit.core.state.accounts import Accounts, Undo
 from offerkit.core.state.asks import Allocation, Ask, Assignment, LiveRun
+from offerkit.core.state.assumptions import Assumptions, Undo
 from offerkit.core.state.holds import Nomination, nominations_for
 
 
@@ -15,8 +15,8 @@ class Transaction:
     Transactions nest, as blocks with `nested`, or step by step with `savepoint` and `roll_back`.
     """
 
-    def __init__(self, accounts: Accounts) -> None:
-        self._accounts = accounts
+    def __init__(self, assume: Assumptions) -> None:
+        self._assume = assume
         self._latest: tuple[Ask, list[Assignment]] | None = None
         self._undo: list[Undo] = []
         self._released: set[Nomination] = set()
@@ -61,18 +61,17 @@ class Transaction:
         latest, self._latest = self._latest, None
         if latest:
             ask, assignments = latest
-            self._undo.extend(self._accounts.assume_placed(ask, each) for each in assignments)
+            self._undo.extend(self._assume.placed(ask, each) for each in assignments)
 
     def remove(self, leaving: Iterable[Allocation | LiveRun]) -> None:
         """Assumes that attempts have ended, and that runs have left `max_applications`."""
         self.flush()
-        accounts = self._accounts
         for each in leaving:
             if each not in self._removed:
                 self._removed[each] = (
-                    accounts.assume_unseated(each)
+                    self._assume.unseated(each)
                     if isinstance(each, LiveRun)
-                    else accounts.assume_ended(each)
+                    else self._assume.ended(each)
                 )
                 self._undo.append(partial(self.restore, [each]))
 
@@ -91,4 +90,4 @@ class Transaction:
                     self.remove([ask.run])  # Only the nomination has it count as running.
                 self._undo.append(partial(self._released.remove, nomination))
                 for holder, node in nomination.places():
-                    self._undo.append(self._accounts.assume_not_nominated(holder, node))
+                    self._undo.append(self._assume.not_nominated(holder, node))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterable
 from functools import cached_property, partial, reduce
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,17 @@ _DOMAINS_COMPARED = 3
 _NODES_FOR_ONE = 50  # Setting a search up for so many nodes is one unit of `Work`.
 _WORK_FOR_RIVALS = 1200  # In a crowd, no further domain is compared after so much.
 _PART_FOR_THE_REST = 0.3  # Of a direct search's work, for the plans that it cannot find.
+
+
+class _Search(NamedTuple):
+    """What is looked for, and on which terms."""
+
+    ask: Ask
+    goal: Goal
+    steps: int
+    waived: Collection[Bar]
+    only_borrowers: bool
+    direct: bool = False  # It weighs only those whom it may evict as things stand.
 
 
 class Round:
@@ -82,35 +94,28 @@ class Round:
         if spans_queues(goal) and not only_borrowers:
             return None, False
         among = self.open_to(ask) if among is None else among
-        terms = (waived, only_borrowers, among)
+        search = _Search(ask, goal, steps, waived, only_borrowers)
         if self.crowded:
-            found, _ = self._best(ask, goal, max(steps, FIRST_BUDGET), True, *terms)
+            found, _ = self._best(
+                search._replace(steps=max(steps, FIRST_BUDGET), direct=True), among
+            )
             if found or not steps:
                 return found, not found
-        return self._best(ask, goal, steps, False, *terms)
+        return self._best(search, among)
 
-    def _best(
-        self,
-        ask: Ask,
-        goal: Goal,
-        steps: int,
-        direct: bool,
-        waived: Collection[Bar],
-        only_borrowers: bool,
-        among: Mask,
-    ) -> tuple[Eviction | None, bool]:
+    def _best(self, search: _Search, among: Mask) -> tuple[Eviction | None, bool]:
         """With a `topology`, the likeliest domains are compared by what their victims cost."""
-        work = self.pieces.work
+        ask, goal, work = search.ask, search.goal, self.pieces.work
         if self.crowded:
-            work.allow(steps, goal.most, 1 if direct else _PART_FOR_THE_REST)
+            work.allow(search.steps, goal.most, 1 if search.direct else _PART_FOR_THE_REST)
         began = work.done
-        search = partial(self._find, ask, goal, steps, direct, waived, only_borrowers)
-        best, gave_up = search(among)
+        best, gave_up = self._find(search, among)
         if not (best and best.pieces and ask.topology):
             return best, gave_up
         domains = self._domains(ask, goal, among)
         worth_comparing = began + _WORK_FOR_RIVALS if self.crowded else math.inf
-        rivals = (search(among & nodes)[0] for nodes in domains if work.done < worth_comparing)
+        in_time = (nodes for nodes in domains if work.done < worth_comparing)
+        rivals = (self._find(search, among & nodes)[0] for nodes in in_time)
         return min([*filter(None, rivals), best], key=partial(self._dearness, ask)), False
 
     @cached_property
@@ -152,25 +157,17 @@ class Round:
         spans = [len(set(level.codes[rows].tolist())) for level in levels_of(self._cluster, ask)]
         return (-len(rows), *cost[:3], *spans, *cost[3:])
 
-    def _find(
-        self,
-        ask: Ask,
-        goal: Goal,
-        steps: int,
-        direct: bool,
-        waived: Collection[Bar],
-        only_borrowers: bool,
-        among: Mask,
-    ) -> tuple[Eviction | None, bool]:
+    def _find(self, search: _Search, among: Mask) -> tuple[Eviction | None, bool]:
+        ask, goal, steps, waived, only_borrowers, direct = search
         self.pieces.work.tally(len(among) / _NODES_FOR_ONE)
-        transaction, accounts = self._transaction, self._cluster.accounts
+        transaction, assume = self._transaction, self._cluster.assume
         seats = full_levels(ask)
         with transaction.nested():
-            transaction.on_undo(accounts.assume_pools_of(ask.run.queue))
+            transaction.on_undo(assume.pools_of(ask.run.queue))
             for level in ask.run.queue.chain:
                 # It takes the place of what it evicts, and not one that is kept for another.
-                transaction.on_undo(accounts.assume_no_limit_hold(level))
-                transaction.on_undo(accounts.assume_any_applications(level))
+                transaction.on_undo(assume.no_limit_hold(level))
+                transaction.on_undo(assume.any_applications(level))
             terms = (waived, seats, only_borrowers, direct)
             view = EvictingView(self._free, self.pieces, self._evictable, among, *terms)
             with transaction.nested():

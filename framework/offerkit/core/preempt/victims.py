@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterable
 from functools import partial
 
 from offerkit.core.preempt.pieces import Owner, Piece, Pieces, Status, owners_of
-from offerkit.core.state.accounts import Undo
 from offerkit.core.state.asks import Allocation
+from offerkit.core.state.assumptions import Undo
 from offerkit.core.state.queues import Queue
 from offerkit.model.resources import add_amounts
 

@@ -43,6 +43,6 @@ def _clashes(ask: Ask, other: Allocation) -> bool:
 @contextmanager
 def without(cluster: ClusterState, found: Clashing) -> Iterator[None]:
     """Assumes that they have ended."""
-    with Transaction(cluster.accounts) as transaction:
+    with Transaction(cluster.assume) as transaction:
         transaction.remove(each for listed in found.values() for each in listed)
         yield

@@ -183,9 +183,9 @@ class NodeSelector:
 
     def without_limits(self, ask: Ask) -> Plan | None:
         """Where the ask or its gang would go once nodes had emptied, and its queue too."""
-        accounts = self._cluster.accounts
-        with Transaction(accounts) as transaction:
-            transaction.on_undo(*map(accounts.assume_unused, ask.run.queue.chain))
+        assume = self._cluster.assume
+        with Transaction(assume) as transaction:
+            transaction.on_undo(*map(assume.unused, ask.run.queue.chain))
             return plan(self._goals.of(ask), self._view()).plan
 
     @contextmanager
@@ -225,7 +225,7 @@ class NodeSelector:
             return False
         if fits_once_emptied(self._cluster, self._filters, goal, places := list(places)):
             return True
-        with Transaction(self._cluster.accounts) as transaction:
+        with Transaction(self._cluster.assume) as transaction:
             return Planner(transaction, goal, self._view(), Budget()).holds(places)
 
     def has_joint_rules(self, ask: Ask) -> bool:

@@ -1,26 +1,24 @@
 """The one writer of the accounts.
 
 Each method changes the node, the ask's `active` and `per_node`, the queue and the occupancy
-together, and records in `Dirty` what that may mean for waiting asks. An `assume` method is for a
-transaction: it records nothing, and returns its own undo.
+together, and records in `Dirty` what that may mean for waiting asks.
 """
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
-from itertools import count, product
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import product
 from typing import TYPE_CHECKING, TypeVar
 
-from offerkit.core.state.asks import Allocation, Ask, Assignment, LiveRun
+from offerkit.core.state.asks import Allocation, Ask, LiveRun
 from offerkit.core.state.capacity import Grants
 from offerkit.core.state.counts import add_count
 from offerkit.core.state.dirty import Change, Dirty
 from offerkit.core.state.nodes import NodeState
-from offerkit.core.state.occupancy import Occupancy, with_ports
+from offerkit.core.state.occupancy import Occupancy
 from offerkit.core.state.pools import Pools
-from offerkit.core.state.queues import APPLICATIONS, Queue, Queues
+from offerkit.core.state.queues import Queue, Queues
 from offerkit.core.state.table import NodeTable
 from offerkit.model.devices import Holding
 from offerkit.model.gpu_equivalents import GpuEquivalents
@@ -36,7 +34,6 @@ if TYPE_CHECKING:
     from offerkit.core.state.limit_holds import LimitHold
 
 T = TypeVar("T")
-Undo = Callable[[], None]
 ByNode = dict[NodeState, list[Allocation]]
 
 # Looking a member up costs as much as a call.
@@ -51,7 +48,6 @@ class Accounts:
         self._queues = queues
         self._occupancy = occupancy
         self._dirty = dirty
-        self._assumed = count()
         self.pools = Pools(table, queues)
         self.allocations: dict[str, Allocation] = {}  # By attempt.
         self.stopping: dict[str, Allocation] = {}  # Of those.
@@ -196,7 +192,7 @@ class Accounts:
     def _count_all(self, ask: Ask, by_node: ByNode, sign: int) -> None:
         if ask.run.queue.by_model:
             for node, here in by_node.items():
-                self._count(ask, node, sign * len(here))
+                self.count(ask, node, sign * len(here))
             return
         per_node, total = ask.per_node, 0
         for node, here in by_node.items():
@@ -204,7 +200,8 @@ class Accounts:
             add_count(per_node, node.name, change)
         self._count_in_queue(ask, (), total)
 
-    def _count(self, ask: Ask, node: NodeState, change: int) -> None:
+    def count(self, ask: Ask, node: NodeState, change: int) -> None:
+        """Counts executors on a node in their ask and their queue."""
         add_count(ask.per_node, node.name, change)
         self._count_in_queue(ask, node.node.gpu_names, change)
 
@@ -232,7 +229,7 @@ class Accounts:
 
     def nominate(self, ask: Ask, node: NodeState, change: int) -> None:
         """Keeps room for one executor, or with -1 lets it go. It counts against the queue."""
-        self._nominate(ask, node, change, self._dirty)
+        self.count_nominated(ask, node, change, self._dirty)
         self.reopen(node)
         queue = ask.run.queue
         _invalidate_holds(queue)
@@ -246,7 +243,8 @@ class Accounts:
         if ask.run.nominated == (change > 0):
             self.seat(ask.run)
 
-    def _nominate(self, ask: Ask, node: NodeState, change: int, dirty: Dirty | None) -> None:
+    def count_nominated(self, ask: Ask, node: NodeState, change: int, dirty: Dirty | None) -> None:
+        """Counts a nominated executor on its node, among the occupants and in its queue."""
         occupancy, others = self._occupancy, node.nominated.count(ask) - (change < 0)
         key = f"nominated {ask.id} {node.name} {others}"
         if change > 0:
@@ -254,7 +252,7 @@ class Accounts:
             occupancy.nominated.add(key)
             occupancy.put(key, node.name, ask.presence, dirty)
         else:
-            node.nominated = _without(node.nominated, ask)
+            node.nominated = without(node.nominated, ask)
             occupancy.remove(key, dirty)
             occupancy.nominated.discard(key)
         ask.run.queue.count(ask.waiting_charge, node.node.gpu_names, change)
@@ -266,104 +264,6 @@ class Accounts:
             self._dirty.ease(level)
         elif level.limited_by:
             self._dirty.charged[level.limited_by] = None
-
-    # Transactions
-
-    def assume_placed(self, ask: Ask, assignment: Assignment) -> Undo:
-        node, key = assignment.node, f"assumed {next(self._assumed)}"
-        node.planned += ((ask, assignment),)
-        self._count(ask, node, 1)
-        self._occupancy.put(key, node.name, with_ports(ask.presence, assignment.ports))
-        self._table.mark(node)
-
-        def undo() -> None:
-            node.planned = node.planned[:-1]
-            self._count(ask, node, -1)
-            self._occupancy.remove(key)
-            self._table.mark(node)
-
-        return undo
-
-    def assume_ended(self, allocation: Allocation) -> Undo:
-        node, key = allocation.node, allocation.attempt.id
-        occupant = self._occupancy.occupants.get(key)
-        node.departing += (allocation,)
-        self._count(allocation.ask, node, -1)
-        self._occupancy.remove(key)
-        self._table.mark(node)
-
-        def undo() -> None:
-            node.departing = _without(node.departing, allocation)
-            self._count(allocation.ask, node, 1)
-            if occupant:
-                self._occupancy.put(key, *occupant)
-            self._table.mark(node)
-
-        return undo
-
-    def assume_not_nominated(self, ask: Ask, node: NodeState) -> Undo:
-        place = node.nominated.index(ask)
-        self._nominate(ask, node, -1, None)
-
-        def undo() -> None:
-            self._nominate(ask, node, 1, None)
-            others = node.nominated[:-1]
-            node.nominated = (*others[:place], ask, *others[place:])  # Their order decides devices.
-
-        return undo
-
-    def assume_unseated(self, run: LiveRun) -> Undo:
-        """Assumes that a run no longer counts against `max_applications`."""
-        levels = [level for level in run.queue.chain if run in level.running]
-        for level in levels:
-            level.running.remove(run)
-
-        def undo() -> None:
-            for level in levels:
-                level.running.add(run)
-
-        return undo
-
-    def assume_pools_of(self, queue: Queue) -> Undo:
-        """Assumes that each divided node has the room that the queue's pools could offer."""
-        nodes = list(self._table.divided) if self.pools.are_named else []
-
-        def show(viewer: Queue | None) -> None:
-            for node in nodes:
-                node.seen_by = viewer
-                self._table.mark(node)
-
-        show(queue)
-        return partial(show, None)
-
-    def assume_offered(self, instead: Mapping[NodeState, Offer]) -> list[Undo]:
-        """Assumes that all last known room is on offer, or `instead` one with ours in it."""
-        table = self._table
-        withheld = [node for node in table.columns.rows if not node.offered]
-        undo: list[Undo] = [partial(table.set_offered, withheld, False)]
-        table.set_offered(withheld, True)
-        for node, offer in instead.items():
-            room = {"reported_free": offer.resources, "reported_ports": offer.ports}
-            ours = {"uncounted": set(node.allocations), "balance": node.balance}
-            undo += (partial(table.mark, node), _replace(node, **room, **ours))
-            node.rebalance()
-            table.mark(node)
-        return undo
-
-    def assume_no_limit_hold(self, level: Queue) -> Undo:
-        return _replace(level, hold=None)
-
-    def assume_any_applications(self, level: Queue) -> Undo:
-        limits = {name: most for name, most in level.limits.items() if name != APPLICATIONS}
-        return _replace(level, limits=limits)
-
-    def assume_unused(self, level: Queue) -> Undo:
-        """Assumes that nothing counts against a queue's limits."""
-        return _replace(level, usage={}, gpus_by_model=Counter(), running=set(), hold=None)
-
-    def assume_vacant(self, asks: Iterable[Ask]) -> list[Undo]:
-        """Assumes that nobody is on any node, as the rules of these asks see it."""
-        return [self._occupancy.vacate(), *(_replace(ask, per_node={}) for ask in asks)]
 
     # Nodes and offers
 
@@ -489,7 +389,7 @@ class Accounts:
             for ask in run.asks.values():
                 counts, ask.per_node = ask.per_node, {}
                 for name, here in counts.items():
-                    self._count(ask, self._table.ensure(name), here)
+                    self.count(ask, self._table.ensure(name), here)
         for node in (*self._table.nodes.values(), *self._table.unreported.values()):
             for ask in node.nominated:
                 ask.run.queue.count(ask.waiting_charge, node.node.gpu_names, 1)
@@ -510,17 +410,6 @@ def _invalidate_holds(queue: Queue) -> None:
             level.hold.invalidate()
 
 
-def _replace(holder: object, **fields: object) -> Undo:
-    before = {name: getattr(holder, name) for name in fields}
-
-    def put(values: dict[str, object]) -> None:
-        for name, value in values.items():
-            setattr(holder, name, value)
-
-    put(fields)
-    return partial(put, before)
-
-
-def _without(items: tuple[T, ...], item: T) -> tuple[T, ...]:
+def without(items: tuple[T, ...], item: T) -> tuple[T, ...]:
     place = items.index(item)
     return items[:place] + items[place + 1 :]

@@ -1,6 +1,7 @@
 """All that the packages above share. It holds data, and no part that decides."""
 
 from offerkit.core.state.accounts import Accounts
+from offerkit.core.state.assumptions import Assumptions
 from offerkit.core.state.blames import Blames
 from offerkit.core.state.clock import Clock
 from offerkit.core.state.dirty import Change, Dirty
@@ -33,6 +34,7 @@ class ClusterState:
         self.queues = Queues(settings.queues)
         self.occupancy = Occupancy(self.table, self.volumes)
         self.accounts = Accounts(self.table, self.queues, self.occupancy, self.dirty)
+        self.assume = Assumptions(self.accounts, self.table, self.occupancy)
         self.holds = Holds(self.accounts)
         parts = (self.clock, self.outbox, self.dirty, self.table, self.accounts)
         self.blames = Blames(*parts)
