@@ -37,6 +37,14 @@ def test_the_core_gives_the_right_answers(family, whole):
         assert 100 * len(tally.misses[outcome]) <= cases[outcome], str(tally)
 
 
+@pytest.mark.parametrize("family", ["priorities", "queues", "racks"])
+def test_the_search_that_is_bounded_in_a_crowd_gives_them_too(family, monkeypatch):
+    monkeypatch.setattr("offerkit.core.preempt.search.CROWD", 0)
+    tally = Tally(family, range(20))
+    assert tally.outcomes["preempts"] >= 3, str(tally)
+    assert (tally.faults, tally.misses["preempts"]) == ({}, []), str(tally)
+
+
 def test_a_victim_is_spared_once_a_neighbour_that_a_member_needs_has_been():
     tally = Tally("priorities", [2333])
     assert (tally.outcomes, tally.faults, tally.misses) == ({"preempts": 1}, {}, {})
