@@ -33,9 +33,12 @@ def job_list(folder, cluster):
 
 def write_contended(folder, into):
     """Squeezes the default list onto a few nodes, and returns the files of nodes and of pods."""
-    nodes = [row for row in read(node_list(folder)) if row["model"] == CONTENDED_MODEL]
-    pods = map(squeezed, read(pod_list(folder, "default")))
-    return write(into / "nodes.csv", nodes[:CONTENDED_NODES]), write(into / "pods.csv", list(pods))
+    try:
+        nodes = [row for row in read(node_list(folder)) if row["model"] == CONTENDED_MODEL]
+        pods = [squeezed(pod) for pod in read(pod_list(folder, "default"))]
+    except (KeyError, TypeError, ValueError) as error:
+        raise SystemExit(f"a list in {folder} is not as it was published: {error!r}") from None
+    return write(into / "nodes.csv", nodes[:CONTENDED_NODES]), write(into / "pods.csv", pods)
 
 
 def squeezed(pod):
