@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.waiting import eventually
+from tests.support.world import group
 
 pytestmark = pytest.mark.mesos
 
@@ -45,6 +46,15 @@ def test_gangs_and_preemption_stay_in_their_roles_and_their_reservations(mesos, 
     server.submit("high", queue="prod.web", priority=1, **gang)
     eventually(lambda: charged(lab) == [*[("high", "prod")] * 2, *others])
     assert lab.metric("tasks_killed") == 2
+
+
+def test_a_member_that_takes_any_port_leaves_anothers_on_a_divided_agent(mesos, framework):
+    lab = mesos(("a", "cpus:4;cpus(prod):1;ports:[31000-32000]", "a:b"))
+    server = framework(lab, queues=QUEUES, **SETTINGS).start()
+    worker = group("worker", min=1, cpu=2, ports={"p": 0}, **SLEEP)
+    server.submit("gang", worker, group("head", min=1, cpu=1, ports={"p": 31000}, **SLEEP))
+    ports = {e["group"]: e["ports"]["p"] for e in server.until("gang", "running", "running")}
+    assert ports == {"worker": 31001, "head": 31000}
 
 
 def test_a_roles_quota_holds_until_a_reload_and_a_restart_keeps_roles_apart(mesos, framework):

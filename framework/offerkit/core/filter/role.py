@@ -38,7 +38,7 @@ class Role(NodeFilter):
             if node in table.divided and node and node.planned:
                 demands = [*(other.demand for other, _ in node.planned), ask.demand]
                 totals = _totals(node.node.parts, ask.run.queue)
-                passes[node.row] = any(all(map(each.copy().try_take, demands)) for each in totals)
+                passes[node.row] = any(each.copy().try_take_all(demands) for each in totals)
         yield Check(passes)
 
     def _is_mixed(self, ask: Ask) -> bool:

@@ -174,12 +174,17 @@ class Capacity:
         if ports or demand.host_ports:
             self.ports = without_ports(self.ports, [port for _, port in ports] + demand.host_ports)
 
-    def try_take(self, demand: Demand) -> bool:
+    def try_take(self, demand: Demand, wanted_ports: Collection[int] = ()) -> bool:
         fits = self.fits(demand)
         if fits:
             gpus, grants = self.choose(demand, self.tightest_devices(demand))
-            self.take(demand, gpus, self.first_ports(demand), grants)
+            self.take(demand, gpus, self.first_ports(demand, wanted_ports), grants)
         return fits
+
+    def try_take_all(self, demands: list[Demand]) -> bool:
+        """One that takes any port leaves those that the others must have."""
+        wanted = {port for each in demands for port in (*each.fixed_ports, *each.host_ports)}
+        return all(self.try_take(each, wanted) for each in demands)
 
     def columns(self) -> dict[str, int]:
         return self.amounts | {PORTS: count_ports(self.ports)}

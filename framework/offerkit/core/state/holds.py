@@ -154,7 +154,7 @@ class ReservationGroup(Hold):
 def _has_room(node: NodeState, members: list[Ask], gone: Sequence[Allocation]) -> bool:
     # A gang's first backfilling member must not shut the window for the next.
     capacity = node.available_without(gone, planned=False)
-    return all(capacity.try_take(ask.demand) for ask in members)
+    return capacity.try_take_all([ask.demand for ask in members])
 
 
 def room_by(
