@@ -115,6 +115,24 @@ def test_a_drain_keeps_within_a_budget_and_leaves_daemons(kube, hollow, server):
     eventually(lambda: causes() == ["drain"] * 4)
 
 
+def test_preemption_keeps_to_the_budget_of_a_running_pods_present_labels(kube, hollow, scheduler):
+    server = scheduler(kube, preemption={"delay": 0}).start()
+    kube.create("nodes", node("n", cpu=1))
+    budget = {"selector": {"matchLabels": {"role": "primary"}}, "minAvailable": 1}
+    kube.create("poddisruptionbudgets", {"metadata": {"name": "keep"}, "spec": budget})
+    kube.create("pods", pod("low"))
+    server.until("low", "running")
+    kube.patch("pods", "low", {"metadata": {"labels": {"role": "primary"}}})
+    eventually(lambda: kube.get("poddisruptionbudgets", "keep")["status"]["expectedPods"] == 1)
+    kube.create("pods", pod("marker", cpu="0"))  # The same watch tells of it, after the label.
+    server.until("marker", "running")
+    server.submit("high", cpu=1, priority=1)
+    eventually(lambda: "'default/keep' allows too few" in server.run("explain", "high").stdout)
+    assert "deletionTimestamp" not in kube.get("pods", "low")["metadata"]
+    kube.patch("pods", "low", {"metadata": {"labels": {"role": None}}})
+    server.until("high", "running")
+
+
 def test_a_job_that_ignores_disruptions_survives_its_preemption(kube, hollow, scheduler):
     server = scheduler(kube, preemption={"delay": 0}).start()
     kube.create("nodes", node("n", cpu=30))

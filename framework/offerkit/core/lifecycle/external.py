@@ -26,7 +26,7 @@ from offerkit.model.events import WorkloadSeen
 from offerkit.model.outside import Workload
 from offerkit.model.runs import ON_NODE, Executor, ExecutorState, Run, RunState
 
-_FOLLOWED = ("leaving", "controller", "daemon", "priority")
+_FOLLOWED = ("leaving", "controller", "daemon", "priority", "identity")
 
 
 class External:
