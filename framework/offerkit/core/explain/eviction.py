@@ -38,9 +38,11 @@ def about_preemption(wiring: Wiring, ask: Ask) -> list[str]:
         eviction, gave_up = round_.find(ask)
         if eviction is None:
             reasons = list(dict.fromkeys(_reasons(wiring, round_, ask)))[:_MOST_REASONS]
-            if reasons or not gave_up:
-                return reasons or ["none would help: it would not fit with all other work evicted"]
-            return ["the search for victims gave up, and will be repeated"]
+            if gave_up:
+                guesses = [f"the search gave up; perhaps none, as {each}" for each in reasons]
+                return guesses or ["the search for victims gave up, and will be repeated"]
+            proved = [f"none, as {reason}" for reason in reasons]
+            return proved or ["none would help: it would not fit with all other work evicted"]
     if not eviction.pieces:
         return []
     victims = counted(sum(len(piece.allocations) for piece in eviction.pieces), "executor")
@@ -71,7 +73,7 @@ def _reasons(wiring: Wiring, round_: Round, ask: Ask) -> Iterator[str]:
         no_claim = any(each.bar is Bar.NO_CLAIM and not each.subject for each in objections)
         for objection in objections:
             if not (no_claim and objection.bar is Bar.GUARANTEE):
-                yield f"none, as {_in_words(wiring, ask, eviction, objection)}"
+                yield _in_words(wiring, ask, eviction, objection)
 
 
 def _bars(wiring: Wiring) -> list[Bar]:
@@ -92,7 +94,7 @@ def _closed_by_reservations(eviction: Eviction, open_nodes: Mask) -> Iterator[st
     for _, node in places_of(eviction.plan):
         if node.reservation and not open_nodes[node.row]:
             holder = node.reservation.records[node].application
-            yield f"none, as {node.name} is reserved for {holder}"
+            yield f"{node.name} is reserved for {holder}"
 
 
 def _in_words(wiring: Wiring, ask: Ask, eviction: Eviction, objection: Objection) -> str:

@@ -14,7 +14,7 @@ from offerkit.core.state.asks import Allocation, Ask
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.limit_holds import Limit, charge_of, limits_on
 from offerkit.core.state.nodes import NodeState
-from offerkit.core.state.queues import dominant_share
+from offerkit.core.state.queues import Queue, dominant_share
 from offerkit.model.resources import GPU
 
 Suffices = Callable[[list[Piece]], bool]
@@ -243,6 +243,21 @@ class Clearing:
             return None
         self._pieces.work.done += len(inside) / 4
         return self._enough(self._cheap_first(inside), is_within)
+
+    def shed(self, level: Queue, candidates: Iterable[Allocation]) -> None:
+        """Takes the cheapest under a level, until the preemptor is within that one's guarantee."""
+        rights, victims = self._rights, self._victims
+        if not (over := rights.to_shed(level)):
+            return
+        over = over & rights.surely_short or over
+        inside = [each for each in candidates if level in each.ask.run.queue.chain]
+        self._pieces.work.done += len(inside) / 4
+        for each in filterfalse(victims.covers, self._cheap_first(inside)):
+            if not over.isdisjoint(each.ask.charge):
+                pieces = victims.pieces_for([each])
+                self.take(pieces if self._are_lawful(pieces) else [])
+                if not (over := over & rights.to_shed(level)):
+                    return
 
 
 def _by_device(costs: dict[Allocation, Cost]) -> list[tuple[Allocation, ...]]:

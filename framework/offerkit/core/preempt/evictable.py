@@ -42,6 +42,7 @@ class Freeable(NamedTuple):
 
     room: Matrix
     lowest: Costs  # For each row, the lowest priority that may be evicted there.
+    mix: Rows  # For each row, a number that is the same where as many of each status might go.
     statuses: frozenset[Status]
     entries: Entries
     by_entry: list[Allocation]
@@ -145,7 +146,10 @@ class Evictable:
         for column, frees in zip(room, running.frees, strict=True):
             if frees.any():
                 np.add.at(column, rows, frees[lots])
-        return Freeable(room, lowest, statuses, running.entries[taken], running.allocations, {})
+        mix = np.zeros(len(lowest), np.int64)
+        np.add.at(mix, rows, (running.status[lots] + 7) ** 3)
+        entries = running.entries[taken]
+        return Freeable(room, lowest, mix, statuses, entries, running.allocations, {})
 
     def ceiling(self, freeable: Freeable) -> Matrix:
         """The most that each node could have free."""

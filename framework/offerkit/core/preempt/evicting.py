@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from enum import Enum, auto
 from functools import partial
 from itertools import islice
 
@@ -34,6 +35,17 @@ from offerkit.core.state.table import Matrix
 _MOST_COMPARED, _LEAST_COMPARED = 100, 8
 _STEPS_A_NODE = 1.5  # What choosing its victims takes of the budget.
 
+# For each node that is weighed: the cost of making room and its row, or `None` if there is no way.
+Options = Iterator[tuple[Cost, int] | None]
+
+
+class Reach(Enum):
+    """Whom a search weighs."""
+
+    DIRECT = auto()  # Those whom the preemptor may evict as things stand.
+    SHEDDING = auto()  # The same, once its own queue has shed enough to be within its guarantee.
+    ANYONE = auto()
+
 
 class EvictingView(View):
     evicts = True
@@ -47,14 +59,14 @@ class EvictingView(View):
         waived: Collection[Bar],
         seats: dict[Queue, int],
         only_borrowers: bool,
-        direct: bool,
+        reach: Reach,
     ) -> None:
         super().__init__(free.cluster, free.filters, among)
         self._free = free
         self._pieces = pieces
         self._evictable = evictable
         self._terms = (waived, only_borrowers)
-        self._direct = direct
+        self._reach = reach
         self._seats = seats  # How many applications must leave each level.
 
     def begin(self, transaction: Transaction, goal: Goal) -> None:
@@ -63,15 +75,25 @@ class EvictingView(View):
         if (queue := goal.asks[0].run.queue).reaches_out:
             masks = [self.pipeline.eligibility(a.group.shape).mask & self.among for a in goal.asks]
             self.rights.surely_short = self.rights.shortage.certain(goal, masks)
-        self._freeable = self._evictable.by(self.rights, queue, self._direct)
-        only = self._freeable.statuses if self._direct else None
-        self._clearing = Clearing(
-            cluster, self.pipeline, transaction, goal, pieces, self.rights, only
-        )
+        clearing = partial(Clearing, cluster, self.pipeline, transaction, goal, pieces, self.rights)
+        if self._reach is Reach.SHEDDING:
+            self._shed(queue, clearing(None))
+        direct = self._reach is not Reach.ANYONE
+        self._freeable = self._evictable.by(self.rights, queue, direct)
+        self._clearing = clearing(self._freeable.statuses if direct else None)
         choices = len(goal.asks) if not goal.ordered else goal.most
         self._compared = min(max(4 * _MOST_COMPARED // choices, _LEAST_COMPARED), _MOST_COMPARED)
         self._begun = 0  # Executors that are planned.
+        self._guarded: set[object] = set()  # The kinds of node that guarantees keep from them all.
         super().begin(transaction, goal)
+
+    def _shed(self, queue: Queue, clearing: Clearing) -> None:
+        freeable, work = self._evictable.by(self.rights, queue, direct=False), self._pieces.work
+        with self._hoping(), work.unlimited():
+            for level in reversed(queue.chain):
+                clearing.shed(level, freeable.allocations())
+        if not self.rights.victims.chosen:
+            work.exhaust()  # It would only repeat the direct search.
 
     def _ceiling(self) -> Matrix:
         ceiling = self._evictable.ceiling(self._freeable)
@@ -79,16 +101,16 @@ class EvictingView(View):
             wanted = self.goal.charge.items()
             ceiling *= all(least.get(n, 0) + a <= level.limits.get(n, math.inf) for n, a in wanted)
         if self._seats:
-            victims = self.rights.victims
+            savepoint = self.rights.victims.savepoint()
             with self._hoping():
                 ceiling *= free_seats(self._seats, self._pieces, self.rights)
-            victims.roll_back(0)
+            self.rights.victims.roll_back(savepoint)
         return ceiling
 
     def fill(self, ask: Ask, count: int, slots: Slots) -> list[Assignment]:
         placed: list[Assignment] = []
         options: list[tuple[Cost, int]] = []
-        unseen: Iterator[tuple[Cost, int]] | None = None
+        unseen: Options | None = None
         # Without a gang, each further executor must be within the guarantee by itself.
         one_by_one = self.goal.most > self.goal.least
         while len(placed) < count:
@@ -129,8 +151,8 @@ class EvictingView(View):
         finally:
             self.rights.shortage.count(ask, node, -1)
 
-    def _options(self, ask: Ask, among: Mask) -> Iterator[tuple[Cost, int]]:
-        """The rows where room can be made, each with the cost of that. The likeliest come first."""
+    def _options(self, ask: Ask, among: Mask) -> Options:
+        """The likeliest come first. Only `Reach.ANYONE` weighs each of those that are alike."""
         self.transaction.flush()
         self._pieces.work.done += A_TRIAL
         columns = self.cluster.table.columns
@@ -142,13 +164,22 @@ class EvictingView(View):
             rows = rows[self._passing_without_victims(ask)[rows]]
         lacks, ruled_out = shortfall(columns, ask.demand, rows), ruled_out[rows]
         lowest = np.where((lacks > 0) | ruled_out, self._freeable.lowest[rows], -np.inf)
-        for row in rows[np.lexsort((lacks, ruled_out, lowest))].tolist():
+        order, guarded = np.lexsort((lacks, ruled_out, lowest)), set(self._guarded)
+        for row, lack in zip(rows[order].tolist(), lacks[order].tolist(), strict=True):
             if self.is_exhausted():
                 return
+            if (kind := (ask.demand, self._freeable.mix[row], lack)) in guarded:
+                continue
+            refused = self.rights.refused_by_guarantee
             with self._going_to(ask, columns.rows[row]):
                 pieces = self._clearing.for_room(ask, columns.rows[row])
             if pieces is not None:
                 yield self._clearing.cost(pieces), row
+                continue
+            if self._reach is not Reach.ANYONE and self.rights.refused_by_guarantee > refused:
+                guarded.add(kind)
+                self._guarded.update(() if self._begun else [kind])
+            yield None
 
     def _rules(self, ask: Ask) -> list[DynamicFilter]:
         """Its filters but for the queue's limits, which say little about any one node."""
@@ -182,17 +213,14 @@ class EvictingView(View):
         ask: Ask,
         slots: Slots,
         options: list[tuple[Cost, int]],
-        unseen: Iterator[tuple[Cost, int]],
+        unseen: Options,
     ) -> list[Assignment]:
         """Clears the cheapest node of the heap `options`, and places one executor there."""
         nodes, transaction = self.cluster.table.columns.rows, self.transaction
         hopeless: set[object] = set()
         while True:
             transaction.flush()
-            while len(options) < (self._compared if self._pieces.work.is_ample else 1) and (
-                option := next(unseen, None)
-            ):
-                heapq.heappush(options, option)
+            self._weigh_more(options, unseen)
             if not options or self.is_exhausted():
                 return []
             row, savepoint = heapq.heappop(options)[1], transaction.savepoint()
@@ -210,6 +238,18 @@ class EvictingView(View):
                 heapq.heappush(options, (cost, row))
                 return found
             transaction.roll_back(savepoint)
+
+    def _weigh_more(self, options: list[tuple[Cost, int]], unseen: Options) -> None:
+        """Fills the heap, but leaves the work that it takes to use what is in it."""
+
+        def is_full() -> bool:
+            return len(options) >= (self._compared if self._pieces.work.is_ample else 1)
+
+        for option in () if is_full() else unseen:
+            if option:
+                heapq.heappush(options, option)
+            if is_full():
+                return
 
     def _clear(self, ask: Ask, node: NodeState, rival: Cost | None = None) -> Cost | None:
         """Evicts what a node's rules and room call for, and returns the cost, if that can be done.
@@ -248,7 +288,7 @@ class EvictingView(View):
         return self._place(ask, 1, self.cluster.table.columns.only([node]).astype(np.int64))
 
     def rows(self, ask: Ask, among: Mask, budget: Budget) -> Iterator[int]:
-        unseen = self._options(ask, among)
+        unseen = filter(None, self._options(ask, among))
         while True:
             with self._hoping():
                 options = sorted(islice(unseen, _LEAST_COMPARED))

@@ -55,7 +55,7 @@ class Rights:
         self._pieces = pieces
         self.waived = waived
         self.hoping = False  # It allows what later members may yet make lawful.
-        self.refused_by_guarantee = False
+        self.refused_by_guarantee = 0  # How many pieces.
         # Bounds on `hoping`: what it is sure to be short of, and the least that a level could use.
         self.surely_short: Resources = frozenset()
         self.least_use: dict[Queue, dict[str, int]] = {}
@@ -79,7 +79,7 @@ class Rights:
         self.add(piece)
         objections = list(self._objections(piece.statuses, piece.budgets))
         if not (lawful := self._allows(objections)):
-            self.refused_by_guarantee |= all(each.bar in _OF_GUARANTEES for each in objections)
+            self.refused_by_guarantee += all(each.bar in _OF_GUARANTEES for each in objections)
             self.victims.roll_back(savepoint)
         return lawful
 
@@ -212,6 +212,15 @@ class Rights:
             ):
                 found.append(Objection(Bar.GUARANTEE, level.path, counted or named))
         return found
+
+    def to_shed(self, level: Queue) -> set[str]:
+        """The resources in which only more evictions would bring it within a level's guarantee."""
+        names = set()
+        for name in self._asked & level.guaranteed.keys():
+            most = level.guaranteed[name] - self.shortage.total(name)
+            if self.least_use[level].get(name, 0) <= most < self._left(level, name):
+                names.add(name)
+        return names
 
     def _left(self, level: Queue, name: str) -> int:
         """What a level would use with the victims gone."""

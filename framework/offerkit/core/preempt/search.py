@@ -15,7 +15,7 @@ from offerkit.core.place.free import FreeRoom
 from offerkit.core.place.goal import Goal, Goals, places_of
 from offerkit.core.place.planner import Planner
 from offerkit.core.preempt.evictable import Evictable
-from offerkit.core.preempt.evicting import EvictingView
+from offerkit.core.preempt.evicting import EvictingView, Reach
 from offerkit.core.preempt.pieces import Bar, Cost, Pieces
 from offerkit.core.preempt.recent import RecentEvictions
 from offerkit.core.preempt.seats import full_levels
@@ -26,6 +26,7 @@ from offerkit.core.state.attributes import NO_DOMAIN, Mask
 from offerkit.core.state.gangs import forming
 from offerkit.core.state.holds import ReservationGroup
 from offerkit.core.state.nodes import NO_ROW, NodeState
+from offerkit.core.state.queues import Queue
 from offerkit.core.state.table import Rows
 from offerkit.core.state.topology import level_of, levels_of
 
@@ -44,7 +45,7 @@ class _Search(NamedTuple):
     steps: int
     waived: Collection[Bar]
     only_borrowers: bool
-    direct: bool = False  # It weighs only those whom it may evict as things stand.
+    reach: Reach = Reach.ANYONE
 
 
 class Round:
@@ -87,8 +88,7 @@ class Round:
     ) -> tuple[Eviction | None, bool]:
         """The victims and nodes for an ask or its gang, and whether the search gave up.
 
-        In a crowd it first weighs only those whom it may evict as things stand. That finds most
-        plans, long before a search that also counts on bringing its queue within its guarantee.
+        In a crowd it first tries the narrower reaches. They find most plans, with far less work.
         """
         goal = self._goals.of(ask, min(len(ask.pending), _AT_ONCE))
         if spans_queues(goal) and not only_borrowers:
@@ -96,9 +96,10 @@ class Round:
         among = self.open_to(ask) if among is None else among
         search = _Search(ask, goal, steps, waived, only_borrowers)
         if self.crowded:
-            found, _ = self._best(
-                search._replace(steps=max(steps, FIRST_BUDGET), direct=True), among
-            )
+            direct = search._replace(steps=max(steps, FIRST_BUDGET), reach=Reach.DIRECT)
+            found, _ = self._best(direct, among)
+            if not found and steps and _might_shed(ask.run.queue, goal):
+                found, _ = self._best(search._replace(reach=Reach.SHEDDING), among)
             if found or not steps:
                 return found, not found
         return self._best(search, among)
@@ -107,7 +108,9 @@ class Round:
         """With a `topology`, the likeliest domains are compared by what their victims cost."""
         ask, goal, work = search.ask, search.goal, self.pieces.work
         if self.crowded:
-            work.allow(search.steps, goal.most, 1 if search.direct else _PART_FOR_THE_REST)
+            work.allow(
+                search.steps, goal.most, _PART_FOR_THE_REST if search.reach is Reach.ANYONE else 1
+            )
         began = work.done
         best, gave_up = self._find(search, among)
         if not (best and best.pieces and ask.topology):
@@ -158,7 +161,7 @@ class Round:
         return (-len(rows), *cost[:3], *spans, *cost[3:])
 
     def _find(self, search: _Search, among: Mask) -> tuple[Eviction | None, bool]:
-        ask, goal, steps, waived, only_borrowers, direct = search
+        ask, goal, steps, waived, only_borrowers, reach = search
         self.pieces.work.tally(len(among) / _NODES_FOR_ONE)
         transaction, assume = self._transaction, self._cluster.assume
         seats = full_levels(ask)
@@ -168,7 +171,7 @@ class Round:
                 # It takes the place of what it evicts, and not one that is kept for another.
                 transaction.on_undo(assume.no_limit_hold(level))
                 transaction.on_undo(assume.any_applications(level))
-            terms = (waived, seats, only_borrowers, direct)
+            terms = (waived, seats, only_borrowers, reach)
             view = EvictingView(self._free, self.pieces, self._evictable, among, *terms)
             with transaction.nested():
                 plan, gave_up = Planner(transaction, goal, view, Budget(steps)).search()
@@ -205,6 +208,16 @@ class Round:
             self._open[key] = ~columns.only(closed)
         own = holds.reservation_of(ask)
         return self._open[key] | ~columns.reserved | columns.only(own.members if own else ())
+
+
+def _might_shed(queue: Queue, goal: Goal) -> bool:
+    """Whether the goal would pass a guarantee that is large enough for it alone."""
+    return any(
+        most - level.usage.get(name, 0) < goal.charge[name] <= most
+        for level in queue.chain
+        for name, most in level.guaranteed.items()
+        if name in goal.charge
+    )
 
 
 def spans_queues(goal: Goal) -> bool:
