@@ -251,12 +251,12 @@ class Clearing:
             return
         over = over & rights.surely_short or over
         inside = [each for each in candidates if level in each.ask.run.queue.chain]
-        self._pieces.work.done += len(inside) / 4
+        self._pieces.work.tally(len(inside) / 4)
         for each in filterfalse(victims.covers, self._cheap_first(inside)):
             if not over.isdisjoint(each.ask.charge):
                 pieces = victims.pieces_for([each])
                 self.take(pieces if self._are_lawful(pieces) else [])
-                if not (over := over & rights.to_shed(level)):
+                if not (over := over & rights.to_shed(level)) or self._pieces.work.left <= 0:
                     return
 
 

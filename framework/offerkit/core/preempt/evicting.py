@@ -89,7 +89,7 @@ class EvictingView(View):
 
     def _shed(self, queue: Queue, clearing: Clearing) -> None:
         freeable, work = self._evictable.by(self.rights, queue, direct=False), self._pieces.work
-        with self._hoping(), work.unlimited():
+        with self._hoping():
             for level in reversed(queue.chain):
                 clearing.shed(level, freeable.allocations())
         if not self.rights.victims.chosen:

@@ -67,7 +67,10 @@ class Sparing:
         self._among = among
         self._seats = seats  # The levels that are at their `max_applications`.
         self._budget = Budget(_BUDGET)
+        self._crowded = crowded
         self._for_one = _FOR_ONE_IN_A_CROWD if crowded else _FOR_ONE_PIECE
+        # Kinds of piece without which the others were unlawful. Judging that goes over them all.
+        self._justifying: set[object] = set()
 
     def of(self, eviction: Eviction) -> Eviction | None:
         """Puts each piece back, the dearest first, and leaves it there if the goal still fits."""
@@ -77,7 +80,8 @@ class Sparing:
         self._budget.spend(-len(pieces))
         self._transaction.remove(each for piece in pieces for each in piece.allocations)
         # A member may have been placed near someone whom a later member's room then cost.
-        if goal.ordered and not self._plan(eviction, pieces):
+        view = _GivenVictims(self._free, self._among, eviction.rights, pieces)
+        if goal.ordered and not self._plan(eviction, view):
             return None
         todo = sorted(pieces, key=lambda piece: (piece.unseats is not None, piece.cost))
         before = len(eviction.pieces)
@@ -109,6 +113,9 @@ class Sparing:
         return [] if piece in rest else rest
 
     def _replace(self, eviction: Eviction, piece: Piece, parts: list[Piece]) -> Eviction | None:
+        kind = (*piece.statuses, *(tuple(loss.items()) for loss in piece.loss.values()))
+        if not parts and kind in self._justifying:
+            return None
         self._transaction.restore(piece.allocations)
         self._transaction.remove(each for part in parts for each in part.allocations)
         seats = [part for part in parts if part.unseats]
@@ -117,15 +124,18 @@ class Sparing:
             for other in eviction.pieces
             if other is not piece and not any(seat.contains(other) for seat in seats)
         )
-        if not (fewer := self._plan(eviction, chain(others, parts))):
+        view = _GivenVictims(self._free, self._among, eviction.rights, chain(others, parts))
+        if fewer := self._plan(eviction, view):
+            self._justifying.clear()
+        else:
             self._transaction.remove(piece.allocations)
+            self._justifying.update([kind] if self._crowded and view.judged and not parts else ())
         return fewer
 
-    def _plan(self, known: Eviction, pieces: Iterable[Piece]) -> Eviction | None:
+    def _plan(self, known: Eviction, view: _GivenVictims) -> Eviction | None:
         if (budget := self._budget).steps <= 0:
             return None
         self._pieces.work.tally(A_TRIAL)
-        view = _GivenVictims(self._free, self._among, known.rights, pieces)
         with self._transaction.nested(), budget.part(min(self._for_one / budget.steps, 1)) as part:
             planner = Planner(self._transaction, self._goal, view, part)
             found = planner.search(places_of(known.plan), hint_first=True)

@@ -5,8 +5,6 @@ for each, and those grow with the cluster.
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from offerkit.core.place.budget import FIRST_BUDGET
 
@@ -39,13 +37,6 @@ class Work:
 
     def exhaust(self) -> None:
         self._limit = self.done
-
-    @contextmanager
-    def unlimited(self) -> Iterator[None]:
-        """Counts all that is done within it as `tally` does."""
-        began = self.done
-        yield
-        self._limit += self.done - began
 
     def tally(self, amount: float) -> None:
         """Counts work that no search can do without, and that is therefore outside its limit."""
