@@ -244,10 +244,11 @@ class Clearing:
         self._pieces.work.done += len(inside) / 4
         return self._enough(self._cheap_first(inside), is_within)
 
-    def shed(self, level: Queue, candidates: Iterable[Allocation]) -> None:
+    def shed(self, level: Queue, names: set[str], candidates: Iterable[Allocation]) -> None:
         """Takes the cheapest under a level, until the preemptor is within that one's guarantee."""
         rights, victims = self._rights, self._victims
-        if not (over := rights.to_shed(level)):
+        can_shed = partial(rights.can_shed, level)
+        if not (over := set(filter(can_shed, names))):
             return
         over = over & rights.surely_short or over
         inside = [each for each in candidates if level in each.ask.run.queue.chain]
@@ -256,7 +257,7 @@ class Clearing:
             if not over.isdisjoint(each.ask.charge):
                 pieces = victims.pieces_for([each])
                 self.take(pieces if self._are_lawful(pieces) else [])
-                if not (over := over & rights.to_shed(level)) or self._pieces.work.left <= 0:
+                if not (over := set(filter(can_shed, over))):
                     return
 
 

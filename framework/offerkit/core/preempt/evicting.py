@@ -47,6 +47,20 @@ class Reach(Enum):
     ANYONE = auto()
 
 
+def worth_shedding(goal: Goal) -> dict[Queue, set[str]]:
+    """The guarantees that the goal would pass, with their resources, the innermost first.
+
+    A level that is beyond one by more than the goal asks for would lose too much work for it.
+    """
+    found: dict[Queue, set[str]] = {}
+    for level in reversed(goal.asks[0].run.queue.chain):
+        for name, most in level.guaranteed.items():
+            asked = goal.charge.get(name, 0)
+            if asked <= most and 0 < level.usage.get(name, 0) + asked - most <= 2 * asked:
+                found.setdefault(level, set()).add(name)
+    return found
+
+
 class EvictingView(View):
     evicts = True
 
@@ -77,7 +91,7 @@ class EvictingView(View):
             self.rights.surely_short = self.rights.shortage.certain(goal, masks)
         clearing = partial(Clearing, cluster, self.pipeline, transaction, goal, pieces, self.rights)
         if self._reach is Reach.SHEDDING:
-            self._shed(queue, clearing(None))
+            self._shed(goal, clearing(None))
         direct = self._reach is not Reach.ANYONE
         self._freeable = self._evictable.by(self.rights, queue, direct)
         self._clearing = clearing(self._freeable.statuses if direct else None)
@@ -87,13 +101,13 @@ class EvictingView(View):
         self._guarded: set[object] = set()  # The kinds of node that guarantees keep from them all.
         super().begin(transaction, goal)
 
-    def _shed(self, queue: Queue, clearing: Clearing) -> None:
-        freeable, work = self._evictable.by(self.rights, queue, direct=False), self._pieces.work
+    def _shed(self, goal: Goal, clearing: Clearing) -> None:
+        freeable = self._evictable.by(self.rights, goal.asks[0].run.queue, direct=False)
         with self._hoping():
-            for level in reversed(queue.chain):
-                clearing.shed(level, freeable.allocations())
+            for level, names in worth_shedding(goal).items():
+                clearing.shed(level, names, freeable.allocations())
         if not self.rights.victims.chosen:
-            work.exhaust()  # It would only repeat the direct search.
+            self._pieces.work.exhaust()  # It would only repeat the direct search.
 
     def _ceiling(self) -> Matrix:
         ceiling = self._evictable.ceiling(self._freeable)

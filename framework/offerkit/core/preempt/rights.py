@@ -213,14 +213,10 @@ class Rights:
                 found.append(Objection(Bar.GUARANTEE, level.path, counted or named))
         return found
 
-    def to_shed(self, level: Queue) -> set[str]:
-        """The resources in which only more evictions would bring it within a level's guarantee."""
-        names = set()
-        for name in self._asked & level.guaranteed.keys():
-            most = level.guaranteed[name] - self.shortage.total(name)
-            if self.least_use[level].get(name, 0) <= most < self._left(level, name):
-                names.add(name)
-        return names
+    def can_shed(self, level: Queue, name: str) -> bool:
+        """Whether only more evictions would bring it within a level's guarantee of a resource."""
+        most = level.guaranteed[name] - self.shortage.total(name)
+        return self.least_use[level].get(name, 0) <= most < self._left(level, name)
 
     def _left(self, level: Queue, name: str) -> int:
         """What a level would use with the victims gone."""

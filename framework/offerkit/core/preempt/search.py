@@ -15,7 +15,7 @@ from offerkit.core.place.free import FreeRoom
 from offerkit.core.place.goal import Goal, Goals, places_of
 from offerkit.core.place.planner import Planner
 from offerkit.core.preempt.evictable import Evictable
-from offerkit.core.preempt.evicting import EvictingView, Reach
+from offerkit.core.preempt.evicting import EvictingView, Reach, worth_shedding
 from offerkit.core.preempt.pieces import Bar, Cost, Pieces
 from offerkit.core.preempt.recent import RecentEvictions
 from offerkit.core.preempt.seats import full_levels
@@ -26,7 +26,6 @@ from offerkit.core.state.attributes import NO_DOMAIN, Mask
 from offerkit.core.state.gangs import forming
 from offerkit.core.state.holds import ReservationGroup
 from offerkit.core.state.nodes import NO_ROW, NodeState
-from offerkit.core.state.queues import Queue
 from offerkit.core.state.table import Rows
 from offerkit.core.state.topology import level_of, levels_of
 
@@ -98,7 +97,7 @@ class Round:
         if self.crowded:
             direct = search._replace(steps=max(steps, FIRST_BUDGET), reach=Reach.DIRECT)
             found, _ = self._best(direct, among)
-            if not found and steps and _might_shed(ask.run.queue, goal):
+            if not found and steps and worth_shedding(goal):
                 found, _ = self._best(search._replace(reach=Reach.SHEDDING), among)
             if found or not steps:
                 return found, not found
@@ -208,16 +207,6 @@ class Round:
             self._open[key] = ~columns.only(closed)
         own = holds.reservation_of(ask)
         return self._open[key] | ~columns.reserved | columns.only(own.members if own else ())
-
-
-def _might_shed(queue: Queue, goal: Goal) -> bool:
-    """Whether the goal would pass a guarantee that is large enough for it alone."""
-    return any(
-        most - level.usage.get(name, 0) < goal.charge[name] <= most
-        for level in queue.chain
-        for name, most in level.guaranteed.items()
-        if name in goal.charge
-    )
 
 
 def spans_queues(goal: Goal) -> bool:

@@ -113,7 +113,8 @@ class Sparing:
         return [] if piece in rest else rest
 
     def _replace(self, eviction: Eviction, piece: Piece, parts: list[Piece]) -> Eviction | None:
-        kind = (*piece.statuses, *(tuple(loss.items()) for loss in piece.loss.values()))
+        losses = (loss.get(name) for level, loss in piece.loss.items() for name in level.guaranteed)
+        kind = (*piece.statuses, *losses)
         if not parts and kind in self._justifying:
             return None
         self._transaction.restore(piece.allocations)
