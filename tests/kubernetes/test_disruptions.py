@@ -121,11 +121,11 @@ def test_preemption_keeps_to_the_budget_of_a_running_pods_present_labels(kube, h
     budget = {"selector": {"matchLabels": {"role": "primary"}}, "minAvailable": 1}
     kube.create("poddisruptionbudgets", {"metadata": {"name": "keep"}, "spec": budget})
     kube.create("pods", pod("low"))
-    server.until("low", "running")
+    eventually(lambda: kube.get("pods", "low")["status"]["phase"] == "Running")
     kube.patch("pods", "low", {"metadata": {"labels": {"role": "primary"}}})
     eventually(lambda: kube.get("poddisruptionbudgets", "keep")["status"]["expectedPods"] == 1)
     kube.create("pods", pod("marker", cpu="0"))  # The same watch tells of it, after the label.
-    server.until("marker", "running")
+    assert bound(kube, "marker") == "n"
     server.submit("high", cpu=1, priority=1)
     eventually(lambda: "'default/keep' allows too few" in server.run("explain", "high").stdout)
     assert "deletionTimestamp" not in kube.get("pods", "low")["metadata"]
