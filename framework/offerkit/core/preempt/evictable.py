@@ -147,7 +147,7 @@ class Evictable:
             if frees.any():
                 np.add.at(column, rows, frees[lots])
         mix = np.zeros(len(lowest), np.int64)
-        np.add.at(mix, rows, (running.status[lots] + 7) ** 3)
+        np.add.at(mix, rows, (running.status[lots] + 7) ** 3)  # Sums of cubes seldom coincide.
         entries = running.entries[taken]
         return Freeable(room, lowest, mix, statuses, entries, running.allocations, {})
 

@@ -107,9 +107,8 @@ class Round:
         """With a `topology`, the likeliest domains are compared by what their victims cost."""
         ask, goal, work = search.ask, search.goal, self.pieces.work
         if self.crowded:
-            work.allow(
-                search.steps, goal.most, _PART_FOR_THE_REST if search.reach is Reach.ANYONE else 1
-            )
+            part = _PART_FOR_THE_REST if search.reach is Reach.ANYONE else 1
+            work.allow(search.steps, goal.most, part)
         began = work.done
         best, gave_up = self._find(search, among)
         if not (best and best.pieces and ask.topology):

@@ -114,7 +114,7 @@ class Sparing:
 
     def _replace(self, eviction: Eviction, piece: Piece, parts: list[Piece]) -> Eviction | None:
         losses = (loss.get(name) for level, loss in piece.loss.items() for name in level.guaranteed)
-        kind = (*piece.statuses, *losses)
+        kind = (frozenset(piece.statuses), *losses)
         if not parts and kind in self._justifying:
             return None
         self._transaction.restore(piece.allocations)
