@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from offerkit.core.filter.pipeline import Pipeline
 from offerkit.core.state.asks import Ask, Assignment, Needs, Plan
-from offerkit.core.state.capacity import GPU_SHARE
+from offerkit.core.state.capacity import GPU_SHARE, wanted_ports
 from offerkit.core.state.cluster import ClusterState
 from offerkit.core.state.gangs import forming
 from offerkit.core.state.holds import nominations_for
@@ -124,11 +124,7 @@ class Goal:
 
     @cached_property
     def ports(self) -> frozenset[int]:
-        """The ports that some member must have, and that one which takes any port should leave."""
-        demands = [ask.demand for ask in self.asks]
-        if all(len(each.shape.ports) == len(each.fixed_ports) for each in demands):
-            return frozenset()
-        return frozenset(port for each in demands for port in (*each.fixed_ports, *each.host_ports))
+        return wanted_ports([ask.demand for ask in self.asks])
 
     @cached_property
     def picks_devices(self) -> bool:

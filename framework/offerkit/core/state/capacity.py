@@ -75,6 +75,13 @@ class Demand:
 demand_of = lru_cache(4096)(Demand)
 
 
+def wanted_ports(demands: Collection[Demand]) -> frozenset[int]:
+    """The ports that some of them must have, and that one which takes any port should leave."""
+    if all(len(each.shape.ports) == len(each.fixed_ports) for each in demands):
+        return frozenset()
+    return frozenset(port for each in demands for port in (*each.fixed_ports, *each.host_ports))
+
+
 class Capacity:
     """Free amounts, the free thousandths of each GPU, and free ports."""
 
@@ -174,16 +181,15 @@ class Capacity:
         if ports or demand.host_ports:
             self.ports = without_ports(self.ports, [port for _, port in ports] + demand.host_ports)
 
-    def try_take(self, demand: Demand, wanted_ports: Collection[int] = ()) -> bool:
+    def try_take(self, demand: Demand, wanted: Collection[int] = ()) -> bool:
         fits = self.fits(demand)
         if fits:
             gpus, grants = self.choose(demand, self.tightest_devices(demand))
-            self.take(demand, gpus, self.first_ports(demand, wanted_ports), grants)
+            self.take(demand, gpus, self.first_ports(demand, wanted), grants)
         return fits
 
     def try_take_all(self, demands: list[Demand]) -> bool:
-        """One that takes any port leaves those that the others must have."""
-        wanted = {port for each in demands for port in (*each.fixed_ports, *each.host_ports)}
+        wanted = wanted_ports(demands)
         return all(self.try_take(each, wanted) for each in demands)
 
     def columns(self) -> dict[str, int]:
