@@ -1,4 +1,7 @@
+import random
 from itertools import count
+
+import pytest
 
 from offerkit.core.scheduler import Question
 from tests.support.world import World, app, nodes
@@ -98,3 +101,44 @@ def test_a_dry_run_keeps_its_placements_and_the_starts_found_before_it_stopped()
     assert [each.node for each in a.placements] == ["n"]
     assert not_for("3m20s") in c.text
     assert huge.waiting[0].start.never
+
+
+@pytest.mark.parametrize("exclusive", [False, True])
+def test_a_victim_runs_again_before_what_waits_behind_it(exclusive):
+    world = World(nodes("n", cpu=2), exclusive=exclusive, preemption={"delay": 30})
+    world.submit(app("low", cpu=2, max_runtime=1000, grace_period=0))
+    world.wait(100)
+    world.submit(app("high", cpu=2, priority=10, max_runtime=50))
+    world.submit(app("last", cpu=2, priority=-1))
+    assert world.explain("last").waiting[0].start.seconds == 30 + 50 + 1000
+
+
+def timed_job(rng, name):
+    """It runs to its `max_runtime` and stops at once if evicted, as a forecast assumes."""
+    runtime, count = rng.uniform(50, 900), rng.randint(1, 3)
+    shape = {"cpu": rng.randint(1, 4), "count": count, "grace_period": 0}
+    if count > 1 and rng.random() < 0.6:
+        shape |= {"min": count, **rng.choice([{}, {"topology": {"required": "rack"}}])}
+    standing = {"queue": rng.choice("ab"), "priority": rng.randrange(3)}
+    return app(name, max_runtime=runtime, runs_for=runtime, **shape, **standing)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_forecast_comes_true_among_gangs_quotas_and_victims(seed):
+    rng = random.Random(seed)
+    world = World(
+        *(nodes(rack, count=2, cpu=6, labels={"rack": rack}) for rack in "xy"),
+        queues=[{"name": "a", "guaranteed": {"cpu": 12}}, {"name": "b", "max": {"cpu": 18}}],
+    )
+    names = [f"job{number}" for number in range(12)]
+    for name in names:
+        world.submit(timed_job(rng, name))
+        world.wait(rng.randrange(20))
+    waiting = [name for name in names if not world.starts(name)]
+    told = {name: world.explain(name).waiting[0].start for name in waiting}
+    asked_at = world.now
+    world.wait(50_000)
+    assert told
+    for name, start in told.items():
+        waited = min((at - asked_at for at in world.starts(name)), default=None)
+        assert (start.seconds, start.never) == (pytest.approx(waited, abs=0.1), waited is None)

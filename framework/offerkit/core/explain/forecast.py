@@ -136,5 +136,7 @@ class Projection:
             attempt = heapq.heappop(self._ends)[1]
             if allocation := self._allocations.get(attempt):
                 events += [WorkloadWithdrawn(allocation.ask.id)] if allocation.ask.workload else []
-                events.append(ExecutorChanged(attempt, ExecutorState.FINISHED))
+                # A victim that is said to have finished would not run again.
+                end = ExecutorState.KILLED if allocation.attempt.stop else ExecutorState.FINISHED
+                events.append(ExecutorChanged(attempt, end))
         return events
