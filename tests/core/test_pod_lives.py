@@ -246,6 +246,21 @@ def test_a_gang_whose_replacement_cannot_join_its_rack_is_rolled_back(replaced):
     assert sorted(world.cluster.bound) == ([] if replaced else ["q"])
 
 
+def test_a_forecast_counts_the_time_that_a_gang_has_had_to_complete_itself():
+    world = racks(gangs={"timeout": 60})
+    gang = {"gang": "g", "gang_min": 2, "cpu": 2, "topology": Topology("rack")}
+    gang |= {"grace_period": 0, "max_runtime": 1000}
+    create(world, pod("p", "job", **gang), pod("q", "job", **gang))
+    rack = world.cluster.node_of("p")[0]
+    world.cluster.lose_node(world.cluster.node_of("p"))
+    create(world, pod("again", "job", **gang))
+    world.wait(40)
+    world.submit(app("next", cpu=2, node_selector={"rack": rack}))
+    assert world.explain("next").waiting[0].start.seconds == 20
+    world.wait(100)
+    assert world.starts("next") == [60]
+
+
 def test_a_job_that_is_deleted_halfway_has_not_finished():
     world = World(nodes("n", cpu=4))
     tell(world, ControllerChanged("job", RunState.RUNNING))

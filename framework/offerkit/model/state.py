@@ -138,7 +138,8 @@ class State(Struct, omit_defaults=True):
     controllers: list[ControllerChanged] = []  # Those of the live runs.
     blames: dict[str, Blame] = {}  # By node and run. `failures` has only the nodes' own faults.
     searched: list[str] | None = None  # The asks that an unfinished search for victims has passed.
-    roll_backs: dict[str, RollBack] = {}  # By the missing member.
+    roll_backs: dict[str, RollBack] = {}  # By the missing member, as is `roll_back_at`,
+    roll_back_at: dict[str, float] = {}  # which the database leaves out.
 
     def workload_ids(self) -> frozenset[str]:
         """The outside workloads that have not ended."""

@@ -19,12 +19,14 @@ class RollBacks:
 
     def dump(self, state: State) -> None:
         state.roll_backs = {key: each for due in self._due.values() for key, each in due.items()}
+        when = self._cluster.clock.timers.when
+        state.roll_back_at = {key: when(("roll back", key)) for key in state.roll_backs}
 
     def load(self, state: State, gangs: Mapping[tuple[str, str], NamedGang]) -> None:
-        """Starts each timeout afresh, since no replacement could join while nobody scheduled."""
+        """Sets the timeouts. A restart's begin anew: no replacement could join meanwhile."""
         for key, record in state.roll_backs.items():
             if gang := gangs.get((record.namespace, record.gang)):
-                self._set(gang, key, record)
+                self._set(gang, key, record, state.roll_back_at.get(key))
             else:
                 self._cluster.outbox.note("roll_backs", key, None)
 
@@ -42,10 +44,11 @@ class RollBacks:
             self._cluster.clock.timers.cancel(("roll back", key))
             self._cluster.outbox.note("roll_backs", key, None)
 
-    def _set(self, gang: NamedGang, key: str, record: RollBack) -> None:
+    def _set(self, gang: NamedGang, key: str, record: RollBack, at: float | None = None) -> None:
         self._due.setdefault(gang, {})[key] = record
-        until = self._cluster.clock.now + self._cluster.settings.gangs.timeout
-        self._cluster.clock.timers.set(("roll back", key), until, partial(self._expire, gang, key))
+        if at is None:
+            at = self._cluster.clock.now + self._cluster.settings.gangs.timeout
+        self._cluster.clock.timers.set(("roll back", key), at, partial(self._expire, gang, key))
 
     def _expire(self, gang: NamedGang, key: str) -> None:
         """One that ran whole may go on without a member, unless a replacement cannot join it."""
