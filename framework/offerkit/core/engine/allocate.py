@@ -148,9 +148,8 @@ class Allocator:
             goal, steps = self._goals.of(ask), self._efforts.steps(ask, Purpose.PLACING)
             self._pace.count_gang()
             found, gave_up = self._search(ask, goal, steps)
-            held = goal.nominated or any(each.asks[0].reserving for each in gang.classes)
             # With lanes, the table may show another role's room.
-            total = {} if held or self._cluster.accounts.pools.are_named else goal.total
+            total = {} if goal.nominated or self._cluster.accounts.pools.are_named else goal.total
             if found:
                 gang.memo.clear()
                 self._runs.launch(self._rearranged(found))

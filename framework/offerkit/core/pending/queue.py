@@ -233,8 +233,10 @@ class PendingQueue:
     def park_gang(self, gang: Gang, total: Amounts) -> None:
         """Parks a gang as one: its first class wakes for any node that has room for any member.
 
-        It may sleep on while the cluster has less than `total` free.
+        Unless it is reserving, it may sleep on while the cluster has less than `total` free.
         """
+        if any(each.asks[0].reserving for each in gang.classes):
+            total = {}
         version = (gang.version, self._cluster.table.version, self._cluster.settings)
         if gang.parked is None or gang.parked[0] != version:
             needs = np.min([self._set_aside(each) for each in gang.classes], axis=0).tolist()

@@ -63,10 +63,9 @@ class Sieve:
         needs = zip(goal.asks, goal.counts, strict=True)
         if goal.nominated or all(self._might_fit(a, n - goal.spare) for a, n in needs):
             return False
-        held = any(each.asks[0].reserving for each in gang.classes)
         self._efforts.record(ask, Purpose.PLACING, gave_up=False)
         self._cluster.occupancy.read.clear()
-        self._pending.park_gang(gang, {} if held else goal.total)
+        self._pending.park_gang(gang, goal.total)
         return True
 
     def _might_fit(self, ask: Ask, count: int) -> bool:
