@@ -49,6 +49,12 @@ class _GivenVictims(FreeView):
         return self.judged is None
 
 
+def _kind(piece: Piece) -> tuple[object, ...]:
+    """What guarantees see of a piece."""
+    losses = (loss.get(name) for level, loss in piece.loss.items() for name in level.guaranteed)
+    return (frozenset(piece.statuses), *losses)
+
+
 class Sparing:
     def __init__(
         self,
@@ -113,9 +119,8 @@ class Sparing:
         return [] if piece in rest else rest
 
     def _replace(self, eviction: Eviction, piece: Piece, parts: list[Piece]) -> Eviction | None:
-        losses = (loss.get(name) for level, loss in piece.loss.items() for name in level.guaranteed)
-        kind = (frozenset(piece.statuses), *losses)
-        if not parts and kind in self._justifying:
+        kind = _kind(piece) if self._crowded and not parts else None
+        if kind in self._justifying:
             return None
         self._transaction.restore(piece.allocations)
         self._transaction.remove(each for part in parts for each in part.allocations)
@@ -130,7 +135,7 @@ class Sparing:
             self._justifying.clear()
         else:
             self._transaction.remove(piece.allocations)
-            self._justifying.update([kind] if self._crowded and view.judged and not parts else ())
+            self._justifying.update([kind] if kind and view.judged else ())
         return fewer
 
     def _plan(self, known: Eviction, view: _GivenVictims) -> Eviction | None:
