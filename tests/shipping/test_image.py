@@ -186,10 +186,13 @@ def test_two_replicas_hand_over_the_lead_and_the_service(cluster, postgres):
         assert "offerkit_leader 0.0" in release.metrics(*every - {name})
         return name
 
-    def long_job():
-        [only] = cluster.list(
+    def running():
+        return cluster.list(
             "pods", labelSelector="offerkit/run", fieldSelector="status.phase=Running"
         )
+
+    def long_job():
+        [only] = running()
         return only["metadata"]["uid"], release.status("long")["state"]
 
     release.apply(**values)
@@ -205,8 +208,9 @@ def test_two_replicas_hand_over_the_lead_and_the_service(cluster, postgres):
         "sleep",
         "3000",
     )
-    eventually(lambda: release.status("long")["state"] == "running", 60)
+    eventually(running, 60)  # An application is `running` before its container is.
     before = long_job()
+    assert before[1] == "running"
 
     release.kubectl("delete", "pod", first)
     release.await_rollout()
