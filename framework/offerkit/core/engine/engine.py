@@ -75,7 +75,8 @@ class Engine:
         if cluster.queues.unsettled:
             half_life = cluster.settings.fairness.half_life
             cluster.fairness.settle(half_life, cluster.holds.nominations.values())
-        taken = wiring.cluster.outbox.take()
+        cluster.tenants.forget_ended(cluster.accounts.released, len(cluster.accounts.allocations))
+        taken = cluster.outbox.take()
         return Step(*taken, replies, clock.timers.next(), clock.renewals.next())
 
     def resume(self, state: State, report: Iterable[Event]) -> Step:

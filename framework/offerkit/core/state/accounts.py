@@ -50,6 +50,7 @@ class Accounts:
         self._dirty = dirty
         self.pools = Pools(table, queues)
         self.allocations: dict[str, Allocation] = {}  # By attempt.
+        self.released = 0  # How many allocations have ended, ever.
         self.stopping: dict[str, Allocation] = {}  # Of those.
         self.borrowed: dict[str, dict[Allocation, None]] = {}  # Of those, by `Attempt.borrowed`.
         self.overdrawn = 0  # Placements that did not fit. Any is a fault of the core.
@@ -148,6 +149,7 @@ class Accounts:
                 active -= 1
         if active:
             _activate(ask, -active)
+        self.released += len(allocations)
         ask.on_nodes -= len(allocations)
         ask.run.on_nodes -= len(allocations)
         if ask.run.record.unseated:

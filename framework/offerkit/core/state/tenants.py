@@ -29,6 +29,7 @@ class Tenants:
 
     def __init__(self, table: NodeTable) -> None:
         self._table = table
+        self._released = 0
         self._clear(table.columns)
 
     def _clear(self, columns: Columns) -> None:
@@ -69,6 +70,15 @@ class Tenants:
             self._enter(moved)
         self.plain[changed] = [not (self._known[n][1] or _is_unusual(n)) for n in nodes]
         return self
+
+    def forget_ended(self, released: int, live: int) -> None:
+        """Starts afresh once enough has ended to pay for that, since an entry keeps a whole run.
+
+        `sync` cannot see to it: nobody calls it while nothing waits. `released` only grows.
+        """
+        if released - self._released > live + len(self._stamps):
+            self._released = released
+            self._clear(self._columns)
 
     def _has_moved(self, node: NodeState) -> bool:
         known = self._known.get(node)
