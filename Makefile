@@ -37,8 +37,10 @@ test-image: labs
 test-installs: .venv/installed-dev
 	$(PYTEST) -m install
 
+# The real soaks go apart, so that each has a worker and none waits behind another.
 soak: labs
-	$(PYTEST) -m soak -rP
+	$(PYTEST) -m soak -rP --ignore tests/soak/test_real.py
+	$(PYTEST) -rP tests/soak/test_real.py
 
 # From `traces` to `mesos` they measure time, and need a machine that does nothing else.
 bench: labs
