@@ -203,9 +203,17 @@ def is_ready(name, env):
     return bool(metrics.get("registrar/state_store_ms" if name == "master" else "slave/registered"))
 
 
+def drop_dangling_runs(folder):
+    """An agent that is killed as it collects a run leaves a link, on which 1.11 cannot recover."""
+    for runs in folder.glob("agents/0/work/meta/slaves/*/frameworks/*/executors/*/runs"):
+        if not (runs / "latest").exists():
+            (runs / "latest").unlink(missing_ok=True)
+
+
 def spawn(args, name, env):
     if not port_is_free(int(env["LIBPROCESS_PORT"])):
         sys.exit(f"mesos-lab: port {env['LIBPROCESS_PORT']} of {name} is in use")
+    drop_dangling_runs(args.state / name)
     program = args.dir / "bin" / ("mesos-master" if name == "master" else "mesos-agent")
     with (args.state / f"{name}.log").open("ab") as log:
         child = subprocess.Popen(
