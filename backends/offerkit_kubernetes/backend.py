@@ -31,7 +31,7 @@ from offerkit_kubernetes.attempts import attempt_of
 from offerkit_kubernetes.commands import Commands
 from offerkit_kubernetes.fence import Fence
 from offerkit_kubernetes.kinds import NODES, PODS, kinds
-from offerkit_kubernetes.last_words import await_last_words
+from offerkit_kubernetes.last_words import await_last_words, without_returned
 from offerkit_kubernetes.leader_label import LeaderLabel
 from offerkit_kubernetes.lease import Lease
 from offerkit_kubernetes.news import container_to_read
@@ -111,6 +111,7 @@ class KubernetesBackend(Backend):
         def apply(digests: dict[str, Any], complete: bool) -> None:
             if kind.path == NODES:
                 await_last_words(self._api, shared, digests, complete)
+                digests = without_returned(self._api, digests) if shared.telling else digests
             locked(kind.apply, digests, complete)
 
         shared = self._shared

@@ -1,7 +1,7 @@
-"""Holding back a node's removal until the ends of its pods are known.
+"""Checking a node's removal against the API server, since each kind has a watch of its own.
 
-Each kind has a watch of its own. Were that of pods behind, an executor that had finished would be
-lost with its node, and run again.
+Were that of pods behind, an executor that had finished would be lost with its node, and run again.
+Were that of nodes behind, one that had started since the node came back would run twice at once.
 """
 
 import time
@@ -9,12 +9,21 @@ from collections.abc import Iterable
 
 from offerkit.model.runs import ON_NODE
 from offerkit_kubernetes.api import Api, Raw
-from offerkit_kubernetes.kinds import PODS
+from offerkit_kubernetes.kinds import NODES, PODS
 from offerkit_kubernetes.news import ENDED
 from offerkit_kubernetes.shared import Shared
 
 _LONGEST_WAIT = 60.0  # For all the nodes of one change, whose watch stands still meanwhile.
 _LOOK_EVERY = 0.05
+
+
+def without_returned(api: Api, nodes: dict[str, object]) -> dict[str, object]:
+    """Drops the removal of each node that exists again, as a new list would. Raises `ApiError`."""
+    return {
+        name: node
+        for name, node in nodes.items()
+        if node or not api.call("GET", NODES, fieldSelector=f"metadata.name={name}")["items"]
+    }
 
 
 def await_last_words(api: Api, shared: Shared, nodes: dict[str, object], complete: bool) -> None:

@@ -235,6 +235,21 @@ def test_a_pod_that_finished_before_its_node_went_does_not_run_again(kube, relay
     eventually(lambda: "n" not in [each["name"] for each in server.get("/v1/nodes")["nodes"]])
 
 
+def test_old_news_of_a_node_s_deletion_does_not_replace_a_later_pod(kube, relay, scheduler):
+    kube.create("nodes", node("n"))
+    server = scheduler(kube, relay.kubeconfig).start()
+    relay.holds = lambda path: path.startswith("/api/v1/nodes")
+    kube.delete("nodes", "n")
+    kube.create("nodes", node("n"))
+    server.submit("a", cpu=1)
+    placed = eventually(kube.placements)
+    kube.create("nodes", node("marker"))
+    relay.holds = lambda path: False
+    eventually(lambda: "marker" in [each["name"] for each in server.get("/v1/nodes")["nodes"]])
+    [attempt] = server.status("a")["executors"][0]["attempts"]
+    assert (attempt["end"], kube.placements()) == (None, placed)
+
+
 @pytest.mark.parametrize("stop", ["DELETE pods", "POST pods/eviction"])
 def test_a_victim_that_finishes_just_before_its_stop_outlasts_a_crash(kube, relay, scheduler, stop):
     def finish_first(write):
