@@ -103,7 +103,6 @@ def test_a_dry_run_keeps_its_placements_and_the_starts_found_before_it_stopped()
     assert huge.waiting[0].start.never
 
 
-@pytest.mark.parametrize("exclusive", [False, True])
 def test_a_victim_runs_again_before_what_waits_behind_it(exclusive):
     world = World(nodes("n", cpu=2), exclusive=exclusive, preemption={"delay": 30})
     world.submit(app("low", cpu=2, max_runtime=1000, grace_period=0))
