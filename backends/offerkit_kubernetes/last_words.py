@@ -19,6 +19,7 @@ _LOOK_EVERY = 0.05
 
 def without_returned(api: Api, nodes: dict[str, object]) -> dict[str, object]:
     """Drops the removal of each node that exists again, as a new list would. Raises `ApiError`."""
+    # A list, since the shipped role may not `get` nodes.
     return {
         name: node
         for name, node in nodes.items()
