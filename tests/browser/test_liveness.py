@@ -156,8 +156,12 @@ def test_a_link_reads_a_token_adds_logs_and_signing_out_leaves_nothing(page, bus
     assert page.evaluate("Object.keys({ ...localStorage, ...sessionStorage })") == ["signedOut"]
     assert "exit code" not in page.content()
 
+    # With no dashboard open, since the first that is refused with the pass drops it for all.
+    other.close()
+    away.close()
+    page.goto(f"{busy.url}/healthz")
     page.evaluate("localStorage.pass = 'of a server that has since restarted'")
-    page.reload()
+    page.goto(f"{busy.url}/#/applications/broken")
     expect(page.get_by_role("alert")).to_contain_text("no longer works")
     page.get_by_label("Token").fill(TOKENS["bo"])
     page.keyboard.press("Enter")
