@@ -4,6 +4,7 @@ from itertools import count
 import pytest
 
 from offerkit.core.scheduler import Question
+from tests.support.supervised import Supervised
 from tests.support.world import World, app, nodes
 
 AT_ONCE = "unknown: the forecast stopped before it could look ahead"
@@ -103,13 +104,18 @@ def test_a_dry_run_keeps_its_placements_and_the_starts_found_before_it_stopped()
     assert huge.waiting[0].start.never
 
 
-def test_a_victim_runs_again_before_what_waits_behind_it(exclusive):
+def test_a_victim_runs_again_before_what_waits_behind_it(exclusive, tmp_path):
     world = World(nodes("n", cpu=2), exclusive=exclusive, preemption={"delay": 30})
+    core = Supervised(world, tmp_path)
     world.submit(app("low", cpu=2, max_runtime=1000, grace_period=0))
     world.wait(100)
     world.submit(app("high", cpu=2, priority=10, max_runtime=50))
     world.submit(app("last", cpu=2, priority=-1))
     assert world.explain("last").waiting[0].start.seconds == 30 + 50 + 1000
+    for passed in (20, 40):  # Before the eviction, and after it.
+        world.wait(20)
+        core.restart()
+        assert world.explain("last").waiting[0].start.seconds == 30 + 50 + 1000 - passed
 
 
 def timed_job(rng, name):

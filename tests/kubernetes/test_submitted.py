@@ -250,6 +250,37 @@ def test_old_news_of_a_node_s_deletion_does_not_replace_a_later_pod(kube, relay,
     assert (attempt["end"], kube.placements()) == (None, placed)
 
 
+def test_old_news_of_its_node_s_deletion_spares_a_gang_that_preempted(kube, relay, scheduler):
+    """Only rack a can hold the gang, so `low` keeps b1. The twin would exceed the queue's max."""
+    made = {name: node(name, cpu=1, labels={"rack": name[0]}) for name in ("a1", "a2", "b1")}
+    kube.create("nodes", *made.values())
+    queues = [{"name": "team", "guaranteed": {"cpu": 2}, "max": {"cpu": 2}}, {"name": "rest"}]
+    server = scheduler(kube, relay.kubeconfig, queues=queues, preemption={"delay": 0}).start()
+    relay.holds = lambda path: path.startswith("/api/v1/nodes")
+    kube.delete("nodes", "a2")
+    kube.create("nodes", made["a2"])
+    server.submit("low", cpu=1, count=3, queue="rest")
+    created(server, "low", 3)
+    low = {at: name for name, at in kube.placements().items()}
+    for name in ("train", "twin"):
+        server.submit(name, cpu=1, count=2, min=2, queue="team", topology={"required": "rack"})
+    for victim in (low["a1"], low["a2"]):
+        eventually(lambda name=victim: "deletionTimestamp" in kube.get("pods", name)["metadata"])
+        kube.delete("pods", victim)
+    created(server, "train", 2)
+    placed = kube.placements()
+
+    kube.create("nodes", node("marker", cpu=1, unschedulable=True))
+    relay.holds = lambda path: False
+    eventually(lambda: "marker" in [each["name"] for each in server.get("/v1/nodes")["nodes"]])
+    server.crash()
+    members = server.start().status("train")["executors"]
+    attempts = [(each["node"], each["end"]) for member in members for each in member["attempts"]]
+    assert sorted(attempts) == [("a1", None), ("a2", None)]
+    assert (kube.placements(), placed[low["b1"]]) == (placed, "b1")
+    eventually(lambda: "queue team's max of 2 cpu" in server.run("explain", "twin").stdout)
+
+
 @pytest.mark.parametrize("stop", ["DELETE pods", "POST pods/eviction"])
 def test_a_victim_that_finishes_just_before_its_stop_outlasts_a_crash(kube, relay, scheduler, stop):
     def finish_first(write):
